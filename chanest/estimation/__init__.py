@@ -1,0 +1,1 @@
+"""Channel estimators learned from a site's channels."""

@@ -1,0 +1,1 @@
+"""Figures of results. Importing any module here loads matplotlib."""

@@ -1,0 +1,25 @@
+"""Names for the arrays and callbacks that the whole library passes around."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Reals: TypeAlias = NDArray[np.floating[Any]]
+
+Channels: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+"""(sample, antenna) or (sample, antenna, subcarrier). May be a read-only memory map."""
+
+Progress: TypeAlias = Callable[[float], None]
+"""Told the finished share of a long computation, 0 to 1. It is cheap, and raises to cancel the work."""
+
+
+def ignore_progress(share: float) -> None:
+    """The `Progress` of a caller who is not watching."""
+
+
+def progress_within(progress: Progress, start: float, end: float) -> Progress:
+    """The `Progress` of one stage, which takes the whole from `start` to `end`."""
+    return lambda share: progress(start + (end - start) * share)

@@ -1,0 +1,1 @@
+"""Records and files of datasets, models and jobs."""
