@@ -1,0 +1,89 @@
+"""What each axis of an uploaded array means, and reading it in blocks of whole samples."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from chanest.errors import InvalidInputError
+from chanest.formats.stored import StoredArray, shown
+from chanest.types import Array
+
+AXIS_NAMES = ("sample", "antenna", "subcarrier")
+_BLOCK_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The name of each axis of an array of `shape`."""
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def parse(cls, text: str | None, shape: tuple[int, ...]) -> Self:
+        """The axes written as "antenna,sample". None is allowed only where the shape leaves little doubt."""
+        if len(shape) < 2:
+            raise InvalidInputError(
+                f"The array has the complex shape {shape}, but needs at least the axes sample,antenna."
+            )
+        if text is None or not text.strip():
+            if len(shape) > 2:
+                raise InvalidInputError(
+                    f"The array has shape {shape}. Say what its {len(shape)} axes are, such as "
+                    f"axes={_likely_axes(shape)}. Several sample axes are merged."
+                )
+            if shape[0] < shape[1]:
+                raise InvalidInputError(
+                    f"The array has shape {shape}, which would be fewer samples than antennas. Give "
+                    "axes=antenna,sample if each column is a sample, or axes=sample,antenna if each row is."
+                )
+            return cls(AXIS_NAMES[:2], shape)
+        names = tuple(word.removesuffix("s") for word in re.findall(r"[^\s,;()\[\]]+", text.lower()))
+        if unknown := [name for name in names if name not in AXIS_NAMES]:
+            raise InvalidInputError(f"axes may list sample, antenna and subcarrier, not {shown(unknown[0])}.")
+        if len(names) != len(shape):
+            raise InvalidInputError(
+                f"axes names {len(names)} axes, but the array has the complex shape {shape}. "
+                f"Name each one, such as axes={_likely_axes(shape)}."
+            )
+        if "sample" not in names or names.count("antenna") != 1 or names.count("subcarrier") > 1:
+            raise InvalidInputError(
+                "axes must name sample at least once, antenna once, and subcarrier at most once. "
+                "A planar array's antennas lie along one axis, and the field array gives its shape."
+            )
+        return cls(names, shape)
+
+    def __str__(self) -> str:
+        return ",".join(self.names)
+
+    def size(self, name: str) -> int:
+        return math.prod(size for axis, size in zip(self.names, self.shape, strict=True) if axis == name)
+
+    def blocks(self, array: StoredArray) -> Iterator[Array]:
+        """`array` as (sample, antenna[, subcarrier]). Of several sample axes, the last runs fastest."""
+        order = sorted(range(len(self.names)), key=lambda axis: AXIS_NAMES.index(self.names[axis]))
+        sample_axes = order[: self.names.count("sample")]
+        row_shape = [self.shape[axis] for axis in order[len(sample_axes) :]]
+        steps, room = list(self.shape), _BLOCK_BYTES // (math.prod(row_shape) * array.dtype.itemsize)
+        for axis in reversed(sample_axes):
+            steps[axis] = min(self.shape[axis], max(room, 1))
+            room //= self.shape[axis]
+        for corner in itertools.product(*map(range, [0] * len(steps), self.shape, steps)):
+            index = tuple(slice(start, start + step) for start, step in zip(corner, steps, strict=True))
+            yield array.read(index).transpose(order).reshape(-1, *row_shape)
+
+
+def _likely_axes(shape: tuple[int, ...]) -> str:
+    names = ["sample"] * len(shape)
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if len(shape) == 7:  # Sionna: batch, receiver, its antennas, transmitter, its antennas, and two more
+        names[2 if shape[2] >= shape[4] else 4] = "antenna"
+        names[6] = "subcarrier" if shape[6] > 1 else "sample"
+    elif len(long_axes) > 2:
+        names[long_axes[-2]], names[long_axes[-1]] = "antenna", "subcarrier"
+    else:
+        names[min(reversed(long_axes), key=shape.__getitem__, default=1)] = "antenna"
+    return ",".join(names)
