@@ -1,0 +1,1 @@
+"""Clusters of paths along a route: finding, tracking, statistics and prediction."""

@@ -1,0 +1,111 @@
+"""How wide and how fast a route's clusters are, learned from a sample of the route.
+
+These two scales are all that the tracker needs to know about a site. They hold for the whole route.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chanest.tracking.labelled import Sightings
+from chanest.tracking.mcd import Space, paper_scales
+from chanest.tracking.online import OnlineTracker, unbiased
+from chanest.tracking.options import TrackingOptions
+from chanest.tracking.route import Route
+from chanest.types import Array, Reals
+
+# Delay in seconds and angle in degrees.
+_NARROWEST = (1e-9, 1.0)
+_WIDEST = (1e-5, 25.0)
+_TRIAL_SPEED = (2e-9, 2.0)  # per step
+_SLOWEST = 0.05  # spreads per step
+_TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 3, 8, 16
+_PAIRS = 20_000
+
+
+@dataclass(frozen=True)
+class Scales:
+    spreads: Reals
+    """(term,): the unit of each term of the MCD, in seconds or radians."""
+    speeds: Reals
+    """(term,): how far centroids move in a typical step, in those units."""
+
+
+def calibrate(route: Route, space: Space, points: Reals, options: TrackingOptions) -> Scales:
+    """Guess the spreads from pairs of paths, then measure them on trial tracks of short stretches."""
+    # A dozen ray-traced paths cannot show how narrow clusters are: each would end up as its own.
+    sparsity = np.clip(48 / np.median(np.diff(route.starts)), 1, 3)
+    bounds = sparsity * space.by_term(*_NARROWEST), space.by_term(*_WIDEST)
+    spreads = _spreads_of_pairs(route, space, points, bounds)
+    for _ in range(_TRIALS):
+        trial = Scales(spreads, np.maximum(space.by_term(*_TRIAL_SPEED) / spreads, 1.0))
+        measured = _measure_trial(route, space, points, trial)
+        speeds = measured.speeds * spreads
+        spreads = np.clip(measured.spreads * spreads, *bounds)
+    if options.delay_weight is not None:
+        weights = paper_scales(space, route, options.delay_weight)
+        spreads = weights * np.max(spreads / weights)
+    return Scales(spreads, np.maximum(speeds / spreads, _SLOWEST))
+
+
+def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[Reals, Reals]) -> Reals:
+    """(term,): the spreads within clusters, found without clustering.
+
+    The difference of two paths of a snapshot is narrow if they share a cluster and else wide, so a mixture of
+    zero-mean normal laws is fitted to such differences, and its narrow part read off.
+    """
+    rng = np.random.default_rng(0)
+    snapshots = rng.integers(len(route), size=_PAIRS)
+    one, two = rng.integers(route.starts[snapshots], route.starts[snapshots + 1], (2, _PAIRS))
+    squares = space.sum_terms((points[one] - points[two])[one != two] ** 2) / 2 + (bounds[0] / 2) ** 2
+    if not len(squares):
+        return bounds[0]
+    variances = np.stack([*np.quantile(squares, [0.05, 0.3], axis=0), squares.mean(axis=0)])
+    weights = np.array([0.1, 0.3, 0.6])
+    for _ in range(30):
+        scores = (
+            np.log(weights)[:, None]
+            - (1 / variances @ squares.T + np.log(variances).sum(axis=1)[:, None]) / 2
+        )
+        parts = np.exp(scores - scores.max(axis=0)) + 1e-12
+        parts /= parts.sum(axis=0)
+        weights, variances = parts.mean(axis=1), parts @ squares / parts.sum(axis=1)[:, None]
+    return np.asarray(np.clip(np.sqrt(variances[0]), *bounds))
+
+
+def _measure_trial(route: Route, space: Space, points: Reals, trial: Scales) -> Scales:
+    """The spreads and speeds of the tracks found in some short stretches, both in the trial's spreads."""
+    clock = route.clock()
+    windows = min(_TRIAL_WINDOWS, -(-len(route) // _TRIAL_LENGTH))
+    variances, freedoms, speeds, powers = [], [], [], []
+    for first in np.linspace(0, max(len(route) - _TRIAL_LENGTH, 0), windows).astype(int):
+        indices = np.arange(first, min(first + _TRIAL_LENGTH, len(route)))
+        tracker = OnlineTracker(space, trial.speeds, TrackingOptions(max_gap=1))
+        scaled = [points[route.span(index)] / trial.spreads[space.term_of] for index in indices]
+        shares = [route.shares[route.span(index)] for index in indices]
+        steps = np.diff(clock[indices], prepend=clock[first])
+        tracks = np.concatenate(list(map(tracker.advance, scaled, shares, steps)))
+        sightings = Sightings.of(tracks, np.repeat(indices, list(map(len, shares))))
+        window_points, window_shares = np.concatenate(scaled), np.concatenate(shares)
+        centroids, totals = sightings.mean(window_points, window_shares), sightings.total(window_shares)
+        variances.append(
+            space.sum_terms(unbiased(*sightings.power_variances(window_points, window_shares, centroids)))
+        )
+        freedoms.append(sightings.counts() - 1)
+        for start, end in zip(*sightings.bounds(), strict=True):
+            if end - start + 1 >= min(6, max(len(route), 2)):
+                life = slice(start, end + 1)
+                slopes = np.polyfit(clock[sightings.snapshots[life]] - clock[first], centroids[life], 1)[0]
+                speeds.append(np.sqrt(space.sum_terms(slopes**2)))
+                powers.append(np.sqrt(totals[life].sum()))
+    weights = np.concatenate(freedoms)
+    weights = np.r_[np.sqrt(weights), 1.0]
+    widths = np.concatenate([*variances, np.ones((1, len(space.terms)))])
+    # Clusters that the trial failed to part are far wider than the rest, and must not widen the next trial.
+    widths = np.minimum(widths, _quantile(widths, weights, 0.8))
+    spreads = 1.07 * np.sqrt(weights @ widths / weights.sum())
+    return Scales(spreads, _quantile(np.array(speeds), np.array(powers), 0.9) if speeds else trial.speeds)
+
+
+def _quantile(values: Array, weights: Reals, level: float) -> Reals:
+    return np.asarray(np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf"))

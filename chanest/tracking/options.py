@@ -1,0 +1,25 @@
+"""What a user may choose about tracking. The defaults learn everything from the route."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class TrackingOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    kalman: Literal["scaled", "identity", "off"] = Field(
+        default="scaled",
+        description="The Kalman filter's noise: 'scaled' to the clusters' spreads and speeds, or 'identity' "
+        "for the paper's Q = R = I. 'off' runs K-power means alone, with K from validity indices.",
+    )
+    delay_weight: float | None = Field(
+        default=None,
+        ge=1e-3,
+        le=1e6,
+        description="η of the paper's MCD, without unit. Left out, each term of the MCD is weighted by the "
+        "spread that the route's clusters have in it.",
+    )
+    max_gap: int = Field(
+        default=5, ge=0, le=1000, description="Snapshots in a row that a track may go unseen and live on."
+    )

@@ -1,0 +1,50 @@
+"""Cluster tracking from end to end: K-power means with a Kalman filter, after Wang, Zhang and Yu (2019)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chanest.paths import PathSet
+from chanest.tracking.calibration import calibrate
+from chanest.tracking.mcd import embed
+from chanest.tracking.online import OnlineTracker
+from chanest.tracking.options import TrackingOptions
+from chanest.tracking.review import review
+from chanest.tracking.route import Route
+from chanest.types import Array, Progress, ignore_progress
+
+
+@dataclass(frozen=True)
+class Tracking:
+    route: Route
+    tracks: Array
+    """(path,): the track of each of the route's paths, numbered by birth. −1 is a stray path."""
+    scales: dict[str, float]
+    """The unit of each term of the MCD, by field name."""
+
+    def assignments(self) -> Array:
+        """(row,): the track of each row of the path set as it was given. Strays and padding have −1."""
+        tracks = np.full(len(self.route.paths), -1)
+        tracks[self.route.rows] = self.tracks
+        return tracks
+
+
+def track_clusters(
+    paths: PathSet, options: TrackingOptions | None = None, progress: Progress = ignore_progress
+) -> Tracking:
+    """Find the clusters of every snapshot and follow them along the route. Nothing in it is random."""
+    options = options or TrackingOptions()
+    route = Route.of(paths)
+    space, points = embed(route)
+    scales = calibrate(route, space, points, options)
+    points /= scales.spreads[space.term_of]
+    tracker = OnlineTracker(space, scales.speeds, options)
+    tracks = np.empty(len(points), np.int64)
+    for index, step in enumerate(np.diff(route.clock(), prepend=0.0).tolist()):
+        span = route.span(index)
+        tracks[span] = tracker.advance(points[span], route.shares[span], step)
+        progress(0.85 * (index + 1) / len(route))
+    if options.kalman != "off":
+        tracks = review(route, space, points, tracks)
+    progress(1.0)
+    return Tracking(route, tracks, dict(zip(space.terms, scales.spreads.tolist(), strict=True)))
