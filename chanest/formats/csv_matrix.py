@@ -21,23 +21,19 @@ _IMAGINARY_UNIT = re.compile(r"[ij]\W*$", re.IGNORECASE)
 
 
 def csv_blocks(path: Path, allow_real: bool) -> Iterator[Array]:
-    """The matrix, some rows at a time. Columns that only number or date the rows are left out."""
+    """The matrix, some rows at a time. Columns of row numbers, times or remarks are left out."""
     table = CsvTable(path)
     blocks = table.blocks()
     first = next(blocks, [])
     if table.header is None and first and _numbers_the_columns(first[0].cells[: table.width]):
         table.header = [cell.strip() for cell in first.pop(0).cells[: table.width]]
     all_blocks = filter(None, chain([first], blocks))
-    names = [name.lower() for name in table.header or ()]
     if pairs := _part_columns(table.header or []):
         for rows in all_blocks:
             yield join_parts(table.numbers(rows, pairs[0]), table.numbers(rows, pairs[1]), np.dtype(complex))
         return
-    columns = [
-        column
-        for column in range(table.width)
-        if not (names and _LABEL.fullmatch(names[column])) or _is_complex(first, column)
-    ]
+    columns = [column for column in range(table.width) if not _is_label(table, first, column)]
+    columns = _by_number(table.header, columns)
     if not columns:
         raise InvalidInputError("The table has only columns that number its rows. Add the values.")
     # Rows of zeros or NaN may be written without an imaginary unit, so look further if need be.
@@ -59,6 +55,28 @@ def _numbers_the_columns(cells: Sequence[str]) -> bool:
     """Whether this is the header 0,1,2,… that pandas writes, or 1,2,3,…, perhaps after an index's blank."""
     names = [cell.strip() for cell in cells[0 if cells[0].strip() else 1 :]]
     return len(names) > 1 and any(names == [str(start + n) for n in range(len(names))] for start in (0, 1))
+
+
+def _is_label(table: CsvTable, rows: Sequence[Row], column: int) -> bool:
+    """Whether the column holds remarks, or is named like a counter and holds nothing complex."""
+    if table.header and _LABEL.fullmatch(table.header[column].lower()):
+        return not _is_complex(rows, column)
+    cells = [cell for row in rows[:100] if (cell := row.cells[column].strip())]
+    return (
+        len(rows) > 1
+        and bool(cells)
+        and all(cell[0].isalpha() and parse_number(cell) is None for cell in cells)
+    )
+
+
+def _by_number(header: Sequence[str] | None, columns: Sequence[int]) -> list[int]:
+    """Names that differ only in one number, such as h0,h10,h2, put their columns in that number's order."""
+    if header is None:
+        return list(columns)
+    names = {column: re.split(r"(\d{1,9})", header[column].lower()) for column in columns}
+    if len({tuple(name[::2]) for name in names.values()}) > 1 or any(len(n) != 3 for n in names.values()):
+        return list(columns)
+    return sorted(columns, key=lambda column: int(names[column][1]))
 
 
 def _has_unit(rows: Sequence[Row]) -> bool:
@@ -111,10 +129,11 @@ def _paired(
                 f"The column {shown(header[max(real, imaginary, key=len)[-1]])} has no partner. "
                 "Name the columns in pairs, such as re0,im0,re1,im1."
             )
-    pairs = sorted(pair for real, imaginary in groups for pair in zip(real, imaginary, strict=True))
+    pairs = dict(pair for real, imaginary in groups for pair in zip(real, imaginary, strict=True))
     if len(pairs) == 1 and any(name.lower().startswith(("ant", "rx", "element", "tap")) for name in header):
         raise InvalidInputError(
             "The table has one row for each value. Give one row for each sample, with the columns "
             "re0,im0,re1,im1 and so on."
         )
-    return [real for real, _ in pairs], [imaginary for _, imaginary in pairs]
+    real = _by_number(header, sorted(pairs))
+    return real, [pairs[column] for column in real]

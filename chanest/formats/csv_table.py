@@ -239,11 +239,12 @@ def _first_data_row(rows: Sequence[Row]) -> int:
 
 
 def _header(rows: Sequence[Row], width: int) -> list[str] | None:
-    """The last row above the values that names most columns. The others are titles."""
-    for row in reversed(rows):
-        if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) >= max(width - 1, min(width, 2)):
-            return [row.cells[0].lstrip("#% "), *row.cells[1:]]
-    return None
+    """The row above the values that names most columns. Titles have fewer cells, and units repeat."""
+    full = [row.cells for row in rows if sum(map(bool, row.cells)) >= max(width - 1, min(width, 2))]
+    if not full:
+        return None
+    cells = max(reversed(full[-2:]), key=lambda cells: min(len(set(cells)), width))
+    return [cells[0].lstrip("#% "), *cells[1:]]
 
 
 def _no_numbers() -> InvalidInputError:

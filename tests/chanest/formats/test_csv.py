@@ -19,6 +19,8 @@ SPELLINGS = {
     "halves": "antennas,2\nid,h1_imag,h2_imag,h1_real,h2_real\na,-2,0.25,1.5,3\nb,2,4,-1e-6,0\nc,1,-9,7,-8\n",
     "iq": "I1,Q1,I2,Q2\n1.5,-2,3,0.25\n-1e-6,2,0,4\nI1,Q1,I2,Q2\n7,1,-8,-9\n",
     "numbered rows": "Sample,a,b\n1,1.5-2i,3+0.25i\n2,-1e-06+2i,4i\n3,7+1i,-8-9i\n",
+    "sorted as text": "h10,h2,note\n3+0.25i,1.5-2i,fine\n4i,-1e-06+2i,\n-8-9i,7+1i,door open\n",
+    "units": "im2,re2,im1,re1\nV,V,V,V\n0.25,3,-2,1.5\n4,0,2,-1e-6\n-9,-8,1,7\n",
     "padding": "0,0\n1.5-2i,3+0.25i\n-1e-06+2i,4i\n7+1i,-8-9i\nNaN+NaNi,NaN\n1+1i,\n",
 }
 
