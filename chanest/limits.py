@@ -13,7 +13,11 @@ class Limits(BaseModel):
     max_body_bytes: PositiveInt = GIB // 2
     """A request other than an upload, before and after decoding."""
     max_json_bytes: PositiveInt = GIB // 16
-    """A JSON request, which takes about ten times its size to parse."""
+    """A JSON request with arrays, which takes about ten times its size to parse."""
+    max_spec_bytes: PositiveInt = 2**20
+    """A job's spec."""
+    max_answer_bytes: PositiveInt = GIB
+    """The arrays of an estimate, which can be far larger than its request."""
     max_upload_bytes: PositiveInt = 8 * GIB
     max_decoded_bytes: PositiveInt = 8 * GIB
     """A dataset as stored, whether uploaded or simulated."""
@@ -27,5 +31,6 @@ class Limits(BaseModel):
         bound = getattr(self, limit)
         if value > bound:
             raise LimitExceededError(
-                f"{what} is {value:,}, over the limit of {bound:,}. Use less, or raise CHANEST_{limit.upper()}."
+                f"{what} is {value:,}, over the limit of {bound:,}. "
+                f"Use less, or raise CHANEST_{limit.upper()}."
             )

@@ -1,0 +1,110 @@
+"""Connections to SQLite or PostgreSQL, and the migrations that keep either up to date."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import orjson
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Engine, Select, create_engine, event, func, make_url, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session, sessionmaker
+
+from chanest.errors import ChanestError
+from models_store.settings import Settings
+
+Row = TypeVar("Row")
+
+_MIGRATION_LOCK = int.from_bytes(b"chanest")
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    items: Sequence[Row]
+    total: int
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self._data_dir = settings.create_data_dir()
+        default = URL.create("sqlite", database=str(self._data_dir / "chanest.db"))
+        self.engine = _create_engine(make_url(settings.database_url or default))
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._is_sqlite = self.engine.dialect.name == "sqlite"
+
+    def transaction(self) -> AbstractContextManager[Session]:
+        return self._sessions.begin()
+
+    def page(self, query: Select[Row], limit: int, offset: int) -> Page[Row]:
+        with self.transaction() as session:
+            total = session.scalar(select(func.count()).select_from(query.order_by(None).subquery()))
+            return Page(session.scalars(query.limit(limit).offset(offset)).all(), total or 0)
+
+    def upsert(self, table: Any) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that has `on_conflict_do_update`."""
+        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A transaction whose reads all see the same moment."""
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self._is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
+
+    @contextmanager
+    def schema_change(self) -> Iterator[Connection]:
+        """A transaction that covers DDL, and that only one process is in at a time."""
+        # The file lock covers a new SQLite file's switch to WAL, which does not wait for other connections.
+        with FileLock(self._data_dir / "migration.lock"), self.engine.begin() as connection:
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE" if self._is_sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+            )
+            yield connection
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option(
+        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+    )
+    try:
+        command.upgrade(settings, revision)
+    except util.CommandError as error:
+        raise ChanestError(f"A newer chanest wrote these records ({error}). Upgrade chanest.") from error
+
+
+def to_json(value: Any) -> bytes:
+    """NumPy values become plain ones, and NaN and infinity become null."""
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(value, default=lambda array: array.tolist(), option=options)
+
+
+def _create_engine(url: URL) -> Engine:
+    common: dict[str, Any] = {
+        "json_serializer": lambda value: to_json(value).decode(),
+        "hide_parameters": True,
+    }
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(url, connect_args={"timeout": 30}, **common)
+        event.listen(engine, "connect", _configure_sqlite)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise ChanestError("CHANEST_DATABASE_URL must start with sqlite:// or postgresql://.")
+    # The idle timeout frees the row locks of a worker that froze in the middle of a transaction.
+    timeouts = {
+        "connect_timeout": "5",
+        "tcp_user_timeout": "10000",
+        "options": "-c idle_in_transaction_session_timeout=30000",
+    }
+    url = url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query})
+    return create_engine(url, pool_pre_ping=True, pool_timeout=10, **common)
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")

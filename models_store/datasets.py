@@ -1,0 +1,81 @@
+"""Records of datasets."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+
+from models_store.database import Database, Page
+from models_store.errors import ConflictError, NotFoundError
+from models_store.files import Files
+from models_store.names import is_name
+from models_store.tables import Dataset, DatasetKind, Hold, new_id
+
+
+class Datasets:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def add(
+        self, name: str, kind: DatasetKind, npy: Path, info: dict[str, Any], description: str = ""
+    ) -> Dataset:
+        shape = list(np.load(npy, mmap_mode="r").shape)
+        file = self._files.put(npy, f"uploads/{new_id()}.npy")
+        dataset = Dataset(name=name, kind=kind, description=description, file=file, shape=shape, info=info)
+        try:
+            with self._database.transaction() as session:
+                session.add(dataset)
+        except IntegrityError:
+            self._files.discard([file["key"]])
+            raise _name_in_use(name) from None
+        return dataset
+
+    def require_unused(self, name: str) -> None:
+        if self._find(name):
+            raise _name_in_use(name)
+
+    def get(self, name: str) -> Dataset:
+        dataset = self._find(name)
+        if dataset is None:
+            raise NotFoundError(f"No dataset is named {name[:128]!r}. GET /v1/datasets lists them.")
+        if dataset.file is None:
+            raise ConflictError(f"Job {dataset.job_id} is still making the dataset {name!r}. Wait for it.")
+        return dataset
+
+    def by_id(self, dataset_id: str) -> Dataset:
+        with self._database.transaction() as session:
+            return session.get_one(Dataset, dataset_id)
+
+    def page(self, kind: DatasetKind | None, limit: int, offset: int) -> Page[Dataset]:
+        query = (
+            select(Dataset).where(Dataset.file.is_not(None)).order_by(Dataset.created_at.desc(), Dataset.name)
+        )
+        return self._database.page(query.where(Dataset.kind == kind) if kind else query, limit, offset)
+
+    def delete(self, name: str) -> None:
+        dataset = self.get(name)
+        try:
+            with self._database.transaction() as session:
+                session.execute(delete(Dataset).where(Dataset.id == dataset.id))
+        except IntegrityError:
+            with self._database.transaction() as session:
+                job_id = session.scalar(select(Hold.job_id).where(Hold.dataset_id == dataset.id).limit(1))
+            raise ConflictError(
+                f"Job {job_id} still needs the dataset {name!r}. Wait for it, or cancel it."
+            ) from None
+        self._files.discard([dataset.file["key"]])
+
+    def _find(self, name: str) -> Dataset | None:
+        if not is_name(name):
+            return None
+        with self._database.transaction() as session:
+            return session.scalar(select(Dataset).where(Dataset.name == name))
+
+
+def _name_in_use(name: str) -> ConflictError:
+    return ConflictError(
+        f"The dataset name {name!r} is in use. Choose another, or delete that dataset first."
+    )

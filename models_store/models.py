@@ -1,0 +1,139 @@
+"""Records of model versions and their aliases."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import delete, func, select, tuple_, update
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from chanest.model_file import load_model
+from models_store.database import Database, Page
+from models_store.errors import ConflictError, NotFoundError
+from models_store.files import Files
+from models_store.names import is_name
+from models_store.tables import Alias, Hold, Installation, ModelName, ModelVersion
+
+
+class RefIndex:
+    """What each reference means among some versions: `name` (the newest), `name@3` or `name@alias`."""
+
+    def __init__(self, versions: Iterable[ModelVersion]) -> None:
+        self.by_ref: dict[str, ModelVersion] = {}
+        for version in sorted(versions, key=lambda version: version.version):
+            aliases = (f"{version.name}@{alias.alias}" for alias in version.aliases)
+            self.by_ref |= dict.fromkeys((version.name, version.ref, *aliases), version)
+
+    def resolve(self, ref: str) -> ModelVersion:
+        if ref in self.by_ref:
+            return self.by_ref[ref]
+        name, _, selector = ref.partition("@")
+        if name not in self.by_ref:
+            raise NotFoundError(f"No model is named {name[:128]!r}. GET /v1/models lists them.")
+        raise NotFoundError(
+            f"The model {name!r} has no version or alias {selector[:128]!r}. "
+            f"GET /v1/models/{name}/versions lists them."
+        )
+
+
+class Models:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def add(self, session: Session, version: ModelVersion) -> None:
+        """Give `version` its name's next number, in the transaction that ends its job."""
+        _count_change(session)
+        version.version = session.scalars(
+            self._database.upsert(ModelName)
+            .values(name=version.name, last_version=1)
+            .on_conflict_do_update(index_elements=["name"], set_={"last_version": ModelName.last_version + 1})
+            .returning(ModelName.last_version)
+        ).one()
+        session.add(version)
+
+    def versions(self, name: str) -> Sequence[ModelVersion]:
+        """Newest first; none for an unknown name."""
+        if not is_name(name):
+            return []
+        with self._database.transaction() as session:
+            query = (
+                select(ModelVersion).where(ModelVersion.name == name).order_by(ModelVersion.version.desc())
+            )
+            return session.scalars(query).all()
+
+    def get(self, ref: str) -> ModelVersion:
+        return RefIndex(self.versions(ref.partition("@")[0])).resolve(ref)
+
+    def by_id(self, version_id: str) -> ModelVersion:
+        with self._database.transaction() as session:
+            return session.get_one(ModelVersion, version_id)
+
+    def load(self, version: ModelVersion) -> Any:
+        with self._files.local(version.file, f"the model {version.ref}") as path:
+            return load_model(path)
+
+    def page(self, limit: int, offset: int) -> Page[ModelVersion]:
+        """The newest version of each name."""
+        newest = select(ModelVersion.name, func.max(ModelVersion.version)).group_by(ModelVersion.name)
+        query = select(ModelVersion).where(tuple_(ModelVersion.name, ModelVersion.version).in_(newest))
+        return self._database.page(
+            query.order_by(ModelVersion.created_at.desc(), ModelVersion.name), limit, offset
+        )
+
+    def change_count(self) -> int:
+        with self._database.transaction() as session:
+            return session.scalars(select(Installation.model_changes)).one()
+
+    def index(self) -> RefIndex:
+        with self._database.transaction() as session:
+            return RefIndex(session.scalars(select(ModelVersion)))
+
+    def set_alias(self, name: str, alias: str, version: int) -> ModelVersion:
+        target = self.get(f"{name}@{version}")
+        try:
+            with self._database.transaction() as session:
+                _count_change(session)
+                session.execute(
+                    self._database.upsert(Alias)
+                    .values(name=target.name, alias=alias, version_id=target.id)
+                    .on_conflict_do_update(index_elements=["name", "alias"], set_={"version_id": target.id})
+                )
+        except IntegrityError:
+            raise NotFoundError(f"{target.ref} has just been deleted.") from None
+        return self.get(target.ref)
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self.get(f"{name}@{alias}")
+        with self._database.transaction() as session:
+            _count_change(session)
+            session.execute(delete(Alias).where(Alias.name == name, Alias.alias == alias))
+
+    def delete(self, ref: str) -> None:
+        """Delete one version that has no alias or, given a bare name, every version and alias."""
+        target = self.get(ref)
+        whole_model = ref == target.name
+        if target.aliases and not whole_model:
+            raise ConflictError(
+                f"The alias {target.aliases[0].alias!r} points to {target.ref}. Move or delete it first."
+            )
+        versions = self.versions(ref) if whole_model else [target]
+        ids = [version.id for version in versions]
+        try:
+            with self._database.transaction() as session:
+                _count_change(session)
+                if whole_model:
+                    session.execute(delete(Alias).where(Alias.version_id.in_(ids)))
+                session.execute(delete(ModelVersion).where(ModelVersion.id.in_(ids)))
+        except IntegrityError:
+            with self._database.transaction() as session:
+                job_id = session.scalar(select(Hold.job_id).where(Hold.version_id.in_(ids)).limit(1))
+            raise ConflictError(
+                f"Job {job_id} still needs the model {ref!r}. Wait for it, or cancel it."
+            ) from None
+        self._files.discard(version.file["key"] for version in versions)
+
+
+def _count_change(session: Session) -> None:
+    """Comes first in a transaction, so that changes to models wait for each other and cannot deadlock."""
+    session.execute(update(Installation).values(model_changes=Installation.model_changes + 1))

@@ -1,0 +1,52 @@
+"""Settings of the API and the workers, each read from a CHANEST_* environment variable."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import psutil
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from chanest.limits import GIB, Limits
+
+
+def _upper(text: Any) -> str:
+    return str(text).upper()
+
+
+class Settings(BaseSettings, Limits):
+    """docs/deploying.md describes each."""
+
+    model_config = SettingsConfigDict(env_prefix="CHANEST_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Path("~/.chanest")
+    database_url: str | None = Field(default=None, repr=False)
+    broker_url: str | None = Field(default=None, repr=False)
+    artifact_url: str | None = Field(default=None, repr=False)
+
+    api_key: SecretStr | None = None
+    allowed_hosts: str = ""
+    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(_upper)] = "INFO"
+
+    max_queued_jobs: PositiveInt = 10_000
+    max_waiting_requests: PositiveInt = 64
+    model_memory_bytes: PositiveInt = 2 * GIB
+
+    worker_concurrency: PositiveInt = 1
+    job_memory_bytes: PositiveInt = Field(default_factory=lambda: int(0.8 * psutil.virtual_memory().total))
+    lease_seconds: PositiveFloat = 20
+    checkpoint_seconds: NonNegativeFloat = 15
+    drain_seconds: NonNegativeFloat = 3
+
+    def create_data_dir(self) -> Path:
+        """The data folder, which only its owner can read if this call creates it."""
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.data_dir
