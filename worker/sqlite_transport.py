@@ -1,0 +1,25 @@
+"""The embedded broker: kombu's SQLAlchemy transport, on a SQLite file of its own."""
+
+from typing import Any
+
+from kombu.transport import sqlalchemy
+
+
+class Channel(sqlalchemy.Channel):
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        message = super()._get(queue)
+        self.session.query(self.message_cls).filter_by(
+            visible=False
+        ).delete()  # kombu would keep them for ever
+        self.session.commit()
+        return message
+
+    def _size(self, queue: str) -> int:
+        size: int = super()._size(queue)
+        self.session.commit()  # gives the connection back to the pool
+        return size
+
+
+class Transport(sqlalchemy.Transport):
+    Channel = Channel
+    polling_interval = 0.1  # as a transport option, it would reach create_engine and crash it
