@@ -1,0 +1,136 @@
+"""The formats in which arrays travel to and from a model. An answer takes the format of its request."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pydantic_core
+from fastapi import Request
+
+from chanest.errors import InvalidInputError
+from chanest.formats.arrays import read_arrays, read_npy, write_arrays, write_npy
+from chanest.limits import Limits
+from chanest.types import Array
+from service.errors import UnsupportedFormatError
+
+Fields = dict[str, Any]
+
+
+class BodyFormat(ABC):
+    media_type: str
+    holds_many_arrays = True
+
+    @abstractmethod
+    def decode(self, body: bytes, main: str, limits: Limits) -> Fields:
+        """The named arrays and options in `body`. A body of one bare array is the field `main`."""
+
+    @abstractmethod
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        """Arrays, numbers and text. A format of one array takes the first."""
+
+
+class Npy(BodyFormat):
+    media_type = "application/x-npy"
+    holds_many_arrays = False
+
+    def decode(self, body: bytes, main: str, limits: Limits) -> Fields:
+        try:
+            return {main: read_npy(body)}
+        except InvalidInputError as error:
+            raise type(error)(f"{main}: {error}") from None
+
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        return write_npy(next(iter(fields.values())))
+
+
+class Archive(BodyFormat):
+    def __init__(self, media_type: str, suffix: str) -> None:
+        self.media_type = media_type
+        self._suffix = suffix
+
+    def decode(self, body: bytes, main: str, limits: Limits) -> Fields:
+        return read_arrays(body, self._suffix, limits)
+
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        return write_arrays({name: np.asarray(value) for name, value in fields.items()}, self._suffix)
+
+
+class Json(BodyFormat):
+    """A complex array is {"real": …, "imag": …}."""
+
+    media_type = "application/json"
+
+    def decode(self, body: bytes, main: str, limits: Limits) -> Fields:
+        return {name: _from_json(value, name[:60]) for name, value in parse_json(body, limits).items()}
+
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        return orjson.dumps(fields, default=_to_json, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+FORMATS: dict[str, BodyFormat] = {
+    body_format.media_type: body_format
+    for body_format in (
+        Json(),
+        Npy(),
+        Archive("application/x-npz", ".npz"),
+        Archive("application/x-matlab-data", ".mat"),
+    )
+}
+
+
+def format_of(request: Request) -> BodyFormat:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type not in FORMATS:
+        raise UnsupportedFormatError(f"Set Content-Type to one of {', '.join(FORMATS)}.")
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise UnsupportedFormatError("Send the body without a Content-Encoding.")
+    return FORMATS[media_type]
+
+
+def parse_json(body: bytes, limits: Limits) -> Fields:
+    """NaN and overflowing numbers pass here, so that the check of their field can name it."""
+    limits.require("max_json_bytes", len(body), "The JSON's size in bytes")
+    try:
+        document = pydantic_core.from_json(body, allow_inf_nan=True)
+    except ValueError as error:
+        raise InvalidInputError(f"The body is cut off or not valid JSON: {error}.") from None
+    if not isinstance(document, dict):
+        raise InvalidInputError("The body must be a JSON object.")
+    return document
+
+
+def numbers(value: Any, name: str) -> Array:
+    """Nested JSON lists as a float64 array. NumPy alone would take "NaN", null and true for numbers."""
+    try:
+        cells = np.array(value, dtype=object)
+        if set(map(type, cells.ravel())) <= {int, float}:
+            return cells.astype(np.float64)
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInputError(f"{name} must hold only finite numbers, in rows of equal length.")
+
+
+def _from_json(value: Any, name: str) -> Any:
+    if isinstance(value, str) or (
+        isinstance(value, list) and value and all(isinstance(v, str) for v in value)
+    ):
+        return value
+    if not isinstance(value, dict):
+        return numbers(value, name)
+    if value.keys() != {"real", "imag"}:
+        raise InvalidInputError(f'{name} must have exactly the keys "real" and "imag".')
+    real, imag = numbers(value["real"], f"{name}.real"), numbers(value["imag"], f"{name}.imag")
+    if real.shape != imag.shape:
+        raise InvalidInputError(f"{name}.real has the shape {real.shape}, but {name}.imag has {imag.shape}.")
+    array = real.astype(np.complex128)
+    array.imag = imag
+    return array
+
+
+def _to_json(array: Array) -> Any:
+    """For what orjson cannot write itself: complex, strided and zero-dimensional arrays."""
+    if np.iscomplexobj(array):
+        return {"real": array.real, "imag": array.imag}
+    return np.ascontiguousarray(array) if array.ndim and array.dtype.kind in "fiub" else array.tolist()

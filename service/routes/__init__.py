@@ -1,0 +1,1 @@
+"""Thin routes. Each module here has a `router`, which the app includes."""

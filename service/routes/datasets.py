@@ -1,0 +1,56 @@
+"""Uploading, listing, downloading and deleting datasets."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Form, Response
+
+from models_store.tables import DatasetKind
+from service.downloads import Download, binary_response
+from service.schemas import DatasetView, Listing, NameInPath, Paging
+from service.services import Shared
+from service.uploads import Upload, store_upload
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+
+@router.post("", status_code=201)
+def upload_dataset(
+    upload: Annotated[Upload, Form(media_type="multipart/form-data")], services: Shared, response: Response
+) -> DatasetView:
+    dataset = store_upload(services.store, upload)
+    response.headers["Location"] = f"/v1/datasets/{dataset.name}"
+    return DatasetView.of(dataset)
+
+
+@router.get("")
+def list_datasets(services: Shared, paging: Paging, kind: DatasetKind | None = None) -> Listing[DatasetView]:
+    return paging.listing(services.store.datasets.page(kind, paging.limit, paging.offset), DatasetView.of)
+
+
+@router.get("/{name}")
+def get_dataset(name: NameInPath, services: Shared) -> DatasetView:
+    return DatasetView.of(services.store.datasets.get(name))
+
+
+@router.get("/{name}/data", **binary_response("application/x-npy", "text/csv"))
+def download_dataset(name: NameInPath, services: Shared) -> Response:
+    """Channels as .npy, (sample, antenna[, subcarrier]); impulse responses as .npy; paths as CSV."""
+    dataset = services.store.datasets.get(name)
+    if dataset.kind == "paths":
+        return Download(services.store.files, dataset.file, f"{name}.csv", "text/csv", _paths_as_csv)
+    return Download(services.store.files, dataset.file, f"{name}.npy", "application/x-npy")
+
+
+@router.delete("/{name}", status_code=204)
+def delete_dataset(name: str, services: Shared) -> None:
+    """Refused while a job needs it. Models that were fitted on it stay."""
+    services.store.datasets.delete(name)
+
+
+def _paths_as_csv(path: Path) -> Iterator[bytes]:
+    from chanest.formats.paths import paths_csv
+
+    return paths_csv(np.load(path, mmap_mode="r"))

@@ -1,0 +1,69 @@
+"""Turning observations into estimates."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from chanest.errors import InvalidInputError
+from service.bodies import FORMATS, format_of
+from service.estimating import channel_model, estimate, read_request
+from service.examples import OBSERVATION_EXAMPLE
+from service.schemas import RefInPath
+from service.services import services_of
+
+router = APIRouter(prefix="/v1/models", tags=["estimates"])
+
+_QUERY_OPTIONS = {
+    "noise_variance": "σ² per complex entry, in the units of y. One per sample may go in the body.",
+    "snr_db": "Instead: σ² = P / 10^(snr/10), with P the training power. With neither, σ² is estimated.",
+    "method": "The model's own (the default), `sample-lmmse`, `omp` or `ls`; `separable-lmmse` for wideband.",
+    "include": "Any of `error_variance` and `responsibilities`, comma-separated.",
+    "observed": "Zero-based indices of the antennas that y holds, comma-separated.",
+    "observed_subcarriers": "Zero-based indices of the subcarriers that y holds, comma-separated.",
+}
+_CONTENT: dict[str, Any] = {
+    media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in FORMATS
+}
+_CONTENT["application/json"] = {"schema": {"type": "object"}}
+# Written out because the routes read the request themselves, which is quicker and keeps arrays out of errors.
+_OPENAPI = {
+    "parameters": [
+        {"name": name, "in": "query", "description": description, "schema": {"type": "string"}}
+        for name, description in _QUERY_OPTIONS.items()
+    ],
+    "requestBody": {
+        "required": True,
+        "content": _CONTENT
+        | {"application/json": {"schema": {"type": "object"}, "example": OBSERVATION_EXAMPLE}},
+    },
+}
+
+
+@router.post("/{ref}/estimate", openapi_extra=_OPENAPI, responses={200: {"content": _CONTENT}})
+async def estimate_channels(ref: RefInPath, request: Request) -> Response:
+    """`y` is (sample, antenna), one vector, or (sample, antenna, subcarrier) for a wideband model.
+
+    The answer `h` has the request's format. Options go in the query string or in the body, which may also
+    hold `observation_matrix` and `noise_covariance`. The header `Chanest-Model` names the version used, and
+    `Chanest-Noise-Variance` gives σ².
+    """
+    services = services_of(request)
+    body_format = format_of(request)
+    version, model = await channel_model(services, ref)
+
+    def answer(body: bytes) -> Response:
+        y, options = read_request(
+            body_format.decode(body, "y", services.settings), request.query_params.multi_items()
+        )
+        if options.include and not body_format.holds_many_arrays:
+            raise InvalidInputError("include needs room for several arrays. Send y as npz, MAT or JSON.")
+        result = estimate(services, version, model, y, options)
+        fields = {name: value for name, value in vars(result).items() if value is not None}
+        headers = {"Chanest-Model": version.ref}
+        if isinstance(result.noise_variance, float):
+            headers["Chanest-Noise-Variance"] = str(result.noise_variance)
+        if body_format.media_type == "application/json":
+            fields |= {"model": version.ref, "method": options.method or model.methods[0]}
+        return Response(body_format.encode(fields), headers=headers, media_type=body_format.media_type)
+
+    return await services.compute.run(request, answer)

@@ -1,0 +1,87 @@
+"""Submitting, following and cancelling jobs."""
+
+import logging
+import mimetypes
+from typing import TYPE_CHECKING, Annotated, Union
+
+from fastapi import APIRouter, Body, Header, Response
+
+from models_store.errors import NotFoundError
+from models_store.names import Name
+from models_store.tables import JobState
+from service.downloads import Download, binary_response
+from service.examples import JOB_EXAMPLES
+from service.schemas import JobView, Listing, Paging
+from service.services import Shared
+from worker.job_kind import JobSpec, job_kinds
+from worker.logs import log_fields
+from worker.submission import submit
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+log = logging.getLogger(__name__)
+
+if TYPE_CHECKING:
+    AnySpec = JobSpec
+else:
+    AnySpec = Union[*(spec for spec in job_kinds().values() if not spec.child_only)]
+
+
+@router.post("", status_code=202)
+def submit_job(
+    spec: Annotated[AnySpec, Body(discriminator="kind", openapi_examples=JOB_EXAMPLES)],
+    services: Shared,
+    response: Response,
+    idempotency_key: Annotated[
+        str | None,
+        Header(max_length=200, description="Sent again with the same body, it gives the same job."),
+    ] = None,
+) -> JobView:
+    job = submit(services.store, services.broker, spec, idempotency_key or None)
+    with log_fields(job_id=job.id):
+        log.info("Accepted a %s job", job.kind)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return JobView.of(job)
+
+
+@router.get("")
+def list_jobs(
+    services: Shared,
+    paging: Paging,
+    state: JobState | None = None,
+    kind: Name | None = None,
+    parent: Name | None = None,
+) -> Listing[JobView]:
+    """Newest first. Child jobs are listed only under their `parent`."""
+    page = services.store.jobs.page(paging.limit, paging.offset, state, kind, parent)
+    services.models.refresh()
+    return paging.listing(page, JobView.of)
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, services: Shared) -> JobView:
+    job = services.store.jobs.get(job_id)
+    if job.state == "succeeded":
+        services.models.refresh()  # whoever learns of a fit's success gets its model from the next request
+    return JobView.of(job)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, services: Shared) -> JobView:
+    """Cancels its children too. A cancelled job stores nothing."""
+    return JobView.of(services.store.jobs.cancel(job_id))
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, services: Shared) -> None:
+    """Deletes an ended job and its artifacts. The datasets and models that it made stay."""
+    services.store.jobs.delete(job_id)
+
+
+@router.get("/{job_id}/artifacts/{file}", **binary_response("*/*"))
+def download_artifact(job_id: str, file: str, services: Shared) -> Response:
+    job = services.store.jobs.get(job_id)
+    if file not in job.artifacts:
+        held = ", ".join(job.artifacts) or "none"
+        raise NotFoundError(f"The {job.state} job has no artifact {file[:100]!r}. It has {held}.")
+    media_type = mimetypes.guess_type(file)[0] or "application/octet-stream"
+    return Download(services.store.files, job.artifacts[file], file, media_type)

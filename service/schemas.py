@@ -1,0 +1,118 @@
+"""The JSON that the API gives for datasets, models and jobs."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from models_store.database import Page
+from models_store.tables import Dataset, DatasetKind, Job, JobState, ModelVersion
+
+Item = TypeVar("Item")
+Row = TypeVar("Row")
+
+_DEMO: Any = {"demo": {"value": "demo"}}
+NameInPath = Annotated[str, Path(openapi_examples=_DEMO)]
+RefInPath = Annotated[
+    str, Path(description="`name` (its newest version), `name@3` or `name@alias`.", openapi_examples=_DEMO)
+]
+
+
+class Listing(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int
+    next: str | None = Field(description="The address of the next page, if there is one.")
+
+
+class _Paging:
+    def __init__(
+        self,
+        request: Request,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    ) -> None:
+        self.limit = limit
+        self.offset = offset
+        self._url = request.url
+
+    def listing(self, page: Page[Row], view: Callable[[Row], Item]) -> Listing[Item]:
+        end = self.offset + self.limit
+        following = self._url.include_query_params(offset=end)
+        link = f"{following.path}?{following.query}" if end < page.total else None
+        return Listing(items=[view(row) for row in page.items], total=page.total, next=link)
+
+
+Paging = Annotated[_Paging, Depends()]
+
+
+class DatasetView(BaseModel):
+    """Further fields say what was understood of the data, such as the rows left out."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    kind: DatasetKind
+    description: str
+    shape: list[int]
+    size_bytes: int
+    sha256: str
+    job: str | None = Field(description="The job that made it, unless it was uploaded.")
+    created_at: datetime
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        columns = {
+            name: getattr(dataset, name) for name in ("name", "kind", "description", "shape", "created_at")
+        }
+        file = {"size_bytes": dataset.file["size"], "sha256": dataset.file["sha256"], "job": dataset.job_id}
+        return cls.model_validate(dataset.info | columns | file)
+
+
+class ModelView(BaseModel):
+    """Further fields describe the model, such as its antennas and components."""
+
+    model_config = ConfigDict(extra="allow")
+
+    ref: str
+    name: str
+    version: int
+    kind: str
+    description: str
+    aliases: list[str]
+    dataset: str
+    job: str
+    report: dict[str, Any] = Field(description="The result of the job that fitted it.")
+    created_at: datetime
+
+    @classmethod
+    def of(cls, version: ModelVersion) -> Self:
+        names = ("ref", "name", "version", "kind", "description", "report", "created_at")
+        links = {
+            "aliases": [row.alias for row in version.aliases],
+            "dataset": version.dataset_name,
+            "job": version.job_id,
+        }
+        return cls.model_validate(version.info | {name: getattr(version, name) for name in names} | links)
+
+
+class JobView(BaseModel):
+    id: str
+    kind: str
+    state: JobState
+    progress: float
+    result: dict[str, Any] | None
+    error: str | None
+    artifacts: list[str] = Field(description="Files under /v1/jobs/{id}/artifacts/.")
+    spec: dict[str, Any]
+    parent_id: str | None
+    attempt: int = Field(description="How often a worker has started it.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        columns = {name: getattr(job, name) for name in cls.model_fields}
+        return cls.model_validate(columns | {"artifacts": list(job.artifacts)})

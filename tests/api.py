@@ -1,0 +1,81 @@
+"""The everyday calls of the API, for tests and benchmarks."""
+
+import io
+
+import numpy as np
+
+from tests.servers import wait_until
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def plane_waves(count, antennas=8, seed=0):
+    """Channels of a linear array: each is a few close rays, from one of four directions."""
+    rng = np.random.default_rng(seed)
+    frequency = rng.choice([-2.0, -0.7, 0.4, 1.9], (count, 1)) + 0.05 * rng.standard_normal((count, 5))
+    gain = rng.standard_normal((count, 5, 2)) @ [1, 1j] / np.sqrt(10)
+    rays = np.exp(1j * frequency[..., None] * np.arange(antennas))
+    return np.einsum("sr,sra->sa", gain, rays).astype(np.complex64)
+
+
+class Api:
+    """Wraps an httpx client of a server that has a worker. Each call asserts its success."""
+
+    def __init__(self, http):
+        self.http = http
+
+    def upload(self, name, data, filename="data.npy", **fields):
+        """`data` is an array, or a file's bytes."""
+        content = data if isinstance(data, bytes) else npy(data)
+        response = self.http.post(
+            "/v1/datasets", files={"file": (filename, content)}, data={"name": name, **fields}
+        )
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def submit(self, **spec):
+        response = self.http.post("/v1/jobs", json=spec)
+        assert response.status_code == 202, response.text
+        return response.json()
+
+    def job(self, job):
+        return self.http.get(f"/v1/jobs/{job['id']}").json()
+
+    def wait(self, job, seconds=240):
+        """The job once it has ended, however."""
+
+        def ended():
+            self.work()
+            now = self.job(job)
+            return now if now["state"] not in ("queued", "running") else None
+
+        return wait_until(ended, f"the {job['kind']} job", seconds)
+
+    def run(self, **spec):
+        job = self.wait(self.submit(**spec))
+        assert job["state"] == "succeeded", job["error"]
+        return job
+
+    def work(self):
+        """The server's own worker does it."""
+
+    def artifact(self, job, file):
+        return self.http.get(f"/v1/jobs/{job['id']}/artifacts/{file}").raise_for_status().content
+
+    def estimate(self, ref, y, **options):
+        headers = {"Content-Type": "application/x-npy"}
+        response = self.http.post(
+            f"/v1/models/{ref}/estimate", content=npy(y), params=options, headers=headers
+        )
+        assert response.status_code == 200, response.text
+        return np.load(io.BytesIO(response.content))
+
+    def refusal(self, **spec):
+        """The `detail` with which a job is refused."""
+        response = self.http.post("/v1/jobs", json=spec)
+        assert response.is_client_error, response.text
+        return response.json()["detail"]
