@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.options import EXTRAS, EstimateOptions
+from chanest.formats.arrays import as_complex
 from chanest.types import Array, Channels, Reals
 
 MAX_SNR_DB = 300
@@ -44,7 +45,10 @@ def real_vector(value: ArrayLike, field: str) -> Reals:
 
 
 def complex_matrix(value: ArrayLike, field: str) -> Channels:
+    """A real or complex matrix, or a real array whose third axis is (real, imaginary)."""
     array = numbers(value, field)
+    if array.ndim == 3 and array.shape[2] == 2:
+        array = as_complex(array, field)
     if array.ndim > 2:
         raise InvalidInputError(f"{field} must be a matrix, not of shape {array.shape}.")
     require_finite(array, field)

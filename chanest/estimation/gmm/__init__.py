@@ -1,0 +1,1 @@
+"""Complex Gaussian mixtures: fitting them by EM, and the conditional-mean estimator that they give."""

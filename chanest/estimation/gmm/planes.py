@@ -1,0 +1,40 @@
+"""Complex vectors as real and imaginary planes, so that every product is one real GEMM.
+
+A real matrix acts on each plane alone, at half the cost of a complex one.
+"""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from chanest.types import Array, Channels, Reals
+
+
+def to_planes(z: Channels) -> Reals:
+    """(sample, dimension) as (sample, 2, dimension), in the same precision."""
+    planes = np.empty((len(z), 2, z.shape[1]), z.real.dtype)
+    planes[:, 0], planes[:, 1] = z.real, z.imag
+    return planes
+
+
+def from_planes(planes: Reals) -> Channels:
+    z = np.empty((len(planes), planes.shape[2]), np.result_type(planes.dtype, np.complex64))
+    z.real, z.imag = planes[:, 0], planes[:, 1]
+    return z
+
+
+def operator(matrices: Array, dtype: DTypeLike) -> Reals:
+    """The real form of (..., output, input) matrices, for `apply`."""
+    transposed = matrices.mT
+    if not np.iscomplexobj(matrices):
+        return np.ascontiguousarray(transposed, dtype)
+    *stack, inputs, outputs = transposed.shape
+    real_form = np.empty((*stack, 2 * inputs, 2 * outputs), dtype)
+    real_form[..., :inputs, :outputs] = real_form[..., inputs:, outputs:] = transposed.real
+    real_form[..., :inputs, outputs:] = transposed.imag
+    np.negative(real_form[..., :inputs, outputs:], out=real_form[..., inputs:, :outputs])
+    return real_form
+
+
+def apply(real_form: Reals, planes: Reals) -> Reals:
+    """The planes of M z, given `operator(M)` and the planes of z."""
+    return (planes.reshape(-1, len(real_form)) @ real_form).reshape(len(planes), 2, -1)

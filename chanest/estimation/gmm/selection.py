@@ -1,0 +1,181 @@
+"""Chooses K, the means, the symmetry and the regularisation by the NMSE of held-out channels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from chanest.estimation.gmm.em import EmState, Family, Regularisation, iterate, maximise
+from chanest.estimation.gmm.estimator import MixtureEstimator
+from chanest.estimation.gmm.mixture import Mixture
+from chanest.estimation.gmm.moments import Moments
+from chanest.estimation.gmm.seeding import first_responsibilities
+from chanest.estimation.gmm.structures import Structure
+from chanest.estimation.settings import FitSettings
+from chanest.estimation.training import Validation
+from chanest.types import Channels, Progress
+
+SELECTION_SNRS_DB = (0, 10, 20, 30)
+POOLED_SAMPLES = (0.2, 1.0, 5.0, 25.0, 125.0, 625.0, 3125.0)
+FLOORS = (1e-6, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
+
+MAX_AUTO_COMPONENTS = 128
+MAX_AUTO_ENTRIES = 2**23
+"""Of all covariances together, which bounds the cost of an estimate on a large array."""
+MIN_SAMPLES_PER_COMPONENT = 16
+PROBE_COMPONENTS = 8
+TRIAL_ITERATIONS = 8
+TRIAL_SAMPLES_PER_DIMENSION = 12
+"""For each component. More would not change which trial wins."""
+
+# What a costlier model must gain to be preferred, in dB.
+COMPONENTS_MARGIN_DB = 0.01
+FAMILY_MARGIN_DB = 0.03
+REGULARISATION_MARGIN_DB = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    family: Family
+    regularisation: Regularisation
+    mixture: Mixture
+    nmse_db: float
+    """Held out, averaged over `SELECTION_SNRS_DB`."""
+
+
+class Selection:
+    """`samples` are training channels of unit power in random order, so that any first few are a fair share."""
+
+    def __init__(
+        self,
+        samples: Channels,
+        validation: Validation,
+        structure: Structure,
+        settings: FitSettings,
+        tick: Callable[[], None],
+    ) -> None:
+        self.samples, self.validation, self.structure = samples, validation, structure
+        self.settings, self.tick = settings, tick
+        self.tried: list[dict[str, Any]] = []
+
+    def choose(self, progress: Progress) -> Candidate:
+        """The best of short runs of EM. With an explicit K, the family and regularisation are what is chosen."""
+        explicit = self.settings.components != "auto"
+        ladder = self._ladder()
+        probe = max(count for count in ladder if count <= min(PROBE_COMPONENTS, max(ladder[-1] // 2, 2)))
+        trials = self._best_family(sorted({1, probe}), progress)
+        if explicit:
+            return trials[probe]
+        best, misses = trials[1], 0
+        for rung, components in enumerate(ladder[1:], 1):
+            if components not in trials:
+                previous = trials[ladder[rung - 1]]
+                trials[components] = self._trial(previous.family, components, previous.regularisation)
+            if trials[components].nmse_db < best.nmse_db - COMPONENTS_MARGIN_DB:
+                best, misses = trials[components], 0
+            elif (misses := misses + 1) >= 2 and components >= probe:
+                break
+            progress(0.2 + 0.8 * components / ladder[-1])
+        return best
+
+    def _ladder(self) -> list[int]:
+        """Powers of two, up to the K that was asked for or that the data and the array's size allow."""
+        size = self.samples.shape[1]
+        most = min(MAX_AUTO_COMPONENTS, len(self.samples) // MIN_SAMPLES_PER_COMPONENT)
+        if not self.structure.is_diagonal:
+            most = min(most, MAX_AUTO_ENTRIES // size**2)
+        if self.settings.components != "auto":
+            most = min(most, self.settings.components)
+        return [2**power for power in range(max(most, 1).bit_length())]
+
+    def _best_family(self, counts: list[int], progress: Progress) -> dict[int, Candidate]:
+        """Trials of the best family by K. The symmetry is settled first, then the means."""
+
+        def trials_of(family: Family) -> dict[int, Candidate]:
+            trials: dict[int, Candidate] = {}
+            regularisation = Regularisation(debias=self.structure.is_free)
+            for components in counts:
+                trials[components] = self._trial(family, components, regularisation)
+                regularisation = trials[components].regularisation
+            progress(min(0.2, len(self.tried) / 30))
+            return trials
+
+        def challenge(holder: dict[int, Candidate], family: Family) -> dict[int, Candidate]:
+            challenger = trials_of(family)
+            lowest = [min(trial.nmse_db for trial in trials.values()) for trials in (challenger, holder)]
+            return challenger if lowest[0] < lowest[1] - FAMILY_MARGIN_DB else holder
+
+        first, *other_bases = self.structure.bases(self.settings.forward_backward)
+        family = Family(
+            self.structure, first, self.settings.zero_mean is not False, self.validation.own_variance
+        )
+        best = trials_of(family)
+        for basis in other_bases:
+            best = challenge(best, replace(family, basis=basis))
+        if self.settings.zero_mean is None:
+            best = challenge(best, replace(best[1].family, zero_mean=False))
+        return best
+
+    def _trial(self, family: Family, components: int, regularisation: Regularisation) -> Candidate:
+        rows = TRIAL_SAMPLES_PER_DIMENSION * self.samples.shape[1] * max(components, PROBE_COMPONENTS)
+        z = family.basis.forward(self.samples[: max(rows, 256 * max(components, 16))])
+        state = self.start(z, family, components)
+        if components > 1:
+            iterations = min(TRIAL_ITERATIONS, self.settings.max_iterations)
+            for later in iterate(z, state, family, regularisation, iterations, self.tick):
+                state = later
+        moments = Moments.of(z, state.responsibilities, family.basis)
+        candidate = self.tune(moments, family, regularisation, thorough=components == 1)
+        self.tried.append(
+            {
+                "components": components,
+                "zero_mean": family.zero_mean,
+                "forward_backward": family.basis.is_real,
+                "nmse_db": round(candidate.nmse_db, 3),
+            }
+        )
+        return candidate
+
+    def start(self, z: Channels, family: Family, components: int) -> EmState:
+        rng = np.random.default_rng([self.settings.seed, components])
+        return EmState(first_responsibilities(z, components, family.zero_mean, rng))
+
+    def tune(self, moments: Moments, family: Family, start: Regularisation, thorough: bool) -> Candidate:
+        """The best regularisation near `start`, changing one thing at a time."""
+        best = self._evaluate(moments, family, start)
+
+        def climb(field: str, values: Sequence[float]) -> None:
+            nonlocal best
+            origin = values.index(getattr(best.regularisation, field))
+            for direction in (values[origin + 1 :], values[:origin][::-1]):
+                for value in direction:
+                    change: dict[str, Any] = {field: value}
+                    other = self._evaluate(moments, family, replace(best.regularisation, **change))
+                    if other.nmse_db > best.nmse_db - REGULARISATION_MARGIN_DB:
+                        # The lowest floors are too weak to tell apart, so a tie there does not end the climb.
+                        if field == "floor" and other.nmse_db < best.nmse_db + REGULARISATION_MARGIN_DB:
+                            continue
+                        break
+                    best = other
+                if getattr(best.regularisation, field) != values[origin]:
+                    return
+
+        if len(moments.counts) > 1:
+            climb("pooled_samples", POOLED_SAMPLES)
+        if thorough:
+            climb("floor", FLOORS)
+            if self.structure.is_free:
+                climb("debias", (False, True))
+        return best
+
+    def _evaluate(self, moments: Moments, family: Family, regularisation: Regularisation) -> Candidate:
+        mixture = maximise(moments, family, regularisation)
+        denoise = MixtureEstimator(mixture).denoise
+        variances, errors = self.validation.variances(SELECTION_SNRS_DB), []
+        # Many held-out channels are shared out among the SNRs, which costs less and hardly blurs a comparison.
+        stride = max(1, min(len(variances), self.validation.channels.size // 2**16))
+        for index, variance in enumerate(variances):
+            errors.append(self.validation.nmse_db(denoise, variance, slice(index % stride, None, stride)))
+            self.tick()
+        return Candidate(family, regularisation, mixture, float(np.mean(errors)))

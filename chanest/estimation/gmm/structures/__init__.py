@@ -1,0 +1,8 @@
+"""The covariance structures, one module each, by the name that `FitSettings.covariance` gives them."""
+
+from chanest.estimation.gmm.structures.circulant import Circulant
+from chanest.estimation.gmm.structures.full import Full
+from chanest.estimation.gmm.structures.structure import Structure
+from chanest.estimation.gmm.structures.toeplitz import Toeplitz
+
+STRUCTURES: dict[str, type[Structure]] = {kind.name: kind for kind in (Full, Toeplitz, Circulant)}

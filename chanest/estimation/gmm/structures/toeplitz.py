@@ -1,0 +1,97 @@
+"""Block-Toeplitz covariances, C = Qᴴ diag(c) Q with c ≥ 0 the powers of plane waves on an oversampled grid."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import scipy.fft
+import scipy.sparse
+
+from chanest.estimation.gmm.basis import Basis, MirrorBasis
+from chanest.estimation.gmm.mixture import decompose
+from chanest.estimation.gmm.structures.structure import Covariances, Structure
+from chanest.estimation.threads import parallel_map, row_blocks
+from chanest.layout import ArrayLayout
+from chanest.types import Array, Reals
+
+FITTING_STEPS = 6
+LOADING = 1e-8
+"""Keeps the inverses finite when the data have low rank."""
+
+
+class DirectionGrid:
+    """Maps between powers c (component, direction) and real covariances in the mirror basis.
+
+    Both ways pass through the covariance's lags by FFT, so Q is never formed. A flat c = 1 is the identity.
+    """
+
+    def __init__(self, rows: int, columns: int, oversampling: int) -> None:
+        self.shape = tuple(size * oversampling if size > 1 else 1 for size in (rows, columns))
+        self.antennas, self.directions = rows * columns, self.shape[0] * self.shape[1]
+        row, column = np.divmod(np.arange(self.antennas), columns)
+        lags = np.subtract.outer(row, row) % self.shape[0] * self.shape[1]
+        lags += np.subtract.outer(column, column) % self.shape[1]
+        entries_from_lags = scipy.sparse.csr_array(
+            (np.ones(lags.size), (np.arange(lags.size), lags.ravel())), shape=(lags.size, self.directions)
+        )
+        unitary = scipy.sparse.csr_array(
+            MirrorBasis(ArrayLayout(rows, columns)).forward(np.eye(self.antennas) + 0j).T
+        )
+        from_lags = scipy.sparse.kron(unitary, unitary.conj(), format="csr") @ entries_from_lags
+        self._from_lags = scipy.sparse.hstack([from_lags.real, -from_lags.imag], format="csr")
+        self._from_lags.eliminate_zeros()
+        self._to_lags = self._from_lags.T
+
+    def covariances(self, powers: Reals) -> Reals:
+        lags = scipy.fft.ifft2(powers.reshape(-1, *self.shape)).reshape(len(powers), -1)
+        entries = self._from_lags @ np.vstack([lags.real.T, lags.imag.T])
+        return np.ascontiguousarray(entries.T).reshape(-1, self.antennas, self.antennas)
+
+    def beam_powers(self, matrices: Reals) -> Reals:
+        """aᴴ M a / ‖a‖² for the plane wave a of each direction."""
+        parts = (self._to_lags @ matrices.reshape(len(matrices), -1).T).T
+        lag_sums = parts[:, : self.directions] + 1j * parts[:, self.directions :]
+        powers: Reals = scipy.fft.fft2(lag_sums.reshape(-1, *self.shape)).real / self.antennas
+        return powers.reshape(len(matrices), -1)
+
+
+class Toeplitz(Structure):
+    name = "toeplitz"
+
+    @cached_property
+    def grid(self) -> DirectionGrid:
+        return DirectionGrid(self.layout.rows, self.layout.columns, self.oversampling)
+
+    def bases(self, forward_backward: bool | None) -> tuple[Basis, ...]:
+        return (MirrorBasis(self.layout),)
+
+    def fit(self, sample_covariances: Array, noise_variance: float, floors: Reals) -> Covariances:
+        """Steps c ← c ⊙ diag(QPSPQᴴ) / diag(QPQᴴ), with P = (C + σ²I)⁻¹, from the periodogram of S.
+
+        The likelihood's gradient is zero where that ratio is 1, and the step keeps c positive.
+        """
+        grid, identity = self.grid, np.eye(self.layout.antennas)
+
+        def fit_some(block: slice) -> Reals:
+            samples = sample_covariances[block] + LOADING * identity
+            powers = np.maximum(grid.beam_powers(samples) - noise_variance, noise_variance / 20 + LOADING)
+            for _ in range(FITTING_STEPS):
+                precisions = np.linalg.inv(grid.covariances(powers + (noise_variance + LOADING)))
+                seen, expected = (
+                    grid.beam_powers(precisions @ samples @ precisions),
+                    grid.beam_powers(precisions),
+                )
+                powers *= np.clip(seen / expected, 1e-3, 1e3)
+            return powers
+
+        blocks = row_blocks(len(sample_covariances), max(1, 1024 // len(identity)))
+        return self._from_powers(np.concatenate(parallel_map(fit_some, blocks)) + floors[:, None])
+
+    def _from_powers(self, powers: Reals) -> Covariances:
+        return Covariances(*decompose(self.grid.covariances(powers)), powers)
+
+    def pack(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: array for name, array in arrays.items() if name not in ("eigenvalues", "eigenvectors")}
+
+    def unpack(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {**arrays, **self._from_powers(arrays["direction_powers"])._asdict()}
