@@ -1,0 +1,181 @@
+"""What a simulation is asked for. Every setting is one flat field, so that any can be overridden by name."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from chanest.layout import ArrayLayout
+from chanest.simulation import tables
+from chanest.simulation.validity import require_valid
+
+Polarization: TypeAlias = Literal["vertical", "horizontal", "cross", "vertical-horizontal"]
+Element: TypeAlias = Literal["sector", "isotropic"]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+Elements: TypeAlias = Annotated[int, Field(ge=1, le=4096)]
+Wavelengths: TypeAlias = Annotated[float, Field(gt=0, le=100)]
+Bearing: TypeAlias = Annotated[float, Field(ge=-360, le=360)]
+Tilt: TypeAlias = Annotated[float, Field(ge=-90, le=90)]
+Waypoint: TypeAlias = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
+
+SLANTS_DEG = {"vertical": (0,), "horizontal": (90,), "cross": (45, -45), "vertical-horizontal": (0, 90)}
+_POLARIZATIONS = "cross (+45° and −45°) and vertical-horizontal put two antennas at each position."
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Environment(Settings):
+    """The surroundings of one base station."""
+
+    scenario: tables.Scenario = "UMi"
+    """Indoor hotspot, urban macro, urban micro or rural macro."""
+    model: tables.Model = "B"
+    """Parameter set of ITU-R M.2412. B is 3GPP TR 38.901 before Release 19."""
+    carrier_hz: float = 3.5e9
+    """Carrier frequency in Hz."""
+    bs_height_m: float = 10
+    """Height of the base station in m."""
+    line_of_sight: Literal["auto", "los", "nlos"] = "auto"
+    """auto draws each link's state from the model's LOS probability."""
+    indoor_share: Share = 0
+    """Share of terminals in buildings (outdoor-to-indoor), 0 to 1."""
+    high_loss_share: Share = 0
+    """Share of buildings with coated glass, 0 to 1. Model A has one wall loss up to 6 GHz."""
+    car_share: Share = 0
+    """Share of outdoor terminals in cars, 0 to 1."""
+    street_width_m: float = Field(20, ge=5, le=50)
+    """Street width in m, for RMa's path loss."""
+    building_height_m: float = Field(5, ge=5, le=50)
+    """Building height in m, for RMa's path loss."""
+    large_cell: bool = False
+    """RMa's low-mobility large cell: 12 dB less NLOS loss, out to 21 km."""
+
+    @property
+    def wavelength_m(self) -> float:
+        return tables.SPEED_OF_LIGHT_MPS / self.carrier_hz
+
+    @property
+    def uses_model_a_losses(self) -> bool:
+        return self.model == "A" and self.carrier_hz <= tables.MODEL_A_TOP_HZ
+
+    def table(self, state: tables.State) -> tables.FadingTable:
+        return tables.fading_table(self.scenario, self.model, self.carrier_hz, state)
+
+
+class Radio(Settings):
+    """The arrays at both ends, and the band.
+
+    Antenna index = ((terminal antenna × polarisations + polarisation) × rows + row) × columns + column, with
+    row 0 on top and column 0 at −y. The terminal's antennas are numbered in the same way.
+    """
+
+    bs_rows: Elements = 4
+    """Rows of the base station's array."""
+    bs_columns: Elements = 16
+    """Columns of the base station's array."""
+    bs_polarization: Polarization = Field("vertical", description=f"Of the base station. {_POLARIZATIONS}")
+    bs_element: Element = "isotropic"
+    """Pattern of the base station's elements. sector has 8 dBi and 65° beamwidth."""
+    bs_row_spacing_wavelengths: Wavelengths = 0.5
+    """Vertical distance between the base station's elements, in wavelengths."""
+    bs_column_spacing_wavelengths: Wavelengths = 0.5
+    """Horizontal distance between the base station's elements, in wavelengths."""
+    bs_bearing_deg: Bearing = 0
+    """Azimuth that the base station faces, in degrees from +x towards +y."""
+    bs_tilt_deg: Tilt = 0
+    """Mechanical downtilt of the base station in degrees."""
+    ut_rows: Elements = 1
+    """Rows of the terminal's array."""
+    ut_columns: Elements = 1
+    """Columns of the terminal's array."""
+    ut_polarization: Polarization = Field("vertical", description=f"Of the terminal. {_POLARIZATIONS}")
+    ut_element: Element = "isotropic"
+    """Pattern of the terminal's elements. sector has 8 dBi and 65° beamwidth."""
+    ut_row_spacing_wavelengths: Wavelengths = 0.5
+    """Vertical distance between the terminal's elements, in wavelengths."""
+    ut_column_spacing_wavelengths: Wavelengths = 0.5
+    """Horizontal distance between the terminal's elements, in wavelengths."""
+    ut_bearing_deg: Bearing = 0
+    """Azimuth that the terminal faces, in degrees from +x towards +y."""
+    ut_tilt_deg: Tilt = 0
+    """Downtilt of the terminal in degrees."""
+    subcarriers: int = Field(1, ge=1, le=2**20)
+    """Number of subcarriers, centred on the carrier. 1 gives narrowband channels."""
+    subcarrier_spacing_hz: float | None = Field(180e3, ge=1, le=2e9)
+    """Distance between subcarriers in Hz. null spreads them over bandwidth_hz."""
+    bandwidth_hz: float = Field(10e6, ge=1e3, le=2e9)
+    """In Hz: the sampling rate of impulse responses, and the span of subcarriers that have no spacing."""
+    path_gain: Literal["normalize", "remove", "keep"] = "normalize"
+    """remove takes out path loss and shadowing, but not the antennas' gain. normalize does so too, then
+    scales all channels by one number, so that their mean power is about 1."""
+    delays: Literal["relative", "absolute"] = "relative"
+    """relative counts delays from a snapshot's first path, as a synchronised receiver does."""
+
+    @property
+    def layout(self) -> ArrayLayout:
+        """Further polarisations and terminal antennas count as further rows."""
+        terminal = self.ut_rows * self.ut_columns * len(SLANTS_DEG[self.ut_polarization])
+        return ArrayLayout(terminal * len(SLANTS_DEG[self.bs_polarization]) * self.bs_rows, self.bs_columns)
+
+    @property
+    def spacing_hz(self) -> float:
+        return self.subcarrier_spacing_hz or self.bandwidth_hz / self.subcarriers
+
+    @property
+    def channel_shape(self) -> tuple[int, ...]:
+        """(antenna,) or (antenna, subcarrier)."""
+        return (self.layout.antennas,) if self.subcarriers == 1 else (self.layout.antennas, self.subcarriers)
+
+
+class SimulationConfig(Radio, Environment):
+    """Terminals dropped at random around a base station or, given waypoints, one terminal on a route."""
+
+    count: int = Field(10_000, ge=1, le=10**12)
+    """Number of snapshots. On a route they are evenly spaced over its length."""
+    ut_height_m: float = 1.5
+    """Height of the terminal in m."""
+    indoor_floors: bool = True
+    """Put UMa and UMi's indoor drops on a random floor of a building of 4 to 8, instead of at ut_height_m."""
+    min_distance_m: float = 35
+    """Least horizontal distance of a drop from the base station, in m."""
+    max_distance_m: float = 315
+    """Greatest horizontal distance of a drop from the base station, in m."""
+    sector_deg: float = Field(120, ge=0, le=360)
+    """Width in degrees of the sector that drops fill evenly, centred on bs_bearing_deg."""
+    random_ut_bearing: bool = False
+    """Turn each dropped terminal to a random azimuth."""
+    snapshots_per_drop: int = Field(1, ge=1, le=10**6)
+    """Consecutive snapshots of each drop, which differ by their Doppler phases."""
+    snapshot_interval_s: float = Field(5e-4, gt=0, le=10)
+    """Time in s between the snapshots of a drop."""
+    waypoints_m: tuple[Waypoint, ...] = Field((), max_length=10_000)
+    """A route's corners as [x, y] or [x, y, height] in m, from the base station's foot. [] gives drops."""
+    speed_mps: float = Field(3 / 3.6, ge=0, le=500 / 3.6)
+    """Speed of the terminal in m/s. A dropped terminal heads in a random direction."""
+    spatial_consistency: bool = False
+    """On a route, SC-I: clusters move with the terminal. For drops, neighbours see similar clusters."""
+    paths_per_cluster: int = Field(0, ge=0, le=20)
+    """Paths listed for each cluster in a paths dataset: 0 makes none, 1 lists centres, 20 every ray."""
+    response_antennas: int = Field(0, ge=0)
+    """Number of antennas, from the first on, that get an impulse response. 0 makes no responses dataset."""
+    response_taps: int | None = Field(None, ge=1, le=65_536)
+    """Length of an impulse response, in taps of 1 / bandwidth_hz. null takes what holds 99 % of the power."""
+
+    @model_validator(mode="after")
+    def _lies_in_the_models_range(self) -> Self:
+        require_valid(self)
+        return self
+
+    @property
+    def is_route(self) -> bool:
+        return bool(self.waypoints_m)
+
+    @property
+    def corners_m(self) -> list[tuple[float, ...]]:
+        """The waypoints, each with its height."""
+        return [(*point, self.ut_height_m)[:3] for point in self.waypoints_m]
+
+    def replace(self, **overrides: object) -> "SimulationConfig":
+        """A checked copy with some fields changed."""
+        return SimulationConfig.model_validate(self.model_dump() | overrides)

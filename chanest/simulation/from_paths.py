@@ -1,0 +1,225 @@
+"""Channels for any array and band from a user's own paths, measured or ray-traced.
+
+    h = Σ √power · element fields · exp(j phase + j 2π direction · position / λ − j 2π offset · delay)
+
+The arrays, their antenna order and the sum are those of the simulator.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from chanest.errors import InvalidInputError
+from chanest.paths import PathSet, has_field, is_path
+from chanest.simulation.antennas import panels
+from chanest.simulation.coefficients import frequency_response, subcarrier_offsets_hz
+from chanest.simulation.config import Radio
+from chanest.simulation.draws import LEVELS
+from chanest.simulation.kernel import sum_rays
+from chanest.simulation.pipeline import pipeline
+from chanest.simulation.rays import SPECULAR_PHASES, Rays
+from chanest.simulation.sizes import snapshots_per_piece
+from chanest.types import Array, Channels, Reals
+
+_PATHS_AT_ONCE = 32
+_FIRST_PATH_WITHIN_DB = 40
+"""A receiver does not synchronise to a path that is weaker than the strongest by more than this."""
+_FAINTEST_DB = -300
+"""Below the strongest path. Fainter ones add nothing, and would only slow the arithmetic."""
+_KEPT_GAIN_DB = (-600, 600)
+_PILOT_SNAPSHOTS = 2048
+_ENDS = {"departure": ("aod_rad", "eod_rad"), "arrival": ("aoa_rad", "eoa_rad")}
+
+
+class PathChannelConfig(Radio):
+    """How to see a path set. The fields bs_… describe the array at `bs_end`."""
+
+    bs_end: Literal["auto", "departure", "arrival"] = "auto"
+    """The paths' end at which the base station stands. auto is departure, if the paths have its angles."""
+    draws_per_snapshot: int = Field(1, ge=1, le=10**6)
+    """Channels made from each snapshot, each with new random phases. More draws give more training data."""
+    phases: Literal["auto", "given", "random"] = "auto"
+    """auto takes the paths' own phases if they have any and there is one draw per snapshot."""
+    carrier_hz: float | None = Field(None, ge=1e6, le=1e13)
+    """Carrier in Hz. Needed only with add_delay_phase, since spacings are in wavelengths."""
+    add_delay_phase: bool = False
+    """Add −2π × carrier × delay to each phase, for ray tracers that list only the reflections' phase."""
+    xpr_db: float | None = Field(None, ge=-30, le=100)
+    """Cross-polarisation ratio in dB, with random phases. null keeps each path's polarisation."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.add_delay_phase and self.carrier_hz is None:
+            raise InvalidInputError("add_delay_phase needs carrier_hz.")
+        if self.phases == "given" and self.draws_per_snapshot > 1:
+            raise InvalidInputError("With the given phases every draw would be the same. Use random phases.")
+        return self
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a config makes of a path set's columns."""
+
+    angle_fields: tuple[str, ...]
+    """Azimuth and elevation at the base station, then at the terminal. Some may be missing."""
+    random_phases: bool
+    notes: list[str]
+
+
+def reading(config: PathChannelConfig, fields: tuple[str, ...]) -> Reading:
+    """Refuses paths that lack what the arrays need."""
+    near = config.bs_end if config.bs_end != "auto" else "departure" if "aod_rad" in fields else "arrival"
+    far = "arrival" if near == "departure" else "departure"
+    notes = []
+    for end, array, owner in zip((near, far), panels(config), ("base station", "terminal"), strict=True):
+        azimuth, elevation = _ENDS[end]
+        if array.directional and azimuth not in fields:
+            raise InvalidInputError(
+                f"The {owner}'s array needs the azimuths of {end} ({azimuth[:3]}), which the paths lack. "
+                "Upload them, change bs_end, or put one untilted isotropic antenna at that end."
+            )
+        if array.directional and elevation not in fields:
+            notes.append(f"The paths have no elevations of {end}, so they are taken as horizontal.")
+    if config.phases == "given" and "phase_rad" not in fields:
+        raise InvalidInputError("phases is 'given', but the paths have no phase column. Use 'random'.")
+    given = config.phases != "random" and "phase_rad" in fields and config.draws_per_snapshot == 1
+    if "phase_rad" not in fields:
+        notes.append("The paths have no phases, so these are drawn at random.")
+    return Reading(_ENDS[near] + _ENDS[far], not given, notes)
+
+
+class PathChannels:
+    """The channels of a path set: `draws_per_snapshot` for each snapshot that has a path, in rising order."""
+
+    def __init__(self, paths: PathSet, config: PathChannelConfig, seed: int = 0) -> None:
+        self._paths, self._config, self._seed = paths, config, seed
+        self.reading = reading(config, paths.dtype.names or ())
+        rows = np.flatnonzero(is_path(paths))
+        if len(rows) == 0:
+            raise InvalidInputError("The path set holds only padding, and no path.")
+        snapshots = paths["snapshot"][rows]
+        order = np.argsort(snapshots, kind="stable")
+        self._rows = rows[order]
+        self.snapshots, self._starts, self._counts = np.unique(snapshots[order], True, False, True)
+        power_db = paths["power_db"][self._rows]
+        self._strongest_db = np.maximum.reduceat(power_db, self._starts)
+        below_db = power_db - np.repeat(self._strongest_db, self._counts)
+        self._total_db = self._strongest_db + 10 * np.log10(
+            np.add.reduceat(10 ** (below_db / 10), self._starts)
+        )
+        heard_s = np.where(below_db >= -_FIRST_PATH_WITHIN_DB, paths["delay_s"][self._rows], np.inf)
+        self._origin_s = np.minimum.reduceat(heard_s, self._starts) * (config.delays == "relative")
+        if config.path_gain == "keep" and not _KEPT_GAIN_DB[0] < self._total_db.max() < _KEPT_GAIN_DB[1]:
+            raise InvalidInputError(
+                f"The strongest snapshot has {self._total_db.max():.0f} dB, which single precision cannot "
+                "hold. Check the unit of power, or remove the path gain."
+            )
+
+    def __len__(self) -> int:
+        return len(self.snapshots) * self._config.draws_per_snapshot
+
+    def pieces(self, *, threads: int | None = None, piece_snapshots: int | None = None) -> Iterator[Channels]:
+        """(channel, antenna) or (channel, antenna, subcarrier), complex64, a bounded number at a time."""
+        config = self._config
+        size = piece_snapshots or snapshots_per_piece(config, _PATHS_AT_ONCE if config.subcarriers > 1 else 1)
+        if config.path_gain == "keep":
+            gains = 10 ** (self._total_db / 20)
+        else:
+            gains = np.full(
+                len(self.snapshots), self._unit_power_scale() if config.path_gain == "normalize" else 1
+            )
+
+        def piece(start: int) -> Channels:
+            numbers = np.arange(start, min(start + size, len(self)))
+            channels = self._channels(config, numbers)
+            channels *= gains[numbers // config.draws_per_snapshot].astype(np.float32)[:, None, None]
+            return channels.reshape(-1, *config.channel_shape)
+
+        with pipeline(threads) as workers:
+            yield from workers.map(piece, range(0, len(self), size))
+
+    def _unit_power_scale(self) -> float:
+        """From evenly chosen channels at the carrier."""
+        numbers = np.unique(np.linspace(0, len(self) - 1, _PILOT_SNAPSHOTS).astype(int))
+        channels = self._channels(self._config.model_copy(update={"subcarriers": 1}), numbers)
+        power = float(np.mean(np.abs(channels) ** 2, dtype=float))
+        if power < 1e-12:
+            raise InvalidInputError(
+                "The antennas receive nothing from these paths. If their polarisations are at right angles, "
+                "give xpr_db."
+            )
+        return float(power**-0.5)
+
+    def _channels(self, config: PathChannelConfig, numbers: Array) -> Channels:
+        """(channel, antenna, subcarrier) for paths of unit total power."""
+        channels = np.zeros((len(numbers), config.layout.antennas, config.subcarriers), np.complex64)
+        counts = self._counts[numbers // config.draws_per_snapshot]
+        for first in range(0, counts.max(), _PATHS_AT_ONCE):
+            # Slots come in whole batches, so that no sum depends on which snapshots share a piece.
+            busy = np.flatnonzero(counts > first)
+            slots = np.arange(first, min(first + _PATHS_AT_ONCE, self._counts.max()))
+            rays = self._rays(numbers[busy], slots[:, None])
+            taps = sum_rays(rays, *panels(config), rays.tap * (config.subcarriers > 1))
+            if config.subcarriers > 1:
+                taps = frequency_response(taps, rays.delay_s, subcarrier_offsets_hz(config))
+            channels[busy if len(busy) < len(numbers) else slice(None)] += taps
+        return channels
+
+    def _rays(self, numbers: Array, slots: Array) -> Rays:
+        """The paths at places `slots`, (path, 1), of the snapshots behind the channels `numbers`."""
+        config, snapshot = self._config, numbers // self._config.draws_per_snapshot
+        counts = self._counts[snapshot]
+        paths = self._paths[self._rows[self._starts[snapshot] + np.minimum(slots, counts - 1)]]
+        angles_rad = np.stack([_column(paths, name) for name in self.reading.angle_fields])
+        angles_rad[1::2] = np.pi / 2 - angles_rad[1::2]
+        share_db = paths["power_db"] - self._total_db[snapshot]
+        amplitude = np.where((slots < counts) & (share_db > _FAINTEST_DB), 10 ** (share_db / 20), 0)
+        levels = _random_levels(self._seed, numbers, slots)
+        turns = (
+            levels[0] / LEVELS if self.reading.random_phases else _column(paths, "phase_rad") / (2 * np.pi)
+        )
+        if config.add_delay_phase and config.carrier_hz:
+            turns = turns - config.carrier_hz * paths["delay_s"]
+        levels[0] = 0
+        if config.xpr_db is None:
+            levels[:] = SPECULAR_PHASES[:, None, None]
+        return Rays(
+            angles_rad=angles_rad.astype(np.float32),
+            amplitude=amplitude.astype(np.float32),
+            cross=np.full(
+                paths.shape, 0 if config.xpr_db is None else 10 ** (-config.xpr_db / 20), np.float32
+            ),
+            phases=levels,
+            turns=(turns - np.rint(turns)).astype(np.float32),
+            tap=np.arange(len(slots)),
+            delay_s=paths["delay_s"] - self._origin_s[snapshot],
+        )
+
+
+def channels_from_paths(paths: PathSet, config: PathChannelConfig, seed: int = 0) -> Channels:
+    """All of `PathChannels` in one array."""
+    source, done = PathChannels(paths, config, seed), 0
+    channels = np.empty((len(source), *config.channel_shape), np.complex64)
+    for piece in source.pieces():
+        channels[done : done + len(piece)] = piece
+        done += len(piece)
+    return channels
+
+
+def _column(paths: PathSet, name: str) -> Reals:
+    """Zero where the column, or a cell of it, is missing."""
+    return np.nan_to_num(paths[name]) if has_field(paths, name) else np.zeros(paths.shape)
+
+
+def _random_levels(seed: int, numbers: Array, slots: Array) -> Array:
+    """(4, path, channel): uniform below `LEVELS`, and a function of the seed, channel and path alone."""
+    # SplitMix64 is a counter-based generator: any of its outputs can be had without the ones before.
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    word = key + ((numbers.astype(np.uint64) << 28) + slots.astype(np.uint64)) * 0x9E3779B97F4A7C15
+    word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9
+    word = (word ^ (word >> 27)) * 0x94D049BB133111EB
+    word ^= word >> 31
+    return np.stack([(word >> shift).astype(np.uint16) for shift in (0, 16, 32, 48)])
