@@ -1,0 +1,328 @@
+"""`Client`: the API of a chanest server as Python calls."""
+
+import io
+import json
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, Self, TypeAlias, Unpack
+
+import httpx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chanest.client.bars import progress_bar
+from chanest.client.connection import Connection, route
+from chanest.client.errors import (
+    ConflictError,
+    JobCancelledError,
+    JobFailedError,
+    NotFoundError,
+    ServerError,
+    ServerUnreachableError,
+    WaitTimeoutError,
+)
+from chanest.client.options import Options, given_options, numbers
+from chanest.client.records import Dataset, Job, JobState, ModelVersion
+from chanest.client.saving import whole_file
+from chanest.errors import ChanestError, InvalidInputError
+from chanest.estimation.options import Estimate
+from chanest.types import Array, Channels
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+NPY, NPZ = "application/x-npy", "application/x-npz"
+OUTAGE_S = 120
+"""How long `wait` bears with a server that is away, as during a restart. Its jobs outlive that."""
+
+
+@dataclass(frozen=True, eq=False)
+class ServedEstimate(Estimate):
+    model: str = ""
+    """The version that answered, such as site@3."""
+
+
+class Client:
+    """Calls the server at `url`, by default CHANEST_URL or else http://127.0.0.1:8000.
+
+    `api_key` defaults to CHANEST_API_KEY. `timeout_s` bounds each silence of the server. A request is sent
+    again, up to `retries` times, only where that cannot do its work twice. Threads may share a client.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout_s: float | None = 600,
+        retries: int = 4,
+        progress: bool = True,
+    ) -> None:
+        self._server = Connection(url, api_key, timeout_s, retries)
+        self._progress = progress
+        self.url = self._server.url
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._server.close()
+
+    # Datasets
+
+    def upload(self, name: str, data: FilePath | ArrayLike, **fields: str | float | None) -> Dataset:
+        """Make a dataset of a file or an array.
+
+        `fields` are those of POST /v1/datasets: kind, variable, axes, array, antenna_order, test_share,
+        columns, units and description.
+        """
+        if not isinstance(name, str):
+            raise InvalidInputError("Give the dataset's name first, then its file or array.")
+        form = {field: str(value) for field, value in fields.items() if value is not None}
+        with ExitStack() as stack:
+            file: IO[bytes]
+            if isinstance(data, str | os.PathLike):
+                file, suffix = stack.enter_context(Path(data).expanduser().open("rb")), Path(data).suffix
+            else:
+                file, suffix = stack.enter_context(tempfile.TemporaryFile()), ".npy"
+                np.save(file, numbers(data, "data"), allow_pickle=False)
+            with suppress(NotFoundError):  # the server could say so only after the whole transfer
+                self.dataset(name)
+                raise ConflictError(
+                    f"The dataset name {name!r} is in use. Choose another, or delete that dataset first."
+                )
+            bar = stack.enter_context(progress_bar(self._progress))
+            watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
+            answer = self._server.json(
+                "POST",
+                route("datasets"),
+                repeatable=False,
+                data=form | {"name": name},
+                files={"file": (f"data{suffix}", watched)},
+            )
+        return Dataset.model_validate(answer)
+
+    def datasets(self, kind: str | None = None) -> list[Dataset]:
+        return [Dataset.model_validate(item) for item in self._server.pages(route("datasets"), kind=kind)]
+
+    def dataset(self, name: str) -> Dataset:
+        return Dataset.model_validate(self._server.json("GET", route("datasets", name)))
+
+    def data(self, name: str) -> Array:
+        """Channels as (sample, antenna[, subcarrier]), impulse responses, or paths as a record array."""
+        with tempfile.TemporaryFile() as file:
+            headers = self._download(route("datasets", name, "data"), file)
+            file.seek(0)
+            array: Array
+            if headers["content-type"].startswith(NPY):
+                array = np.load(file, allow_pickle=False)
+            else:
+                array = np.genfromtxt(file, delimiter=",", names=True, dtype=None, ndmin=1)
+            return array
+
+    def download_dataset(self, name: str, path: FilePath) -> Path:
+        """Save channels or impulse responses as .npy, or paths as CSV."""
+        return self._save(route("datasets", name, "data"), path)
+
+    def delete_dataset(self, name: str) -> None:
+        self._server.send("DELETE", route("datasets", name), repeatable=False)
+
+    # Jobs
+
+    def submit(self, kind: str, *, idempotency_key: str | None = None, **spec: Any) -> Job:
+        """Queue a job and return at once. The same `idempotency_key` and spec give the same job again."""
+        try:
+            body = json.dumps({"kind": kind, **spec}, default=_plain, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InvalidInputError(f"The job's spec cannot be sent as JSON: {error}.") from None
+        headers = {"Content-Type": "application/json", "Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        return Job.model_validate(self._server.json("POST", route("jobs"), content=body, headers=headers))
+
+    def wait(self, job: Job | str, timeout_s: float | None = None) -> Job:
+        """The job once it has succeeded. Raises `JobFailedError` if it fails or is cancelled."""
+        start = last_answer = time.monotonic()
+        job = self.job(job) if isinstance(job, str) else job
+        with progress_bar(self._progress) as bar:
+            task = bar.add_task(job.kind, total=1)
+            while not job.has_ended:
+                bar.update(task, completed=job.progress, description=f"{job.kind}: {job.state}")
+                waited_s = time.monotonic() - start
+                if timeout_s is not None and waited_s >= timeout_s:
+                    raise WaitTimeoutError(f"Job {job.id} is still {job.state} after {timeout_s:g} s.")
+                time.sleep(min(0.05 + waited_s / 20, 1))
+                try:
+                    job, last_answer = self.job(job), time.monotonic()
+                except (ServerUnreachableError, ServerError) as error:
+                    if time.monotonic() - last_answer > OUTAGE_S:
+                        raise type(error)(f"{error} Job {job.id} goes on when the server is back.") from None
+        if job.state != "succeeded":
+            raise (JobCancelledError if job.state == "cancelled" else JobFailedError)(job)
+        return job
+
+    def run(self, kind: str, **spec: Any) -> Job:
+        """Submit a job and wait for it. Ctrl-C cancels it."""
+        job = self.submit(kind, **spec)
+        try:
+            return self.wait(job)
+        except KeyboardInterrupt as interrupt:
+            try:
+                self.cancel(job)
+                interrupt.add_note(f"The {job.kind} job {job.id} is cancelled.")
+            except ChanestError as error:
+                interrupt.add_note(f"The {job.kind} job {job.id} could not be cancelled. {error}")
+            raise
+
+    def fit(self, dataset: str, name: str | None = None, **options: Any) -> ModelVersion:
+        """Fit a model, by default under the dataset's name. Its `report` has the held-out NMSE."""
+        job = self.run("fit", dataset=dataset, name=name or dataset, **options)
+        return self.model((job.result or {})["model"])
+
+    def jobs(
+        self, state: JobState | None = None, kind: str | None = None, limit: int | None = None
+    ) -> list[Job]:
+        """Newest first."""
+        items = self._server.pages(route("jobs"), state=state, kind=kind)
+        return [Job.model_validate(item) for item in islice(items, limit)]
+
+    def job(self, job: Job | str) -> Job:
+        return Job.model_validate(self._server.json("GET", route("jobs", _id(job))))
+
+    def cancel(self, job: Job | str) -> Job:
+        return Job.model_validate(self._server.json("POST", route("jobs", _id(job), "cancel")))
+
+    def delete_job(self, job: Job | str) -> None:
+        self._server.send("DELETE", route("jobs", _id(job)), repeatable=False)
+
+    def artifact(self, job: Job | str, file: str) -> bytes:
+        return self._server.send("GET", route("jobs", _id(job), "artifacts", file)).content
+
+    def download_artifacts(self, job: Job | str, folder: FilePath) -> list[Path]:
+        """Save the job's figures and tables in `folder`."""
+        return [
+            self._save(route("jobs", _id(job), "artifacts", file), Path(folder, Path(file).name))
+            for file in self.job(job).artifacts
+        ]
+
+    def presets(self) -> Any:
+        """The set-ups that a simulate job can start from."""
+        return self._server.json("GET", route("presets"))
+
+    # Models. A `ref` is a name (its newest version), name@3 or name@alias.
+
+    def models(self) -> list[ModelVersion]:
+        """The newest version of each model."""
+        return [ModelVersion.model_validate(item) for item in self._server.pages(route("models"))]
+
+    def versions(self, name: str) -> list[ModelVersion]:
+        items = self._server.pages(route("models", name, "versions"))
+        return [ModelVersion.model_validate(item) for item in items]
+
+    def model(self, ref: str) -> ModelVersion:
+        return ModelVersion.model_validate(self._server.json("GET", route("models", ref)))
+
+    def set_alias(self, ref: str, alias: str) -> ModelVersion:
+        """Make name@`alias` mean the version that `ref` means now."""
+        target = self.model(ref)
+        path = route("models", target.name, "aliases", alias)
+        return ModelVersion.model_validate(self._server.json("PUT", path, json={"version": target.version}))
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self._server.send("DELETE", route("models", name, "aliases", alias), repeatable=False)
+
+    def delete_model(self, ref: str) -> None:
+        """name@3 deletes that version. A bare name deletes every version."""
+        self._server.send("DELETE", route("models", ref), repeatable=False)
+
+    def parameters(self, ref: str) -> dict[str, Array]:
+        """For a narrowband GMM: `weights`, `means` and `covariances`."""
+        return _arrays(self._server.send("GET", route("models", ref, "parameters")))
+
+    def download_model(self, ref: str, path: FilePath) -> Path:
+        """Save the model as an .npz file, which `chanest.load_model` opens."""
+        return self._save(route("models", ref, "file"), path)
+
+    def estimate(self, ref: str, y: ArrayLike, **options: Unpack[Options]) -> Channels:
+        """Channels from `y`: (sample, antenna), one vector, or (sample, antenna, subcarrier)."""
+        return self._estimate(ref, y, given_options(options)).h
+
+    def estimate_in_full(
+        self, ref: str, y: ArrayLike, *, include: str | Iterable[str] = (), **options: Unpack[Options]
+    ) -> ServedEstimate:
+        """`h` with the noise variance, the model's version, and what `include` names."""
+        return self._estimate(ref, y, given_options(options, include))
+
+    def _estimate(self, ref: str, y: ArrayLike, options: Mapping[str, Any]) -> ServedEstimate:
+        response = self._post_arrays(route("models", ref, "estimate"), "y", y, options)
+        arrays: dict[str, Any] = _arrays(response, "h")
+        if variance := response.headers.get("chanest-noise-variance"):
+            arrays["noise_variance"] = float(variance)
+        return ServedEstimate(
+            arrays["h"],
+            arrays.get("noise_variance"),
+            arrays.get("error_variance"),
+            arrays.get("responsibilities"),
+            response.headers["chanest-model"],
+        )
+
+    def _post_arrays(
+        self, path: str, name: str, array: ArrayLike, options: Mapping[str, Any]
+    ) -> httpx.Response:
+        """As .npy, which is the quickest, unless the request or its answer holds several arrays."""
+        query: dict[str, str] = {}
+        arrays = {}
+        for option, value in options.items():
+            if isinstance(value, str | tuple):
+                query[option] = value if isinstance(value, str) else ",".join(value)
+            elif value.ndim == 0 and value.dtype.kind in "iuf":
+                query[option] = repr(float(value))
+            else:
+                arrays[option] = value
+        body = io.BytesIO()
+        if is_archive := bool(arrays) or "include" in query:
+            np.savez(body, allow_pickle=False, **{name: numbers(array, name)}, **arrays)
+        else:
+            np.save(body, numbers(array, name), allow_pickle=False)
+        headers = {"Content-Type": NPZ if is_archive else NPY}
+        return self._server.send("POST", path, content=body.getvalue(), params=query, headers=headers)
+
+    def _save(self, path: str, target: FilePath) -> Path:
+        target = Path(target).expanduser()
+        with whole_file(target) as file:
+            self._download(path, file)
+        return target
+
+    def _download(self, path: str, file: IO[bytes]) -> httpx.Headers:
+        with self._server.stream(path) as response, progress_bar(self._progress) as bar:
+            task = bar.add_task("downloading", total=int(response.headers.get("content-length", 0)) or None)
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                bar.advance(task, len(chunk))
+            return response.headers
+
+
+def _id(job: Job | str) -> str:
+    return job if isinstance(job, str) else job.id
+
+
+def _arrays(response: httpx.Response, name_if_bare: str = "") -> dict[str, Array]:
+    loaded = np.load(io.BytesIO(response.content), allow_pickle=False)
+    return {name_if_bare: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+
+
+def _plain(value: Any) -> Any:
+    """Lets a spec hold NumPy values and ranges."""
+    if isinstance(value, np.ndarray | np.generic | range):
+        return np.asarray(value).tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
