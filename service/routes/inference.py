@@ -1,0 +1,83 @@
+"""The Open Inference Protocol, which Triton's and KServe's clients speak."""
+
+import dataclasses
+from importlib.metadata import version as package_version
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.options import EXTRAS
+from service.estimating import channel_model, estimate, read_request
+from service.services import services_of
+from service.tensors import decode_request, encode_response
+
+router = APIRouter(prefix="/v2", include_in_schema=False)
+
+_OUTPUTS = ("h", "noise_variance", *EXTRAS)
+_CLIENTS_OWN_PARAMETERS = {"binary_data_output", "priority", "timeout"}
+
+
+def _ref(request: Request) -> str:
+    """The version may be a number or an alias."""
+    return "@".join(request.path_params.values())
+
+
+@router.get("")
+async def server_metadata() -> dict[str, Any]:
+    return {"name": "chanest", "version": package_version("chanest"), "extensions": ["binary_tensor_data"]}
+
+
+@router.get("/models/{name}/ready")
+@router.get("/models/{name}/versions/{version}/ready")
+async def model_ready(request: Request) -> dict[str, Any]:
+    version, _ = await channel_model(services_of(request), _ref(request))
+    return {"name": version.name, "ready": True}
+
+
+@router.get("/models/{name}")
+@router.get("/models/{name}/versions/{version}")
+async def model_metadata(request: Request) -> dict[str, Any]:
+    services = services_of(request)
+    version, model = await channel_model(services, _ref(request))
+    versions = await run_in_threadpool(services.store.models.versions, version.name)
+    subcarriers = [version.info["subcarriers"]] if version.info.get("subcarriers") else []
+    tensor = {"datatype": "FP32", "shape": [-1, model.layout.antennas, *subcarriers, 2]}
+    return {
+        "name": version.name,
+        "versions": [str(each.version) for each in reversed(versions)],
+        "platform": f"chanest_{version.kind}",
+        "inputs": [{"name": "y"} | tensor],
+        "outputs": [{"name": "h"} | tensor],
+    }
+
+
+@router.post("/models/{name}/infer")
+@router.post("/models/{name}/versions/{version}/infer")
+async def infer(request: Request) -> Response:
+    services = services_of(request)
+    version, model = await channel_model(services, _ref(request))
+
+    def answer(body: bytes) -> Response:
+        call, arrays = decode_request(body, request.headers, services.settings)
+        if any(tensor.name == "y" and not tensor.datatype.startswith("FP") for tensor in call.inputs):
+            raise InvalidInputError("y must be FP32 or FP64.")
+        parameters = [item for item in call.parameters.items() if item[0] not in _CLIENTS_OWN_PARAMETERS]
+        y, options = read_request(arrays, parameters)
+        names = [output.name for output in call.outputs] or ["h", *options.include]
+        if unknown := set(names) - set(_OUTPUTS):
+            raise InvalidInputError(
+                f"No output is named {unknown.pop()[:60]!r}. Choose from {', '.join(_OUTPUTS)}."
+            )
+        options = dataclasses.replace(options, include=tuple(name for name in names if name in EXTRAS))
+        result = estimate(services, version, model, y, options)
+        header: dict[str, Any] = {"model_name": version.name, "model_version": str(version.version)}
+        if isinstance(result.noise_variance, float):
+            header["parameters"] = {"noise_variance": float(result.noise_variance)}
+        outputs = {name: np.asarray(value) for name in names if (value := getattr(result, name)) is not None}
+        content, headers = encode_response(call, header, outputs)
+        return Response(content, headers=headers | {"Chanest-Model": version.ref})
+
+    return await services.compute.run(request, answer)
