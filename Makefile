@@ -14,6 +14,7 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 from celery import signals
@@ -21,7 +22,7 @@ from worker.tasks import connections
 log = logging.getLogger("worker.main")
 
 
-def run_worker() -> int:
+def run_worker(health_file: Path | None = None) -> int:
     """Work until SIGTERM or Ctrl-C. Settings come from the environment, which the job processes inherit."""
     settings = Settings()
     configure_logging(settings.log_level)
@@ -42,7 +43,15 @@ def run_worker() -> int:
         timer.daemon = True
         timer.start()
 
+    def report_health() -> None:
+        store.models.change_count()
+        broker.is_empty()
+        if health_file:
+            health_file.touch()
+
     signals.worker_shutting_down.connect(drain)
+    if health_file:
+        run_periodically(report_health, 5, stop)
     start_reconciler(store, broker, stop)
     log.info("Worker %s is starting", name)
     worker = broker.app.Worker(

@@ -62,9 +62,14 @@ def serve(
 
 
 @app.command(rich_help_panel=PANEL)
-def worker(data_dir: DataDir = None) -> None:
+def worker(
+    data_dir: DataDir = None,
+    health_file: Annotated[
+        Path | None, typer.Option(help="Touched every few seconds while the database and the broker answer.")
+    ] = None,
+) -> None:
     """Start a worker alone."""
     from worker.main import run_worker
 
     with settings_from_environment(data_dir):
-        raise typer.Exit(run_worker())
+        raise typer.Exit(run_worker(health_file))
