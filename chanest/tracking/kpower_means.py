@@ -16,7 +16,7 @@ REACH = 5.0
 SEPARATION = 3.3
 """Spreads between two large clusters that stay apart. The halves of one normal cluster are 2.65 apart."""
 LEEWAY = 1.4
-"""How far a cluster's variance may exceed the expected one. Without a bound, wide clusters swallow the rest."""
+"""The most by which a variance may exceed the expected one, so that wide clusters cannot swallow the rest."""
 _DOUBT_NEW, _DOUBT_KNOWN = 2.0, 0.7  # standard errors added to it: fewer where tracks foresaw both clusters
 _PRIOR_PATHS = 5.0  # the expected spread counts as much as this many paths
 _TIE = 1 + 1e-9  # so that rounding never decides between paths placed symmetrically
@@ -191,7 +191,7 @@ def _split(points: Reals, variances: Reals, labels: Array, cluster: int, spare: 
     counts, means, scatters = _moments(own, halves, 2)
     if min(counts[0], counts[1]) < 2:
         return False
-    if _separation(counts, means, scatters, expected, np.int64(0), np.int64(1), _DOUBT_NEW) <= 1:
+    if _separation(counts, means, scatters, expected, halves[0], 1 - halves[0], _DOUBT_NEW) <= 1:
         return False
     for member in range(size):
         if halves[member]:

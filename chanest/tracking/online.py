@@ -1,6 +1,7 @@
 """The paper's loop over snapshots: predict, cluster from the predictions, associate, update.
 
-Every cluster gets a track here, even a lone path. `chanest.tracking.review` then drops those that were chance.
+Every cluster gets a track here, even a lone path. `chanest.tracking.review` then drops those that were
+chance.
 """
 
 from dataclasses import dataclass
@@ -41,8 +42,8 @@ class _Clusters:
 def unbiased(variances: Reals, concentrations: Reals) -> Reals:
     """Power-weighted variances, (cluster, term), corrected for the centroid having been fitted.
 
-    `concentrations` are the sums of the squared weights. The correction is bounded, so that a cluster with one
-    dominant path counts as narrow and does not spread over the weak paths around it.
+    `concentrations` are the sums of the squared weights. The correction is bounded, so that a cluster with
+    one dominant path counts as narrow and does not spread over the weak paths around it.
     """
     return variances / np.maximum(1 - concentrations, 0.4)[:, None]
 
