@@ -1,0 +1,158 @@
+"""The second paper's figure 5: clusters along the route, births and deaths, and lifetimes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from chanest.figures.style import COLOURS, DASHES, new_figure, save_figure
+from chanest.tracking.report import TrackReport
+
+LEAST_SHARE = 0.05
+"""As in the paper, weaker clusters are kept out of the foreground. The statistics count them all."""
+LABELS = {
+    "delay_s": "Delay (ns)",
+    "aod_deg": "AoD (°)",
+    "eod_deg": "EoD (°)",
+    "aoa_deg": "AoA (°)",
+    "eoa_deg": "EoA (°)",
+    "power_db": "Power (dB)",
+    "distance_m": "Distance (m)",
+    "snapshot": "Snapshot",
+}
+_TRACK_COLOURS = (*COLOURS[:6], "#332288", "#882255", "#999933", "#44AA99", "#663300")
+_MOST_POINTS = 40_000
+
+
+def save_track_figures(reports: Mapping[str, TrackReport], folder: Path) -> None:
+    """The four plots of the first report. The lifetimes of all are compared, under their keys."""
+    report = next(iter(reports.values()))
+    save_figure(power_figure(report), folder / "cluster-power")
+    save_figure(tracks_figure(report), folder / "cluster-tracks")
+    save_figure(birth_death_figure(report), folder / "births-deaths")
+    save_figure(lifetime_figure(reports), folder / "lifetimes")
+
+
+def power_figure(report: TrackReport) -> Figure:
+    """The azimuth of the strong clusters along the route, coloured by their share of the power."""
+    clusters, along = _plotted(report)
+    strong = clusters[clusters["power_share"] >= _least_share(clusters)].sort_values("power_share")
+    quantities = [name for name in ("aod_deg", "aoa_deg") if name in clusters] or ["delay_s"]
+    figure = new_figure(6.4, 1.0 + 2.0 * len(quantities))
+    panels = figure.subplots(len(quantities), sharex=True, squeeze=False)[:, 0]
+    for axes, name in zip(panels, quantities, strict=True):
+        dots = axes.scatter(
+            strong[along],
+            _shown(strong, name),
+            c=100 * strong["power_share"],
+            s=8,
+            vmin=0,
+            lw=0,
+            rasterized=True,
+        )
+        axes.set_ylabel(LABELS[name])
+    panels[0].set_title(f"Clusters with at least {100 * _least_share(clusters):.2g} % of the power")
+    panels[-1].set_xlabel(LABELS[along])
+    figure.colorbar(dots, ax=panels, label="Share of the snapshot's power (%)", aspect=30)
+    return figure
+
+
+def tracks_figure(report: TrackReport) -> Figure:
+    """Each centroid along the route, one colour a track."""
+    clusters, along = _plotted(report)
+    is_strong = clusters["power_share"] >= _least_share(clusters)
+    colours = np.array(_TRACK_COLOURS)[clusters["track"] % len(_TRACK_COLOURS)]
+    quantities = [
+        name
+        for name in ("delay_s", "power_db", "aod_deg", "eod_deg", "aoa_deg", "eoa_deg")
+        if name in clusters
+    ]
+    rows = -(-len(quantities) // 2)
+    figure = new_figure(8.0, 0.8 + 1.9 * rows)
+    for index, name in enumerate(quantities):
+        axes = figure.add_subplot(rows, 2, index + 1)
+        for chosen, size, alpha in ((~is_strong, 1.5, 0.35), (is_strong, 6, 1.0)):
+            part = clusters[chosen]
+            axes.scatter(
+                part[along], _shown(part, name), size, colours[chosen], alpha=alpha, lw=0, rasterized=True
+            )
+        axes.set(ylabel=LABELS[name], xlabel=LABELS[along] if index >= len(quantities) - 2 else "")
+        if name == "power_db":
+            axes.set_ylim(bottom=max(axes.get_ylim()[0], clusters[name][is_strong].min() - 40))
+            axes.set_ylim(top=clusters[name].max() + 3)
+    figure.suptitle(
+        f"Centroids of {len(report.tracks):,} tracks (faint: under {100 * _least_share(clusters):.2g} % of "
+        "the power)"
+    )
+    return figure
+
+
+def birth_death_figure(report: TrackReport) -> Figure:
+    figure = new_figure(5.2, 3.6)
+    axes = figure.add_subplot()
+    for index, (name, law) in enumerate((("Births", report.births), ("Deaths", report.deaths))):
+        shares = np.array(law.snapshots) / max(sum(law.snapshots), 1)
+        label = f"{name}, mean {law.mean:.2g}"
+        bars = np.arange(len(shares)) + 0.36 * (index - 0.5)
+        axes.bar(bars, shares, 0.36, color=COLOURS[index], alpha=0.6, hatch="//" * index, label=label)
+        counts = np.linspace(0, len(shares) - 1, 100)
+        fit = np.polynomial.polynomial.polyval(counts, law.polynomial)
+        axes.plot(counts, fit, color=COLOURS[index], linestyle=DASHES[index], label=f"{name}, polynomial fit")
+    axes.set(xlabel="Clusters born or dying in one snapshot", ylabel="Share of the snapshots", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+    return figure
+
+
+def lifetime_figure(reports: Mapping[str, TrackReport]) -> Figure:
+    figure = new_figure(5.2, 3.6)
+    axes = figure.add_subplot()
+    unit = "m" if all("m" in report.lifetimes for report in reports.values()) else "snapshots"
+    laws = [report.lifetimes[unit] for report in reports.values()]
+    span = np.geomspace(
+        min(law.cdf_lifetimes[0] for law in laws) / 1.5, max(law.cdf_lifetimes[-1] for law in laws) * 1.5, 200
+    )
+    for colour, law, (name, report) in zip(COLOURS, laws, reports.items(), strict=False):
+        label = f"{name}: {len(report.tracks):,} tracks, {report.tracks['censored'].sum():,} censored"
+        axes.step(
+            [span[0], *law.cdf_lifetimes],
+            [0, *law.cdf_probabilities],
+            where="post",
+            color=colour,
+            label=label,
+        )
+        if fit := law.log_normal:
+            label = f"Log-normal fit: median {fit.median:.3g} {unit}, σ = {fit.sigma:.2f}"
+            axes.plot(span, fit.cdf(span), color=colour, linestyle="--", label=label)
+    axes.set(xlabel=f"Lifetime ({unit})", ylabel="CDF", xscale="log", ylim=(-0.02, 1.02))
+    _plain_log_ticks(axes, span[-1] / span[0])
+    figure.legend(loc="outside upper center")
+    return figure
+
+
+def _plain_log_ticks(axes: Axes, ratio: float) -> None:
+    """The style turns off mathematical text, which the usual labels of a logarithmic axis need."""
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    some = FuncFormatter(lambda value, _: f"{value:g}" if f"{value:.0e}"[0] in "25" else "")
+    axes.xaxis.set_minor_formatter(some if ratio < 300 else NullFormatter())
+
+
+def _plotted(report: TrackReport) -> tuple[pd.DataFrame, str]:
+    """The clusters of as many snapshots as a plot can show, and the column that tells where they are."""
+    clusters = report.clusters
+    stride = -(-len(clusters) // _MOST_POINTS)
+    clusters = clusters[clusters["snapshot"].isin(clusters["snapshot"].unique()[::stride])]
+    moves = "distance_m" in clusters and clusters["distance_m"].nunique() > 1
+    return clusters, "distance_m" if moves and clusters["distance_m"].is_monotonic_increasing else "snapshot"
+
+
+def _least_share(clusters: pd.DataFrame) -> float:
+    return min(LEAST_SHARE, float(clusters["power_share"].max()) / 2)
+
+
+def _shown(clusters: pd.DataFrame, name: str) -> "pd.Series[float]":
+    return clusters[name] * (1e9 if name == "delay_s" else 1.0)

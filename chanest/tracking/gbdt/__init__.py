@@ -1,0 +1,1 @@
+"""Gradient-boosted trees that predict the strongest clusters from an impulse response."""

@@ -1,0 +1,141 @@
+"""The fitted trees: impulse responses in, and the strongest clusters' delay and direction out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from chanest.errors import InvalidInputError
+from chanest.paths import path_set
+from chanest.tracking.gbdt.features import LANDMARKS, features
+from chanest.tracking.gbdt.responses import Profiles, TapGrid
+from chanest.tracking.route import Route
+from chanest.types import Array, Reals
+
+AZIMUTHS = ("aod_deg", "aoa_deg")
+"""Each is predicted through its cosine and its sine."""
+
+
+@dataclass(frozen=True, eq=False)
+class GbdtModel:
+    """One LightGBM regressor for each output: by quantity, then cluster, then cosine and sine.
+
+    An output is `scale` × the trees' sum + a line in one of the response's landmarks. The line lets a delay
+    follow its peak beyond the range seen in training, which trees alone cannot.
+    """
+
+    kind: ClassVar[str] = "gbdt"
+
+    quantities: tuple[str, ...]
+    clusters: int
+    taps: int
+    grid: TapGrid | None
+    """Where the responses were rebuilt from paths; None if they were uploaded."""
+    basis: Reals | None
+    """(tap, component) of the summary; None if the trees see raw taps."""
+    lines: Reals
+    """(output, 1 + landmark): the constant, then the slopes."""
+    scales: Reals
+    """(output,)"""
+    trees: tuple[str, ...]
+    """(output,): LightGBM's text format."""
+
+    def predict(self, responses: Array) -> dict[str, Reals]:
+        """Each quantity as (snapshot, cluster), strongest first, or as (cluster,) for a single response.
+
+        `responses` are amplitudes, real or complex: (tap,), (snapshot, tap) or (snapshot, antenna, tap).
+        """
+        if responses.dtype.kind not in "iufc" or not 1 <= responses.ndim <= 3 or not responses.size:
+            raise InvalidInputError(
+                f"responses has shape {responses.shape}. It must hold numbers as (tap,), (snapshot, tap) or "
+                "(snapshot, antenna, tap)."
+            )
+        if responses.shape[-1] != self.taps:
+            raise InvalidInputError(
+                f"responses has {responses.shape[-1]} taps on its last axis, "
+                f"and the model takes {self.taps}. Cut or pad it to the taps of the training responses."
+            )
+        predicted = self.predict_profiles(Profiles.of(np.atleast_2d(responses)))
+        return {name: values[0] if responses.ndim == 1 else values for name, values in predicted.items()}
+
+    def predict_paths(self, delay_s: Reals, power_db: Reals) -> dict[str, Reals]:
+        """`predict` from paths, (path,) or (snapshot, path). A delay of −1 is padding."""
+        if self.grid is None:
+            raise InvalidInputError(
+                "This model learned from uploaded responses, so send responses, not paths."
+            )
+        if delay_s.shape != power_db.shape or delay_s.ndim not in (1, 2) or not delay_s.size:
+            raise InvalidInputError(
+                f"delay_s has shape {delay_s.shape} and power_db {power_db.shape}. Both must be (snapshot, "
+                "path)."
+            )
+        delays_s, levels_db = np.atleast_2d(delay_s, np.where(delay_s == -1, -np.inf, power_db))
+        if not (np.all(np.abs(delays_s) <= 1) and np.isfinite(levels_db.max(axis=1)).all()):
+            raise InvalidInputError(
+                "delay_s must be in seconds and power_db finite, with at least one path in each snapshot."
+            )
+        paths = path_set(snapshot=np.arange(len(delays_s))[:, None], delay_s=delays_s, power_db=levels_db)
+        responses = self.grid.rebuild(Route.of(paths))
+        return self.predict(responses[0] if delay_s.ndim == 1 else responses)
+
+    def predict_profiles(self, profiles: Profiles) -> dict[str, Reals]:
+        inputs = features(profiles, self.basis)
+        sums = np.column_stack([booster.predict(inputs, num_threads=1) for booster in self._boosters])
+        outputs = self.scales * sums + self.lines[:, 0]
+        if self.basis is not None:
+            outputs += inputs[:, :LANDMARKS] @ self.lines[:, 1:].T
+        predicted = {}
+        for name in self.quantities:
+            own, outputs = np.split(outputs, [self.clusters * (2 if name in AZIMUTHS else 1)], axis=1)
+            if name in AZIMUTHS:
+                own = np.degrees(np.arctan2(own[:, 1::2], own[:, ::2]))
+            predicted[name] = np.ascontiguousarray(
+                own if name in (*AZIMUTHS, "delay_s") else own.clip(-90, 90)
+            )
+        return predicted
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        import lightgbm
+
+        return [lightgbm.Booster(model_str=text) for text in self.trees]
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        taps = int(arrays["taps"])
+        grid = None
+        if "bandwidth_hz" in arrays:
+            grid = TapGrid(float(arrays["bandwidth_hz"]), float(arrays["first_delay_s"]), taps)
+        return cls(
+            quantities=tuple(arrays["quantities"].tolist()),
+            clusters=int(arrays["clusters"]),
+            taps=taps,
+            grid=grid,
+            basis=arrays.get("basis"),
+            lines=arrays["lines"],
+            scales=arrays["scales"],
+            trees=tuple(text.decode() for text in arrays["trees"].tolist()),
+        )
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays = {name: np.array(value) for name, value in self.describe().items() if name != "features"}
+        arrays |= {"lines": self.lines, "scales": self.scales, "trees": np.array(self.trees, np.bytes_)}
+        return arrays if self.basis is None else arrays | {"basis": self.basis}
+
+    def parameters(self) -> dict[str, Array]:
+        return self.to_arrays()
+
+    def describe(self) -> dict[str, Any]:
+        facts = {"quantities": list(self.quantities), "clusters": self.clusters, "taps": self.taps}
+        if self.grid is not None:
+            facts |= {"bandwidth_hz": self.grid.bandwidth_hz, "first_delay_s": self.grid.first_delay_s}
+        return facts | {"features": "taps" if self.basis is None else "summary"}
+
+    def warm(self) -> None:
+        self.predict(np.ones(self.taps))
+
+    @property
+    def memory_bytes(self) -> int:
+        return 3 * sum(map(len, self.trees)) + (0 if self.basis is None else self.basis.nbytes)

@@ -1,0 +1,39 @@
+"""What a user may choose about the trees. Depth and rounds default to the paper's."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class GbdtOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    clusters: int = Field(
+        default=3, ge=1, le=20, description="How many of the strongest clusters to predict."
+    )
+    targets: Literal["auto", "tracking", "truth"] = Field(
+        default="auto",
+        description="Where the clusters come from: 'tracking', or 'truth' for the true_cluster column. "
+        "'auto' takes the truth where there is one.",
+    )
+    bandwidth_hz: float = Field(
+        default=200e6,
+        ge=1e3,
+        le=1e12,
+        description="Bandwidth in Hz at which responses are rebuilt from paths.",
+    )
+    features: Literal["summary", "taps"] = Field(
+        default="summary",
+        description="What the trees see: a 'summary' of the response (peaks, moments, main components), "
+        "or the level of all its 'taps', as in the paper.",
+    )
+    max_depth: int = Field(default=100, ge=1, le=1000, description="Most levels of a tree.")
+    leaves: int = Field(default=31, ge=2, le=1024, description="Most leaves of a tree.")
+    rounds: int = Field(default=200, ge=1, le=5000, description="Trees for each predicted value.")
+    learning_rate: float = Field(default=0.1, gt=0, le=1, description="Weight of each tree, without unit.")
+    test_share: float = Field(
+        default=0.2,
+        ge=0.05,
+        le=0.5,
+        description="Share of the snapshots held out in each split, 0.05 to 0.5.",
+    )

@@ -1,0 +1,170 @@
+"""From a path set to examples, and from examples to trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chanest.errors import InvalidInputError
+from chanest.paths import PathSet
+from chanest.tracking.gbdt.features import LANDMARKS, features, principal_basis
+from chanest.tracking.gbdt.model import AZIMUTHS, GbdtModel
+from chanest.tracking.gbdt.options import GbdtOptions
+from chanest.tracking.gbdt.responses import Profiles, TapGrid
+from chanest.tracking.route import Route
+from chanest.tracking.tables import cluster_table
+from chanest.tracking.tracker import track_clusters
+from chanest.types import Array, Progress, Reals, ignore_progress, progress_within
+
+MIN_SNAPSHOTS = 20
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One for each snapshot that has a cluster."""
+
+    snapshots: Array
+    profiles: Profiles
+    targets: dict[str, Reals]
+    """By quantity, (snapshot, cluster), strongest first. NaN where a snapshot has fewer clusters."""
+    grid: TapGrid | None
+    source: str
+    """Of the targets: "tracking" or "truth"."""
+    responses: Array
+    """The first few, as a user would send them."""
+
+
+def check_examples(snapshots: int, has_truth: bool, responses: int | None, options: GbdtOptions) -> None:
+    """Refuse what can be known to fail from the sizes alone."""
+    if snapshots < MIN_SNAPSHOTS:
+        raise InvalidInputError(
+            f"The route has {snapshots} snapshots, and training and testing need at least {MIN_SNAPSHOTS}. "
+            "Upload a longer route."
+        )
+    if options.targets == "truth" and not has_truth:
+        raise InvalidInputError("The paths name no true_cluster, so set targets to 'tracking'.")
+    if responses is not None and responses < snapshots:
+        raise _count_error(responses, snapshots)
+
+
+def make_examples(
+    paths: PathSet, responses: Array | None, options: GbdtOptions, progress: Progress = ignore_progress
+) -> Examples:
+    """Row i of `responses` belongs to the i-th smallest snapshot number. With none, they are rebuilt."""
+    route = Route.of(paths)
+    numbers = route.per_snapshot("snapshot")
+    has_truth = route.has("true_cluster") and bool(route.per_path("true_cluster").max() >= 0)
+    check_examples(len(route), has_truth, None if responses is None else len(responses), options)
+    grid, rows = None, np.arange(len(route))
+    if responses is None:
+        grid = TapGrid.covering(route, options.bandwidth_hz)
+        responses = grid.rebuild(route, progress_within(progress, 0, 0.3))
+    elif len(responses) != len(route):
+        # Snapshots of padding alone may have their rows too.
+        if len(responses) != len(all_numbers := np.unique(paths["snapshot"])):
+            raise _count_error(len(responses), len(route))
+        rows = np.searchsorted(all_numbers, numbers)
+    profiles = Profiles.of(responses if len(responses) == len(route) else responses[rows])
+
+    source = "truth" if has_truth and options.targets != "tracking" else "tracking"
+    if source == "truth":
+        truth = route.per_path("true_cluster")
+        tracks = np.where(truth >= 0, np.unique(truth, return_inverse=True)[1], -1)
+    else:
+        tracks = track_clusters(paths, progress=progress_within(progress, 0.3, 1)).tracks
+    clusters = cluster_table(route, tracks).sort_values(["snapshot", "power_share"], ascending=[True, False])
+    clusters["rank"] = clusters.groupby("snapshot").cumcount()
+    # A rank that hardly any snapshot fills can be neither learned nor scored.
+    filled = np.count_nonzero(np.bincount(clusters["rank"]) >= MIN_SNAPSHOTS)
+    if not filled:
+        raise InvalidInputError(
+            f"Fewer than {MIN_SNAPSHOTS} snapshots have a cluster. Upload a longer route."
+        )
+    clusters = clusters[clusters["rank"] < min(options.clusters, filled)]
+    angles = ("aod_deg", "eod_deg") if "aod_deg" in clusters else ("aoa_deg", "eoa_deg")
+    targets = {
+        name: clusters.pivot(index="snapshot", columns="rank", values=name).to_numpy()
+        for name in ("delay_s", *angles)
+        if name in clusters
+    }
+    kept = np.searchsorted(numbers, clusters["snapshot"].unique())
+    return Examples(numbers[kept], profiles[kept], targets, grid, source, np.array(responses[rows[:5]]))
+
+
+def _count_error(responses: int, snapshots: int) -> InvalidInputError:
+    return InvalidInputError(
+        f"There are {responses:,} responses for {snapshots:,} snapshots. Give one row for each snapshot, "
+        "in the order of their numbers, with the taps on the last axis."
+    )
+
+
+def fit_gbdt(
+    examples: Examples,
+    options: GbdtOptions,
+    seed: int = 0,
+    rows: Array | slice = slice(None),
+    progress: Progress = ignore_progress,
+) -> GbdtModel:
+    """Trees fitted to the examples at `rows`."""
+    import lightgbm
+
+    profiles = examples.profiles[rows]
+    basis = principal_basis(profiles) if options.features == "summary" else None
+    inputs = features(profiles, basis)
+    outputs: list[tuple[str, Reals]] = []
+    for name, targets in examples.targets.items():
+        for values in targets[rows].T:
+            parts = (
+                (np.cos(np.radians(values)), np.sin(np.radians(values))) if name in AZIMUTHS else (values,)
+            )
+            outputs += [(name, part) for part in parts]
+    settings = {
+        "objective": "regression",
+        "max_depth": options.max_depth,
+        "num_leaves": options.leaves,
+        "learning_rate": options.learning_rate,
+        "min_data_in_leaf": int(np.clip(len(inputs) // 50, 2, 20)),
+        "min_data_in_bin": 1,
+        "max_bin": 63,
+        "feature_fraction": 0.5,
+        "feature_pre_filter": False,
+        "seed": int(np.random.default_rng(seed).integers(2**31)),
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+    lines, scales, trees = np.zeros((len(outputs), 1 + LANDMARKS)), np.zeros(len(outputs)), []
+    for index, (name, values) in enumerate(outputs):
+        known = np.isfinite(values)
+        if not known.any():  # this cluster was seen only in held-out snapshots
+            known, values = ~known, np.zeros(len(values))
+        own, residuals = inputs[known], values[known] - values[known].mean()
+        lines[index, 0] = values[known].mean()
+        if name == "delay_s" and basis is not None:
+            slopes = _best_line(own[:, :LANDMARKS], residuals)
+            lines[index] += np.r_[-own[:, :LANDMARKS].mean(axis=0) @ slopes, slopes]
+            residuals = values[known] - lines[index, 0] - own[:, :LANDMARKS] @ slopes
+        scales[index] = residuals.std()
+        stage = progress_within(progress, index / len(outputs), (index + 1) / len(outputs))
+        booster = lightgbm.Booster(
+            settings, lightgbm.Dataset(own, residuals / (scales[index] or 1.0), params=settings)
+        )
+        for done in range(1, options.rounds + 1):
+            if booster.update():
+                break
+            stage(done / options.rounds)
+        trees.append(booster.model_to_string())
+    clusters, taps = examples.targets["delay_s"].shape[1], profiles.levels_db.shape[1]
+    return GbdtModel(
+        tuple(examples.targets), clusters, taps, examples.grid, basis, lines, scales, tuple(trees)
+    )
+
+
+def _best_line(landmarks: Reals, delays_s: Reals) -> Reals:
+    """(landmark,): the slope of the one that best explains the centred delays, if it explains half."""
+    centred = landmarks - landmarks.mean(axis=0)
+    slopes = delays_s @ centred / np.maximum(np.sum(centred**2, axis=0), 1e-9)
+    explained = slopes * (delays_s @ centred)
+    return np.where(
+        (np.arange(len(slopes)) == np.argmax(explained)) & (2 * explained > delays_s @ delays_s), slopes, 0.0
+    )

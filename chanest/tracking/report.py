@@ -1,0 +1,87 @@
+"""Everything that is reported of one tracked route: tables, statistics and scores."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from chanest.formats.csv_writer import write_csv
+from chanest.tracking.scores import Scores, score_tracks
+from chanest.tracking.statistics import Histogram, Lifetimes, histogram, lifetime_law
+from chanest.tracking.tables import cluster_table, snapshot_table, track_table
+from chanest.tracking.tracker import Tracking
+
+
+@dataclass(frozen=True)
+class TrackReport:
+    tracking: Tracking
+    clusters: pd.DataFrame
+    tracks: pd.DataFrame
+    snapshots: pd.DataFrame
+    births: Histogram
+    deaths: Histogram
+    lifetimes: dict[str, Lifetimes]
+    """By unit: "snapshots" and, where distances are known, "m"."""
+    scores: Scores | None
+
+    @classmethod
+    def of(cls, tracking: Tracking, step_m: float | None = None) -> "TrackReport":
+        clusters = cluster_table(tracking.route, tracking.tracks)
+        tracks = track_table(tracking.route, clusters, step_m)
+        snapshots = snapshot_table(tracking.route, clusters, tracks)
+        births, deaths = (histogram(snapshots[name].to_numpy()[1:]) for name in ("births", "deaths"))
+        lifetimes = {
+            unit: lifetime_law(tracks[f"lifetime_{unit}"].to_numpy(float), tracks["censored"].to_numpy())
+            for unit in ("snapshots", "m")
+            if f"lifetime_{unit}" in tracks
+        }
+        return cls(tracking, clusters, tracks, snapshots, births, deaths, lifetimes, score_tracks(tracking))
+
+    def summary(self, with_cdf: bool = False) -> dict[str, Any]:
+        """JSON values whose size does not grow with the route."""
+        route, stray = self.tracking.route, self.tracking.tracks < 0
+        lifetimes = {
+            f"lifetime_{unit}": {
+                key: value for key, value in asdict(law).items() if with_cdf or "cdf" not in key
+            }
+            for unit, law in self.lifetimes.items()
+        }
+        return {
+            "snapshots": len(route),
+            "paths": len(stray),
+            "tracks": len(self.tracks),
+            "censored_tracks": int(self.tracks["censored"].sum()),
+            "clusters_per_snapshot": len(self.clusters) / len(route),
+            "stray_paths": int(stray.sum()),
+            "stray_power_share": float(route.shares[stray].sum() / len(route)),
+            "mcd_scales": {
+                field.replace("_rad", "_deg"): scale if field == "delay_s" else float(np.degrees(scale))
+                for field, scale in self.tracking.scales.items()
+            },
+            "births": asdict(self.births),
+            "deaths": asdict(self.deaths),
+            **lifetimes,
+            "scores": self.scores and asdict(self.scores),
+        }
+
+    def write_tables(self, folder: Path) -> None:
+        """Write the four CSV tables, and tracks.json with the summary, the CDFs and every track's course."""
+        assignments = {
+            "snapshot": self.tracking.route.paths["snapshot"],
+            "track": self.tracking.assignments(),
+        }
+        write_csv(pd.DataFrame(assignments), folder / "assignments.csv")
+        for name in ("clusters", "tracks", "snapshots"):
+            write_csv(getattr(self, name), folder / f"{name}.csv")
+        ordered = self.clusters.sort_values("track", kind="stable")
+        ends = np.cumsum(self.tracks["snapshots_seen"].to_numpy())[:-1]
+        courses = {name: np.split(np.array(ordered[name]), ends) for name in ordered if name != "track"}
+        tracks = [
+            track | {"course": {name: parts[index] for name, parts in courses.items()}}
+            for index, track in enumerate(self.tracks.to_dict("records"))
+        ]
+        document = {"summary": self.summary(with_cdf=True), "tracks": tracks}
+        (folder / "tracks.json").write_bytes(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
