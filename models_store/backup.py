@@ -26,7 +26,7 @@ _NOT_COPIED = ("alembic_version", "installation")
 
 
 def back_up(store: Store, target: Path) -> list[str]:
-    """Safe while the service runs. Returns the keys of files that were missing or damaged, and are left out."""
+    """Safe while the service runs. Returns the keys of missing or damaged files, which are left out."""
     if target.exists():
         raise ConflictError(f"{target} exists. Choose another file.")
     with store.database.snapshot() as connection:
@@ -113,7 +113,7 @@ def _restore_file(archive: zipfile.ZipFile, stored: StoredFile, files: Files) ->
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """As the database has them, so that a backup restores at its own revision. Referenced tables come first."""
+    """As the database has them, so that a backup restores at its own revision. Referenced ones first."""
     metadata = MetaData()
     metadata.reflect(connection)
     for table in metadata.tables.values():

@@ -25,6 +25,10 @@ class Page(Generic[Row]):
     items: Sequence[Row]
     total: int
 
+    @classmethod
+    def of(cls, rows: Sequence[Row], limit: int, offset: int) -> "Page[Row]":
+        return cls(rows[offset : offset + limit], len(rows))
+
 
 class Database:
     def __init__(self, settings: Settings) -> None:

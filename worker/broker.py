@@ -48,6 +48,7 @@ class Broker:
             # Forking after BLAS has run can hang.
             worker_pool_start_method="spawn",
             worker_proc_alive_timeout=120,
+            worker_lost_wait=1,
         )
         if embedded:
             # The transport races when it creates its tables.

@@ -7,10 +7,12 @@ import socket
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from models_store.settings import Settings
 from models_store.tables import new_id
@@ -27,7 +29,7 @@ def run_worker(health_file: Path | None = None) -> int:
     settings = Settings()
     configure_logging(settings.log_level)
     os.environ["PYTHONSAFEPATH"] = "1"  # keeps the current folder off the job processes' import path
-    os.environ["C_FORCE_ROOT"] = "1"
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # advises a --uid option that is not offered
     if os.name == "posix":
         os.nice(10)  # estimates stay quick during a fit
     store, broker = connections()

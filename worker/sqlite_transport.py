@@ -23,3 +23,7 @@ class Channel(sqlalchemy.Channel):
 class Transport(sqlalchemy.Transport):
     Channel = Channel
     polling_interval = 0.1  # as a transport option, it would reach create_engine and crash it
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
+        """Celery acknowledges a finished job, and so frees its slot, only between these calls."""
+        return super().drain_events(connection, self.polling_interval)

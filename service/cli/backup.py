@@ -24,7 +24,7 @@ def backup(
         left_out = back_up(Store(settings), file)
     if left_out:
         raise ChanestError(
-            f"Wrote {file} without these files, which are damaged or have just been deleted: {', '.join(left_out)}"
+            f"Wrote {file} without these damaged or newly deleted files: {', '.join(left_out)}"
         )
     typer.echo(f"Wrote {file}.")
 

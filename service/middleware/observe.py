@@ -57,7 +57,7 @@ class Observe:
         route = getattr(scope.get("route"), "path", "other")
         self._metrics.requests.labels(method, route, status).inc()
         # Polling would drown the rest. The query string and the headers are never logged.
-        level = logging.DEBUG if method == "GET" and status < 400 else logging.INFO
+        level = logging.DEBUG if method == "GET" and (status < 400 or "/health/" in route) else logging.INFO
         if log.isEnabledFor(level):
             with log_fields(
                 method=method, path=scope["path"][:200], status=status, seconds=round(seconds, 4)

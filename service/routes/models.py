@@ -45,7 +45,7 @@ def delete_model(ref: str, services: Shared) -> None:
 @router.get("/{name}/versions")
 def list_versions(name: NameInPath, services: Shared, paging: Paging) -> Listing[ModelView]:
     versions = services.store.models.versions(services.store.models.get(name).name)
-    return paging.listing(Page(versions[paging.offset :][: paging.limit], len(versions)), ModelView.of)
+    return paging.listing(Page.of(versions, paging.limit, paging.offset), ModelView.of)
 
 
 @router.put("/{name}/aliases/{alias}")
