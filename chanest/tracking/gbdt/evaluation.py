@@ -43,6 +43,17 @@ class Evaluation:
         errors = predicted - self.examples.targets[name][self.held_out[split]]
         return float(np.sqrt(np.nanmean(((errors + 180) % 360 - 180 if name in AZIMUTHS else errors) ** 2)))
 
+    def shortfalls(self) -> list[str]:
+        """A sentence for each simple predictor that the trees do not beat somewhere."""
+        sentences = []
+        for split, rmse in self.rmse().items():
+            for predictor, called in (("nearest", "nearest neighbour"), ("mean", "training mean")):
+                if lost := [name for name, error in rmse["gbdt"].items() if error >= rmse[predictor][name]]:
+                    sentences.append(
+                        f"On the {split} split the trees do not beat the {called} in {', '.join(lost)}."
+                    )
+        return sentences
+
     def rmse_table(self) -> pd.DataFrame:
         rows = [
             {"split": s, "predictor": p, **errors}

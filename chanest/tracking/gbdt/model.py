@@ -46,7 +46,12 @@ class GbdtModel:
         """Each quantity as (snapshot, cluster), strongest first, or as (cluster,) for a single response.
 
         `responses` are amplitudes, real or complex: (tap,), (snapshot, tap) or (snapshot, antenna, tap).
+        A further last axis of 2 is (real, imaginary).
         """
+        if responses.shape[-2:] == (self.taps, 2) and responses.dtype.kind in "iuf" and self.taps != 2:
+            responses = responses[..., 0] + 1j * responses[..., 1]
+        elif responses.shape == (self.taps, 1):  # MATLAB's vector
+            responses = responses.T
         if responses.dtype.kind not in "iufc" or not 1 <= responses.ndim <= 3 or not responses.size:
             raise InvalidInputError(
                 f"responses has shape {responses.shape}. It must hold numbers as (tap,), (snapshot, tap) or "

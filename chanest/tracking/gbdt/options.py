@@ -4,6 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from chanest.errors import InvalidInputError
+
+MIN_SNAPSHOTS = 20
+
 
 class GbdtOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -36,4 +40,23 @@ class GbdtOptions(BaseModel):
         ge=0.05,
         le=0.5,
         description="Share of the snapshots held out in each split, 0.05 to 0.5.",
+    )
+
+    def check_sizes(self, snapshots: int, has_truth: bool, responses: int | None) -> None:
+        """Refuse what can be known to fail from the sizes alone."""
+        if snapshots < MIN_SNAPSHOTS:
+            raise InvalidInputError(
+                f"The route has {snapshots} snapshots, and training and testing need at least "
+                f"{MIN_SNAPSHOTS}. Upload a longer route."
+            )
+        if self.targets == "truth" and not has_truth:
+            raise InvalidInputError("The paths name no true_cluster, so set targets to 'tracking'.")
+        if responses is not None and responses < snapshots:
+            raise response_count_error(responses, snapshots)
+
+
+def response_count_error(responses: int, snapshots: int) -> InvalidInputError:
+    return InvalidInputError(
+        f"There are {responses:,} responses for {snapshots:,} snapshots. Give one row for each snapshot, "
+        "in the order of their numbers, with the taps on the last axis."
     )

@@ -8,14 +8,12 @@ from chanest.errors import InvalidInputError
 from chanest.paths import PathSet
 from chanest.tracking.gbdt.features import LANDMARKS, features, principal_basis
 from chanest.tracking.gbdt.model import AZIMUTHS, GbdtModel
-from chanest.tracking.gbdt.options import GbdtOptions
+from chanest.tracking.gbdt.options import MIN_SNAPSHOTS, GbdtOptions, response_count_error
 from chanest.tracking.gbdt.responses import Profiles, TapGrid
 from chanest.tracking.route import Route
 from chanest.tracking.tables import cluster_table
 from chanest.tracking.tracker import track_clusters
 from chanest.types import Array, Progress, Reals, ignore_progress, progress_within
-
-MIN_SNAPSHOTS = 20
 
 
 @dataclass(frozen=True)
@@ -33,19 +31,6 @@ class Examples:
     """The first few, as a user would send them."""
 
 
-def check_examples(snapshots: int, has_truth: bool, responses: int | None, options: GbdtOptions) -> None:
-    """Refuse what can be known to fail from the sizes alone."""
-    if snapshots < MIN_SNAPSHOTS:
-        raise InvalidInputError(
-            f"The route has {snapshots} snapshots, and training and testing need at least {MIN_SNAPSHOTS}. "
-            "Upload a longer route."
-        )
-    if options.targets == "truth" and not has_truth:
-        raise InvalidInputError("The paths name no true_cluster, so set targets to 'tracking'.")
-    if responses is not None and responses < snapshots:
-        raise _count_error(responses, snapshots)
-
-
 def make_examples(
     paths: PathSet, responses: Array | None, options: GbdtOptions, progress: Progress = ignore_progress
 ) -> Examples:
@@ -53,7 +38,9 @@ def make_examples(
     route = Route.of(paths)
     numbers = route.per_snapshot("snapshot")
     has_truth = route.has("true_cluster") and bool(route.per_path("true_cluster").max() >= 0)
-    check_examples(len(route), has_truth, None if responses is None else len(responses), options)
+    options.check_sizes(len(route), has_truth, None if responses is None else len(responses))
+    if responses is not None and responses.shape[2:] == (2,) and responses.dtype.kind != "c":
+        responses = responses[..., 0] + 1j * responses[..., 1]
     grid, rows = None, np.arange(len(route))
     if responses is None:
         grid = TapGrid.covering(route, options.bandwidth_hz)
@@ -61,7 +48,7 @@ def make_examples(
     elif len(responses) != len(route):
         # Snapshots of padding alone may have their rows too.
         if len(responses) != len(all_numbers := np.unique(paths["snapshot"])):
-            raise _count_error(len(responses), len(route))
+            raise response_count_error(len(responses), len(route))
         rows = np.searchsorted(all_numbers, numbers)
     profiles = Profiles.of(responses if len(responses) == len(route) else responses[rows])
 
@@ -88,13 +75,6 @@ def make_examples(
     }
     kept = np.searchsorted(numbers, clusters["snapshot"].unique())
     return Examples(numbers[kept], profiles[kept], targets, grid, source, np.array(responses[rows[:5]]))
-
-
-def _count_error(responses: int, snapshots: int) -> InvalidInputError:
-    return InvalidInputError(
-        f"There are {responses:,} responses for {snapshots:,} snapshots. Give one row for each snapshot, "
-        "in the order of their numbers, with the taps on the last axis."
-    )
 
 
 def fit_gbdt(

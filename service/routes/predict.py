@@ -1,0 +1,74 @@
+"""Predicting the strongest clusters from impulse responses."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+
+from chanest.errors import InvalidInputError
+from chanest.limits import Limits
+from chanest.types import Reals
+from service.bodies import FORMATS, Fields, format_of
+from service.schemas import RefInPath
+from service.services import services_of
+
+if TYPE_CHECKING:
+    from chanest.tracking.gbdt.model import GbdtModel
+
+router = APIRouter(prefix="/v1/models", tags=["estimates"])
+
+_CONTENT: dict[str, Any] = {name: {"schema": {"type": "string", "format": "binary"}} for name in FORMATS}
+_CONTENT["application/json"] = {"schema": {"type": "object"}}
+_EXAMPLE = {"schema": {"type": "object"}, "example": {"delay_s": [1e-7, 3e-7], "power_db": [-80, -86]}}
+_OPENAPI = {"requestBody": {"required": True, "content": _CONTENT | {"application/json": _EXAMPLE}}}
+
+
+@router.post("/{ref}/predict", openapi_extra=_OPENAPI, responses={200: {"content": _CONTENT}})
+async def predict_clusters(ref: RefInPath, request: Request) -> Response:
+    """`responses` holds amplitudes, real or complex: (tap), (snapshot, tap) or (snapshot, antenna, tap).
+
+    A model that learned from rebuilt responses also takes paths instead: `delay_s` and `power_db`, both
+    (snapshot, path). The answer has the request's format, with `delay_s`, `aod_deg` and `eod_deg` as
+    (snapshot, cluster), strongest first. An .npy answer stacks them on a last axis, in the order that the
+    header `Chanest-Quantities` gives.
+    """
+    services = services_of(request)
+    body_format = format_of(request)
+    version, model = await services.models.get(ref)
+    if version.kind != "gbdt":
+        raise InvalidInputError(
+            f"{version.ref} is a {version.kind}, which predicts no clusters. Use /estimate."
+        )
+
+    def answer(body: bytes) -> Response:
+        predicted = _predict(
+            model, body_format.decode(body, "responses", services.settings), services.settings
+        )
+        headers = {"Chanest-Model": version.ref, "Chanest-Quantities": ",".join(predicted)}
+        fields: Fields = dict(predicted)
+        if not body_format.holds_many_arrays:
+            fields = {"clusters": np.stack(list(predicted.values()), axis=-1)}
+        elif body_format.media_type == "application/json":
+            fields["model"] = version.ref
+        return Response(body_format.encode(fields), headers=headers, media_type=body_format.media_type)
+
+    return await services.compute.run(request, answer)
+
+
+def _predict(model: "GbdtModel", fields: Fields, limits: Limits) -> dict[str, Reals]:
+    if fields.keys() not in ({"responses"}, {"delay_s", "power_db"}):
+        raise InvalidInputError(
+            "The body needs either the array responses, or delay_s and power_db, and no other."
+        )
+    for name, value in fields.items():
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in (
+            "iufc" if name == "responses" else "iuf"
+        ):
+            raise InvalidInputError(
+                f"{name} must be an array of {'' if name == 'responses' else 'real '}numbers."
+            )
+    if "responses" in fields:
+        return model.predict(fields["responses"])
+    snapshots = len(np.atleast_2d(fields["delay_s"]))
+    limits.require("max_body_bytes", 8 * snapshots * model.taps, "The size of the rebuilt responses in bytes")
+    return model.predict_paths(fields["delay_s"], fields["power_db"])
