@@ -1,0 +1,1 @@
+"""The convolutional estimator of Neumann, Wiese and Utschick, as a baseline."""
