@@ -1,0 +1,170 @@
+"""Whether observations look like a model's own site.
+
+Each sample's log-likelihood is ranked among those of the model's held-out channels at the same SNR. On the
+same site the ranks are uniform. Both directions count: a site that has lost power scores too high.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import PchipInterpolator
+
+from chanest.errors import InvalidInputError
+from chanest.estimation import checks
+from chanest.estimation.base import ChannelModel
+from chanest.estimation.evaluation.samples import Samples, antenna_order
+from chanest.estimation.metrics import complex_noise, energy, ratio_db
+from chanest.estimation.options import NO_OPTIONS, EstimateOptions
+from chanest.estimation.scores import LEVELS, ScoreDistribution
+from chanest.estimation.training import Indices
+from chanest.types import Progress, Reals, ignore_progress
+
+MAX_SNR_DB = 30
+"""Cleaner observations get noise added. Above this, the score would mostly measure the data's noise floor."""
+LEAST_DISTANCE = 0.15
+OUTLIER_LEVEL = 0.01
+LEAST_OUTLIER_SHARE = 0.06
+SECTIONS = 40
+_KOLMOGOROV_QUANTILE = 1.95  # exceeded by chance once in a thousand times
+
+
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    """Scores are log-likelihoods in nats per entry, of observations divided by the model's amplitude."""
+
+    scores: Reals
+    ranks: Reals
+    """For each sample, the share of held-out channels that score lower."""
+    held_out_quantiles: Reals
+    """At `LEVELS`, averaged over the samples' SNRs."""
+    held_out_samples: int
+    snr_db: float
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """Of batches at one SNR."""
+        scores, ranks = np.concatenate([p.scores for p in parts]), np.concatenate([p.ranks for p in parts])
+        return replace(parts[0], scores=scores, ranks=ranks)
+
+    def summary(self) -> dict[str, Any]:
+        """JSON values. `distance` is Kolmogorov's, between the two distributions of scores: 0 to 1."""
+        count = len(self.ranks)
+        excess = np.sort(self.ranks) - np.arange(count) / count
+        distance = float(max(excess.max(), 1 / count - excess.min()))
+        chance = (1 / count + 1 / self.held_out_samples) ** 0.5
+        threshold = max(LEAST_DISTANCE, _KOLMOGOROV_QUANTILE * chance)
+        outlier_share = float(np.mean(self.ranks < OUTLIER_LEVEL))
+        outlier_threshold = max(LEAST_OUTLIER_SHARE, OUTLIER_LEVEL + 0.3 * chance + 4 * chance**2)
+        has_changed = distance > threshold or outlier_share > outlier_threshold
+        return {
+            "verdict": "mismatch" if has_changed else "match" if threshold < 0.6 else "too-few-samples",
+            "distance": distance,
+            "distance_threshold": threshold,
+            "outlier_share": outlier_share,
+            "outlier_threshold": outlier_threshold,
+            "score": float(np.median(self.scores)),
+            "held_out_score": float(np.interp(0.5, LEVELS, self.held_out_quantiles)),
+            "samples": count,
+            "snr_db": self.snr_db,
+        }
+
+    def sections(self, rows: Indices) -> list[dict[str, Any]]:
+        """The ranks along the dataset, which shows where a change sets in. `rows` numbers the samples."""
+        parts = np.array_split(np.arange(len(rows)), min(max(len(rows) // 25, 1), SECTIONS))
+        return [
+            {
+                "first_row": int(rows[part[0]]),
+                "last_row": int(rows[part[-1]]),
+                "score": float(np.median(self.scores[part])),
+                "median_rank": float(np.median(self.ranks[part])),
+                "outlier_share": float(np.mean(self.ranks[part] < OUTLIER_LEVEL)),
+            }
+            for part in parts
+        ]
+
+
+def score_observations(
+    model: ChannelModel,
+    y: ArrayLike,
+    options: EstimateOptions = NO_OPTIONS,
+    seed: int | np.random.Generator = 0,
+) -> Mismatch:
+    """Score `y`, shaped as for `estimate`. The noise is given by `options`, or else estimated."""
+    for name, value in vars(options).items():
+        if name not in ("noise_variance", "snr_db") and value is not None and np.size(value):
+            raise InvalidInputError(
+                f"The mismatch check takes whole observations in white noise, and no {name}. "
+                "Its options are noise_variance and snr_db."
+            )
+    samples = checks.complex_samples(y, model.power)
+    variances = model.estimate(samples, replace(options, method="ls")).noise_variance
+    if variances is None:
+        variances = model.estimate(samples).noise_variance
+    entries = model.layout.antennas * (model.describe().get("subcarriers") or 1)
+    samples = samples.reshape(1, -1) if samples.size == entries == model.layout.antennas else samples
+    samples = samples[None] if samples.size == entries and len(samples) > 1 else samples
+    variances = np.broadcast_to(np.asarray(variances, float), len(samples))
+
+    held_out = model.held_out_scores
+    least_variance = model.power / 10 ** (min(MAX_SNR_DB, held_out.snr_db[-1]) / 10)
+    if variances.min() < least_variance:
+        added = np.sqrt(np.maximum(least_variance - variances, 0)).reshape(-1, *[1] * (samples.ndim - 1))
+        samples = samples + added * complex_noise(samples.shape, 1.0, seed)
+        variances = np.maximum(variances, least_variance)
+    snr_db = 10 * np.log10(model.power / variances)
+    if snr_db.min() < held_out.snr_db[0] - 1e-6:
+        raise InvalidInputError(
+            f"The SNR, relative to the model's training power, is {snr_db.min():.1f} dB. Below "
+            f"{held_out.snr_db[0]:g} dB the noise hides the site. Check the noise level and the units of y."
+        )
+    scores = model.log_likelihood(samples, EstimateOptions(noise_variance=variances))
+    ranks, quantiles = _ranks(held_out, scores, snr_db)
+    return Mismatch(scores / entries, ranks, quantiles / entries, held_out.samples, float(np.median(snr_db)))
+
+
+def score_dataset(
+    model: ChannelModel,
+    samples: Samples,
+    snr_db: float,
+    own_noise_variance: float | None = None,
+    seed: int = 0,
+    progress: Progress = ignore_progress,
+) -> tuple[Mismatch, float | None]:
+    """Score a dataset, and give the model's NMSE in dB on it if it is clean.
+
+    Clean channels are observed at `snr_db` relative to the model's power. Noisy ones are scored as they are.
+    A narrowband model sees one random subcarrier of each wideband sample.
+    """
+    rng, order = np.random.default_rng((seed, 1)), antenna_order(model.layout, samples.layout)
+    variance = own_noise_variance or model.power / 10 ** (snr_db / 10)
+    options = EstimateOptions(noise_variance=variance)
+    parts: list[Mismatch] = []
+    error = signal = 0.0
+    for block in samples.blocks():
+        if block.ndim == 3 and not model.describe().get("subcarriers"):
+            block = block[np.arange(len(block)), :, rng.integers(block.shape[2], size=len(block))]
+        y = block = block.take(order, axis=1)
+        if not own_noise_variance:
+            y = block + variance**0.5 * complex_noise(block.shape, 1.0, rng)
+            error += energy(model.estimate(y, options).h - block)
+            signal += energy(block)
+        parts.append(score_observations(model, y, options, rng))
+        progress(sum(len(part.ranks) for part in parts) / samples.shape[0])
+    return Mismatch.joined(parts), None if own_noise_variance else ratio_db(error, signal)
+
+
+def _ranks(held_out: ScoreDistribution, scores: Reals, snr_db: Reals) -> tuple[Reals, Reals]:
+    """Each score's rank at its own SNR, and the mean of the quantiles that were used."""
+    if len(held_out.snr_db) == 1:
+        return np.interp(scores, held_out.quantiles[0], LEVELS), held_out.quantiles[0]
+    # Straight lines between the stored SNRs would be off by a good part of the scores' spread.
+    quantiles_at = PchipInterpolator(held_out.snr_db, held_out.quantiles)
+    steps, groups, counts = np.unique(snr_db.round(1), return_inverse=True, return_counts=True)
+    medians = PchipInterpolator(held_out.snr_db, held_out.quantiles[:, len(LEVELS) // 2])
+    shifted, ranks = scores - medians(snr_db) + medians(steps)[groups], np.empty(len(scores))
+    quantiles = np.sort(quantiles_at(steps), axis=1)
+    for rows, row in zip(np.split(np.argsort(groups), np.cumsum(counts)[:-1]), quantiles, strict=True):
+        ranks[rows] = np.interp(shifted[rows], row, LEVELS)
+    return ranks, counts @ quantiles / len(scores)

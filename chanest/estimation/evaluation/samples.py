@@ -1,0 +1,116 @@
+"""The channels on which models are tested, and how a model's antennas line up with theirs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.metrics import energy
+from chanest.estimation.threads import row_blocks
+from chanest.estimation.training import POWER_RANGE, Indices
+from chanest.layout import ArrayLayout
+from chanest.types import Channels
+
+DEFAULT_SAMPLES = 10_000
+MAX_SAMPLES = 1_000_000
+_DEFAULT_ENTRIES = 2**23
+_BLOCK_ENTRIES = 2**20
+_POWER_GAP_DB = 3
+
+
+def default_samples(shape: tuple[int, ...]) -> int:
+    """10,000 as in the paper, or fewer where each sample is many vectors."""
+    return (
+        DEFAULT_SAMPLES
+        if len(shape) == 2
+        else min(DEFAULT_SAMPLES, max(_DEFAULT_ENTRIES // math.prod(shape[1:]), 200))
+    )
+
+
+def random_rows(rows: Indices, count: int, seed: int) -> Indices:
+    """`count` of `rows`, in their order. With one seed, a smaller choice is part of every larger one."""
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:count])
+
+
+class Samples:
+    """Up to `count` of the `rows` (by default all) of `channels`, read in blocks."""
+
+    def __init__(
+        self,
+        channels: Channels,
+        layout: ArrayLayout,
+        count: int | None = None,
+        seed: int = 0,
+        rows: Indices | None = None,
+    ) -> None:
+        self._channels, self.layout = channels, layout
+        rows = np.arange(len(channels)) if rows is None else rows
+        self.rows = random_rows(rows, count or default_samples(channels.shape), seed)
+        self.shape = (len(self.rows), *channels.shape[1:])
+        self.power = sum(energy(block) for block in self.blocks()) / max(math.prod(self.shape), 1)
+        """The mean power per entry."""
+        if not 1 / POWER_RANGE < self.power < POWER_RANGE:
+            raise InvalidInputError(
+                f"The test channels' mean power is {self.power:.3g}, beyond what can be computed with. "
+                f"Scale them to between {1 / POWER_RANGE:g} and {POWER_RANGE:g}."
+            )
+
+    def blocks(self) -> Iterator[Channels]:
+        for part in row_blocks(len(self.rows), max(_BLOCK_ENTRIES // math.prod(self.shape[1:]), 1)):
+            yield np.asarray(self._channels[self.rows[part]])
+
+
+def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], layout: ArrayLayout) -> None:
+    """Refuse a model, given by its `describe()`, that cannot be applied to channels of `shape`.
+
+    `subject` names it at the start of a sentence.
+    """
+    if "methods" not in model:
+        raise InvalidInputError(f"{subject} estimates no channels. Choose a GMM or a CNN.")
+    if model["antennas"] != shape[1]:
+        raise InvalidInputError(
+            f"{subject} has {model['antennas']} antennas, but the dataset has {shape[1]}. "
+            "Choose a model of the same array."
+        )
+    if model["array"] != str(layout) and layout.rows > 1 and not model["array"].startswith("1x"):
+        raise InvalidInputError(
+            f"{subject} is of a {model['array']} array, but the dataset is of a {layout} array. "
+            "Choose a model of the same array, or upload the dataset with the right value of array."
+        )
+    if (subcarriers := model.get("subcarriers")) and shape[2:] != (subcarriers,):
+        raise InvalidInputError(
+            f"{subject} is wideband, with {subcarriers} subcarriers, but the dataset has "
+            f"{shape[2] if len(shape) > 2 else 'none'}. Choose a narrowband model, or one of the same band."
+        )
+
+
+def antenna_order(model: ArrayLayout, data: ArrayLayout) -> Indices:
+    """`h[:, order]` lists the data's antennas as the model does.
+
+    Where one side declared no planar array, nothing is known of its order, and the two are taken to agree.
+    """
+    if str(model) != str(data):
+        return np.arange(data.antennas)
+    return data.row_major_indices[np.argsort(model.row_major_indices)]
+
+
+def model_notes(
+    name: str, model: Mapping[str, Any], samples: Samples, was_trained_on_them: bool
+) -> list[str]:
+    """What a reader of this model's figures must know."""
+    notes = []
+    if was_trained_on_them:
+        notes.append(f"{name} was trained on the data it is tested on, so its figures are too good.")
+    if model["array"] != str(samples.layout):
+        notes.append(
+            f"{name} is of a {model['array']} array and the dataset of a {samples.layout} array. "
+            "Their antennas were taken to be in the same order."
+        )
+    if abs(gap_db := 10 * math.log10(samples.power / model["power"])) > _POWER_GAP_DB:
+        notes.append(
+            f"The test data's power is {abs(gap_db):.1f} dB {'above' if gap_db > 0 else 'below'} that of the "
+            f"training data of {name}. A model works in the units of its training data."
+        )
+    return notes

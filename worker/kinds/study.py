@@ -1,0 +1,100 @@
+"""Fits and tests a GMM at every point of a grid, each point as a child job."""
+
+import json
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.evaluation.samples import Samples, check_model
+from chanest.estimation.evaluation.study import (
+    SharedSettings,
+    StudyPoint,
+    StudySettings,
+    measure_point,
+    split_rows,
+    split_timing,
+)
+from chanest.formats.csv_writer import write_csv
+from models_store.tables import Dataset
+from worker.context import JobContext
+from worker.job_kind import ChannelsName, JobSpec, job_kind
+from worker.submission import Submission
+
+
+class StudyInputs(BaseModel):
+    dataset: ChannelsName = Field(description="The training channels.")
+    test_dataset: ChannelsName | None = Field(
+        default=None, description="Left out, contiguous blocks of the dataset are held out for the test."
+    )
+
+    def training_shape(self, dataset: Dataset) -> tuple[int, ...]:
+        shape = tuple(dataset.shape)
+        return shape if self.test_dataset else (len(split_rows(shape)[0]), *shape[1:])
+
+
+@job_kind
+class StudySpec(StudySettings, StudyInputs, JobSpec):
+    """Find how many components, how much data and which covariance structure a site needs."""
+
+    kind: Literal["study"] = "study"
+
+    def check(self, submission: Submission) -> None:
+        dataset = submission.dataset(self.dataset, "channels")
+        if self.test_dataset is not None:
+            test = submission.dataset(self.test_dataset, "channels")
+            subcarriers = dataset.shape[2] if len(dataset.shape) > 2 else None
+            model = {"antennas": dataset.shape[1], "array": str(dataset.layout), "subcarriers": subcarriers}
+            check_model(
+                f"A model of {self.dataset!r}", model | {"methods": ["gmm"]}, tuple(test.shape), test.layout
+            )
+        self.plan(self.training_shape(dataset), dataset.layout, submission.limits)
+
+    def run(self, job: JobContext) -> dict[str, Any]:
+        from chanest.figures.study import save_study_figures
+
+        dataset = job.dataset(self.dataset)
+        points, skipped = self.plan(self.training_shape(dataset), dataset.layout, job.limits)
+        shared = self.model_dump(include={*SharedSettings.model_fields, *StudyInputs.model_fields})
+        rows = []
+        for child in job.children([StudyPointSpec(**shared, **point.model_dump()) for point in points]):
+            if child.result is not None and child.state == "succeeded":
+                rows += child.result["rows"]
+            else:
+                point = {name: child.spec[name] for name in StudyPoint.model_fields}
+                skipped.append(point | {"reason": child.error or "Its job was cancelled."})
+        if not rows:
+            raise InvalidInputError(f"No fit of the study succeeded. {skipped[-1]['reason']}")
+        notes = [f"Points of the grid without a result: {len(skipped)}. See skipped."] if skipped else []
+        if self.test_dataset and job.dataset(self.test_dataset).file["sha256"] == dataset.file["sha256"]:
+            notes.append(
+                "The models were trained on the data they are tested on, so the figures are too good."
+            )
+        results, timings = zip(*map(split_timing, rows), strict=True)
+        result = {"notes": notes, "rows": list(results), "timings": list(timings), "skipped": skipped}
+        (job.artifacts / "study.json").write_text(json.dumps(result, indent=1))
+        write_csv(rows, job.artifacts / "study.csv")
+        save_study_figures(result, job.artifacts)
+        return result
+
+
+@job_kind
+class StudyPointSpec(SharedSettings, StudyPoint, StudyInputs, JobSpec):
+    """One fit of a study. Its model is not kept."""
+
+    child_only: ClassVar[bool] = True
+    kind: Literal["study-point"] = "study-point"
+
+    def run(self, job: JobContext) -> dict[str, Any]:
+        channels, layout = job.data(self.dataset), job.dataset(self.dataset).layout
+        if self.test_dataset is None:
+            rows, test_rows = split_rows(channels.shape)
+            test = Samples(channels, layout, seed=self.seed, rows=test_rows)
+        else:
+            rows = np.arange(len(channels))
+            test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=self.seed)
+        point = StudyPoint(**self.model_dump(include=set(StudyPoint.model_fields)))
+        return {
+            "rows": measure_point(channels, layout, rows, test, point, self, job.progress, job.checkpoint)
+        }
