@@ -1,5 +1,6 @@
 """Records of datasets."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,26 @@ class Datasets:
     def add(
         self, name: str, kind: DatasetKind, npy: Path, info: dict[str, Any], description: str = ""
     ) -> Dataset:
-        shape = list(np.load(npy, mmap_mode="r").shape)
-        file = self._files.put(npy, f"uploads/{new_id()}.npy")
-        dataset = Dataset(name=name, kind=kind, description=description, file=file, shape=shape, info=info)
+        return self.add_together(kind, {name: (npy, info)}, description)[0]
+
+    def add_together(
+        self, kind: DatasetKind, parts: Mapping[str, tuple[Path, dict[str, Any]]], description: str = ""
+    ) -> list[Dataset]:
+        """All of `parts`, which gives each name's file and info, or none."""
+        datasets = []
+        for name, (npy, info) in parts.items():
+            shape = list(np.load(npy, mmap_mode="r").shape)
+            file = self._files.put(npy, f"uploads/{new_id()}.npy")
+            datasets.append(
+                Dataset(name=name, kind=kind, description=description, file=file, shape=shape, info=info)
+            )
         try:
             with self._database.transaction() as session:
-                session.add(dataset)
+                session.add_all(datasets)
         except IntegrityError:
-            self._files.discard([file["key"]])
-            raise _name_in_use(name) from None
-        return dataset
+            self._files.discard(dataset.file["key"] for dataset in datasets)
+            raise _name_in_use(next(filter(self._find, parts), datasets[0].name)) from None
+        return datasets
 
     def require_unused(self, name: str) -> None:
         if self._find(name):

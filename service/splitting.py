@@ -11,23 +11,23 @@ from chanest.estimation.threads import row_blocks
 from chanest.formats.npy_writer import NpyWriter
 from chanest.types import Channels
 from models_store.names import is_name
-from models_store.store import Store
-from models_store.tables import Dataset
 
 _BLOCK_ENTRIES = 2**20
 
 
-def add_split(
-    store: Store, name: str, npy: Path, info: dict[str, Any], description: str, test_share: float
-) -> Dataset:
-    """Store the last `test_share` of the samples as `name`-test, and return the rest, stored as `name`.
-
-    The split is contiguous: neighbours on a route are nearly copies, so a random one would flatter a model.
-    """
-    test_name = f"{name}-test"
-    if not is_name(test_name):
+def name_of_test_part(name: str) -> str:
+    if not is_name(f"{name}-test"):
         raise InvalidInputError("The name leaves no room for the ending -test. Choose a shorter one.")
-    store.datasets.require_unused(test_name)
+    return f"{name}-test"
+
+
+def split(
+    name: str, npy: Path, info: dict[str, Any], test_share: float
+) -> dict[str, tuple[Path, dict[str, Any]]]:
+    """The file and info of the training part, then those of the last `test_share` of the samples.
+
+    The cut is contiguous: neighbours on a route are nearly copies, so a random split would flatter a model.
+    """
     channels = np.load(npy, mmap_mode="r")
     cut = len(channels) - round(test_share * len(channels))
     if not 0 < cut < len(channels):
@@ -35,17 +35,15 @@ def add_split(
             f"test_share {test_share:g} of {len(channels):,} samples leaves one part empty. Choose another."
         )
 
-    def add(part_name: str, part: Channels, **links: str) -> Dataset:
-        path = npy.with_name("part.npy")
-        summary = {"shape": list(part.shape), "mean_power": _write(part, path)}
-        return store.datasets.add(part_name, "channels", path, info | summary | links, description)
+    def part(file: str, rows: Channels, **links: str) -> tuple[Path, dict[str, Any]]:
+        path = npy.with_name(file)
+        return path, info | {"shape": list(rows.shape), "mean_power": _write(rows, path)} | links
 
-    add(test_name, channels[cut:], training_dataset=name)
-    try:
-        return add(name, channels[:cut], test_dataset=test_name)
-    except BaseException:
-        store.datasets.delete(test_name)
-        raise
+    test_name = name_of_test_part(name)
+    return {
+        name: part("training.npy", channels[:cut], test_dataset=test_name),
+        test_name: part("test.npy", channels[cut:], training_dataset=name),
+    }
 
 
 def _write(channels: Channels, path: Path) -> float:

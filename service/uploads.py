@@ -14,9 +14,16 @@ from chanest.limits import Limits
 from models_store.names import Description, Name
 from models_store.store import Store
 from models_store.tables import Dataset, DatasetKind
+from service.splitting import name_of_test_part, split
 
 _ANY_CASE = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
-_ONLY_FOR = {"axes": "channels", "array": "channels", "columns": "paths", "units": "paths"}
+_ONLY_FOR = {
+    "axes": "channels",
+    "array": "channels",
+    "test_share": "channels",
+    "columns": "paths",
+    "units": "paths",
+}
 _READERS = threading.BoundedSemaphore(2)
 
 
@@ -41,6 +48,12 @@ class Upload(BaseModel):
     antenna_order: Annotated[AntennaOrder, _ANY_CASE] = Field(
         default="row-major", description="Sionna and MATLAB list a planar array's antennas column-major."
     )
+    test_share: float = Field(
+        default=0,
+        ge=0,
+        lt=1,
+        description="The share of the samples, from the end, to keep apart as the dataset NAME-test: `0.2`.",
+    )
     columns: str = _optional_text("For paths: the meaning of headers that are not the standard ones.")
     units: str = _optional_text("For paths: the units of headers that have no unit suffix.")
 
@@ -50,6 +63,8 @@ def store_upload(store: Store, upload: Upload) -> Dataset:
         if getattr(upload, field) and upload.kind != kind:
             raise InvalidInputError(f"{field} applies only to {kind}. Leave it out, or give kind={kind}.")
     store.datasets.require_unused(upload.name)
+    if upload.test_share:
+        store.datasets.require_unused(name_of_test_part(upload.name))
     suffix = PurePath(upload.file.filename or "").suffix
     with _READERS, store.scratch.folder() as folder:
         source = folder / f"upload{suffix if suffix[1:].isalnum() and len(suffix) < 10 else ''}"
@@ -57,6 +72,9 @@ def store_upload(store: Store, upload: Upload) -> Dataset:
             shutil.copyfileobj(received, copy, 2**20)
         target = folder / "dataset.npy"
         info = _import(upload, source, target, store.settings)
+        if upload.test_share:
+            parts = split(upload.name, target, info, upload.test_share)
+            return store.datasets.add_together(upload.kind, parts, upload.description)[0]
         return store.datasets.add(upload.name, upload.kind, target, info, upload.description)
 
 
