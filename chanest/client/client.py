@@ -29,7 +29,7 @@ from chanest.client.errors import (
     WaitTimeoutError,
 )
 from chanest.client.options import Options, given_options, numbers
-from chanest.client.records import Dataset, Job, JobState, ModelVersion
+from chanest.client.records import Dataset, Job, ModelVersion
 from chanest.client.saving import whole_file
 from chanest.errors import ChanestError, InvalidInputError
 from chanest.estimation.options import Estimate
@@ -189,9 +189,7 @@ class Client:
         job = self.run("fit", dataset=dataset, name=name or dataset, **options)
         return self.model((job.result or {})["model"])
 
-    def jobs(
-        self, state: JobState | None = None, kind: str | None = None, limit: int | None = None
-    ) -> list[Job]:
+    def jobs(self, state: str | None = None, kind: str | None = None, limit: int | None = None) -> list[Job]:
         """Newest first."""
         items = self._server.pages(route("jobs"), state=state, kind=kind)
         return [Job.model_validate(item) for item in islice(items, limit)]

@@ -3,15 +3,19 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Sequence
 
 from chanest.errors import ChanestError
 from service.cli.group import app
+from service.cli.terminal import report_error
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 on success, 1 on an error, 2 on wrong usage and 130 on Ctrl-C."""
     for module in pkgutil.iter_modules(__path__, f"{__name__}."):
         importlib.import_module(module.name)
     try:
-        app()
-    except (ChanestError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        app(arguments, prog_name="chanest")
+    except (ChanestError, OSError, MemoryError) as error:
+        report_error(error)
+        sys.exit(1)

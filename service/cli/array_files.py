@@ -1,0 +1,81 @@
+"""The files that `chanest estimate` and `chanest predict` read and write."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chanest.errors import InvalidInputError
+from service.cli.session import check_target
+from service.cli.terminal import remark
+
+if TYPE_CHECKING:
+    from chanest.types import Array
+
+HOLD_MANY = (".npz", ".mat")
+WRITABLE = (*HOLD_MANY, ".npy", ".csv")
+MAT_VARIABLE_BYTES = 2**31
+
+
+def check_files(source: Path, target: Path, force: bool) -> None:
+    if target.exists() and target.samefile(source):
+        raise InvalidInputError(f"{target} is the input. Write to another file.")
+    if target.suffix.lower() not in WRITABLE:
+        raise InvalidInputError(f"The name of the file to write must end in one of {', '.join(WRITABLE)}.")
+    check_target(target, force)
+
+
+def read_input(
+    source: Path, variable: str | None, usual: str, extras: Collection[str] = (), allow_real: bool = False
+) -> tuple["Array", dict[str, "Array"]]:
+    """The array named `variable` or `usual`, or else the only one; and those of `extras` that are there."""
+    import numpy as np
+
+    from chanest.formats.arrays import CONTAINERS, by_short_name, list_arrays, open_arrays
+    from chanest.formats.csv_matrix import csv_blocks
+    from chanest.limits import Limits
+
+    source.stat()
+    if source.suffix.lower() == ".csv":
+        if blocks := list(csv_blocks(source, allow_real)):
+            return np.concatenate(blocks), {}
+        raise InvalidInputError(f"{source} holds no numbers.")
+    if source.suffix.lower() not in CONTAINERS:
+        raise InvalidInputError(f"{source} must end in one of {', '.join(CONTAINERS)}, .csv.")
+    limits = Limits()
+    with open_arrays(source, limits) as everything:
+        stored = by_short_name(everything)
+        others = [name for name in stored if name not in extras]
+        main = "" if "" in stored else variable or (others[0] if len(others) == 1 else usual)
+        if main not in stored:
+            raise InvalidInputError(
+                f"{source} has no array named {main}, but {list_arrays(stored) or 'none'}. "
+                "Choose one with --variable."
+            )
+        used = {name: array for name, array in stored.items() if name == main or name in extras}
+        if unused := {name: array for name, array in stored.items() if name not in used}:
+            remark(f"Not used from {source}: {list_arrays(unused)}")
+        limits.require("max_decoded_bytes", sum(a.nbytes for a in used.values()), "The input's size in bytes")
+        arrays = {name: np.array(array.read(...)) for name, array in used.items()}
+        return arrays.pop(main), arrays
+
+
+def write_output(target: Path, arrays: Mapping[str, Any]) -> None:
+    """A .npy file takes the first array. A CSV file takes it as pairs of columns re0,im0,re1,im1."""
+    import numpy as np
+
+    from chanest.client.saving import whole_file
+    from chanest.formats.arrays import write_arrays
+
+    suffix, first = target.suffix.lower(), next(iter(arrays.values()))
+    if suffix == ".mat" and first.nbytes >= MAT_VARIABLE_BYTES:
+        raise InvalidInputError("The result is too large for a .mat file. Write an .npz file.")
+    with whole_file(target) as file:
+        if suffix in HOLD_MANY:
+            file.write(write_arrays(arrays, suffix))
+        elif suffix == ".npy":
+            np.save(file, first)
+        else:
+            rows = np.ascontiguousarray(np.atleast_2d(first))
+            header = ",".join(f"re{column},im{column}" for column in range(rows.shape[1]))
+            exact = "%.9g" if rows.dtype == np.complex64 else "%.17g"
+            np.savetxt(file, rows.view(rows.real.dtype), exact, ",", header=header, comments="")

@@ -1,0 +1,197 @@
+"""The commands that upload data and start jobs."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from chanest.errors import InvalidInputError
+from service.cli.group import app
+from service.cli.job_session import JobSession, json_or_text, spec_of
+from service.cli.session import WORK, Session, with_session
+from service.cli.snr_list import OPTION_NAMES, SnrListCommand, parse_snr_list
+from service.cli.terminal import say, say_fields
+
+if TYPE_CHECKING:
+    from chanest.client import Client, Dataset
+
+Description = Annotated[str | None, Option(help="A note for people.")]
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def upload(
+    session: Session,
+    file: Annotated[Path, Argument(help="A .npy, .npz, .mat, .h5, .csv or .json file.")],
+    name: Annotated[str | None, Option(help="The dataset's name.", show_default="the file's")] = None,
+    kind: Annotated[str | None, Option(help="channels, paths or responses.", show_default="channels")] = None,
+    test_share: Annotated[
+        float | None, Option(help="Keep this share of the samples, from the end, apart as NAME-test: 0.2.")
+    ] = None,
+    variable: Annotated[str | None, Option(help="Which array, where the file holds several.")] = None,
+    axes: Annotated[
+        str | None, Option(help="The file's axes in order: antenna,sample.", show_default="sample,antenna")
+    ] = None,
+    array: Annotated[
+        str | None, Option(help="Rows x columns of a planar array: 4x16.", show_default="one row")
+    ] = None,
+    antenna_order: Annotated[
+        str | None, Option(help="row-major, or column-major as in MATLAB and Sionna.")
+    ] = None,
+    columns: Annotated[str | None, Option(help="For paths: what other headers mean.")] = None,
+    units: Annotated[str | None, Option(help="For paths: the units of headers that name none.")] = None,
+    description: Description = None,
+) -> None:
+    """Make a dataset of a file of channels, paths or impulse responses."""
+    dataset = session.client.upload(
+        name or re.sub(r"[^A-Za-z0-9._-]+", "-", file.stem).strip(".-") or "data",
+        file,
+        kind=kind,
+        test_share=test_share,
+        variable=variable,
+        axes=axes,
+        array=array,
+        antenna_order=antenna_order,
+        columns=columns,
+        units=units,
+        description=description,
+    )
+
+    def for_people() -> None:
+        say(_summary(dataset))
+        if test_share:
+            say(_summary(session.client.dataset(dataset.test_dataset)))
+        shown_otherwise = {"shape", "size_bytes", "sha256", "job", "test_dataset"}
+        say_fields({k: v for k, v in (dataset.model_extra or {}).items() if k not in shown_otherwise}, "  ")
+
+    session.answer(dataset, for_people)
+
+
+def _summary(dataset: "Dataset") -> str:
+    return f"Stored {dataset.name}: {' x '.join(f'{size:,}' for size in dataset.shape)} {dataset.kind}"
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def fit(
+    session: JobSession,
+    dataset: Annotated[str, Argument(help="The training channels.")],
+    name: Annotated[
+        str | None, Option(help="The model's name. One in use gains a version.", show_default="the dataset's")
+    ] = None,
+    estimator: Annotated[str | None, Option(help="gmm or cnn.", show_default="gmm")] = None,
+    covariance: Annotated[
+        str | None, Option(help="full, toeplitz or circulant.", show_default="full")
+    ] = None,
+    components: Annotated[str | None, Option(help="A number, or auto.", show_default="auto")] = None,
+    zero_mean: Annotated[
+        bool | None, Option(help="Whether the means are zero.", show_default="chosen on held-out data")
+    ] = None,
+    max_iterations: Annotated[int | None, Option(help="The most EM iterations.")] = None,
+    noise_variance: Annotated[float | None, Option(help="σ² of the noise in the training data.")] = None,
+    description: Description = None,
+) -> None:
+    """Learn a site from its channels."""
+    spec = spec_of(
+        "fit",
+        dataset=dataset,
+        name=name or dataset,
+        estimator=estimator and estimator.lower(),
+        covariance=covariance and covariance.lower(),
+        components=components and json_or_text(components.lower()),
+        zero_mean=zero_mean,
+        max_iterations=max_iterations,
+        noise_variance=noise_variance,
+        description=description,
+    )
+    session.run(spec)
+
+
+@app.command(rich_help_panel=WORK, cls=SnrListCommand)
+@with_session
+def sweep(
+    session: JobSession,
+    models: Annotated[list[str], Argument(help="Each is name, name@3 or name@alias.")],
+    dataset: Annotated[
+        str | None, Option(help="The test channels.", show_default="the first model's dataset, with -test")
+    ] = None,
+    snr_db: Annotated[
+        str, Option(*OPTION_NAMES, help="A list such as -10,0,10, or first:step:last.")
+    ] = "-15:5:20",
+    method: Annotated[
+        list[str] | None, Option(help="A further baseline, such as omp. May be repeated.")
+    ] = None,
+    baselines: Annotated[bool, Option(help="Compare with LS and the sample-covariance LMMSE.")] = True,
+) -> None:
+    """Compare models with the baselines over a range of SNRs, and save the figures."""
+    snrs_db = parse_snr_list(snr_db)
+    first = session.client.model(models[0])
+    own_methods = getattr(first, "methods", [])
+    lmmse = "separable-lmmse" if "separable-lmmse" in own_methods else "sample-lmmse"
+    further = ",".join(method or []).lower().replace(",", " ").split()
+    estimators = [{"model": ref} for ref in dict.fromkeys(models)] + [
+        {"model": models[0], "method": name} if name in own_methods and name != "ls" else {"method": name}
+        for name in dict.fromkeys([*further, *([lmmse, "ls"] if baselines else [])])
+    ]
+    dataset = dataset or _test_dataset(session.client, first.dataset)
+    spec = spec_of("sweep", dataset=dataset, snr_db=snrs_db, estimators=estimators)
+    session.run(spec)
+
+
+def _test_dataset(client: "Client", training: str) -> str:
+    from chanest.client import NotFoundError
+
+    try:
+        return client.dataset(f"{training}-test").name
+    except NotFoundError:
+        raise InvalidInputError(
+            f"There is no dataset {training}-test, and a test on the training data would flatter the model. "
+            "Name other channels with --dataset, or upload the file under a new --name with --test-share 0.2 "
+            "and fit that."
+        ) from None
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def simulate(
+    session: JobSession,
+    name: Annotated[str, Argument(help="The new dataset's name.")],
+    preset: Annotated[str, Option(help="`chanest presets` lists them; --set changes a field.")] = "umi-4x16",
+    count: Annotated[int | None, Option(help="Links, or snapshots along a route.")] = None,
+    subcarriers: Annotated[int | None, Option(help="For wideband channels.")] = None,
+    description: Description = None,
+) -> None:
+    """Make a dataset with the IMT-2020 channel model."""
+    fields = {"preset": preset, "count": count, "subcarriers": subcarriers, "description": description}
+    session.run(spec_of("simulate", name=name, **fields))
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def track(session: JobSession, dataset: Annotated[str, Argument(help="A dataset of paths.")]) -> None:
+    """Find and follow the clusters along a route, and save the figures and tables."""
+    session.run(spec_of("track", dataset=dataset))
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def run(
+    session: JobSession,
+    spec: Annotated[
+        str, Argument(help="A .json file, - for standard input, JSON text, or a kind to fill in with --set.")
+    ],
+) -> None:
+    """Run a job of any kind."""
+    if re.fullmatch(r"[a-z][a-z-]*", spec):
+        return session.run({"kind": spec})
+    text = sys.stdin.buffer.read() if spec == "-" else spec if "{" in spec else Path(spec).read_bytes()
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"The spec is not valid JSON: {error}.") from None
+    if not isinstance(fields, dict) or "kind" not in fields:
+        raise InvalidInputError('The spec must be a JSON object with a kind, such as {"kind": "fit", …}.')
+    session.run(fields)

@@ -1,0 +1,130 @@
+"""The commands that call a model: a file in, a file out."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from chanest.errors import InvalidInputError
+from service.cli.array_files import HOLD_MANY, check_files, read_input, write_output
+from service.cli.group import app
+from service.cli.session import WORK, Force, Session, with_session
+from service.cli.snr_list import OPTION_NAMES
+
+if TYPE_CHECKING:
+    from chanest.client import LocalModel
+
+Model = Annotated[
+    str, Argument(help="name, name@3 or name@alias; or a downloaded .npz, which needs no server.")
+]
+Target = Annotated[Path, Argument(metavar="OUTPUT", help="A .npy, .npz, .mat or .csv file to write.")]
+Variable = Annotated[str | None, Option(help="Which array of the input, where it holds several.")]
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def estimate(
+    session: Session,
+    model: Model,
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="INPUT",
+            help="The observations y. A .npz, .mat or .h5 file may also hold options by name, such as "
+            "noise_variance per sample, observation_matrix or noise_covariance.",
+        ),
+    ],
+    target: Target,
+    snr_db: Annotated[
+        float | None, Option(*OPTION_NAMES, help="The SNR, relative to the training data's power.")
+    ] = None,
+    noise_variance: Annotated[
+        float | None, Option(help="Instead: σ² per complex entry. With neither, σ² is estimated.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(help="A baseline: sample-lmmse, omp or ls.", show_default="the model's own")
+    ] = None,
+    include: Annotated[
+        list[str] | None, Option(help="error_variance or responsibilities. May be repeated.")
+    ] = None,
+    observed: Annotated[str | None, Option(help="The antennas that y holds, from zero: 0,2,4.")] = None,
+    observed_subcarriers: Annotated[str | None, Option(help="The subcarriers that y holds.")] = None,
+    variable: Variable = None,
+    axes: Annotated[
+        str | None, Option(help="The axes of both files: antenna,sample.", show_default="sample,antenna")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Turn a file of noisy observations into a file of channel estimates, h."""
+    import numpy as np
+
+    from chanest.client.options import Options
+    from chanest.formats.arrays import as_complex
+
+    check_files(source, target, force)
+    local = _local_model(model, target)
+    if include and target.suffix.lower() not in HOLD_MANY:
+        raise InvalidInputError(f"{target} has no room for what --include adds. Write .npz or .mat.")
+    y, in_file = read_input(source, variable, "y", Options.__optional_keys__)
+    y = as_complex(y, "y")
+    if y.ndim > 2 and target.suffix.lower() == ".csv":
+        raise InvalidInputError(f"A CSV file has two axes, but y has {y.ndim}. Write .npy, .npz or .mat.")
+    order = _axis_order(axes, y.ndim)
+    typed = {
+        "snr_db": snr_db,
+        "noise_variance": noise_variance,
+        "method": method,
+        "observed": _indices(observed, "--observed"),
+        "observed_subcarriers": _indices(observed_subcarriers, "--observed-subcarriers"),
+    }
+    options: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
+    if twice := sorted(options.keys() & in_file.keys()):
+        raise InvalidInputError(f"{twice[0]} is given both in {source} and as an option. Give it once.")
+    options.update(in_file)
+
+    call = local.estimate_in_full if local else partial(session.client.estimate_in_full, model)
+    result = call(y.transpose(order), include=include or (), **options)
+    arrays = {name: value for name, value in vars(result).items() if value is not None}
+    used = arrays.pop("model", model)
+    for name in arrays.keys() & {"h", "error_variance"}:
+        arrays[name] = arrays[name].transpose(np.argsort(order))
+    write_output(target, arrays)
+
+    variance = None if result.noise_variance is None else float(np.mean(result.noise_variance))
+    shape = arrays["h"].shape
+    noise = "" if variance is None else f", for a noise variance of {variance:.4g}"
+    session.answer(
+        {"file": target, "model": used, "shape": shape, "noise_variance": variance},
+        f"Saved {target}: {' x '.join(f'{size:,}' for size in shape)} estimates by {used}{noise}",
+    )
+
+
+def _local_model(model: str, target: Path) -> "LocalModel | None":
+    from chanest.client import load_model
+
+    if not model.lower().endswith(".npz"):
+        return None
+    if target.exists() and target.samefile(model):
+        raise InvalidInputError(f"{target} is the model. Write to another file.")
+    return load_model(model)
+
+
+def _axis_order(axes: str | None, rank: int) -> list[int]:
+    """Where in the file the axes sample, antenna and subcarrier are."""
+    from chanest.formats.axes import AXIS_NAMES
+
+    if axes is None:
+        return list(range(rank))
+    names = [word.removesuffix("s") for word in re.findall(r"[a-z]+", axes.lower())]
+    if sorted(names) != sorted(AXIS_NAMES[:rank]) or rank > len(AXIS_NAMES):
+        raise InvalidInputError(f"y has {rank} axes, so --axes must order {', '.join(AXIS_NAMES[:rank])}.")
+    return [names.index(name) for name in AXIS_NAMES[:rank]]
+
+
+def _indices(text: str | None, option: str) -> list[int] | None:
+    try:
+        return None if text is None else [int(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise InvalidInputError(f"{option} must list whole numbers, such as 0,2,4.") from None

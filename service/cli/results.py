@@ -1,0 +1,35 @@
+"""A job's result as people read it. A kind without a summary of its own shows all its fields."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from service.cli.terminal import say, say_fields, say_nmse
+
+if TYPE_CHECKING:
+    from chanest.client import Job
+
+Fields = dict[str, Any]
+
+
+def say_result(job: "Job") -> None:
+    result = job.result or {}
+    if summary := _SUMMARIES.get(job.kind):
+        summary(job.spec, result)
+        say_fields({name: result.get(name) for name in ("warnings", "notes")})
+    else:
+        say_fields(result)
+
+
+def _fit(spec: Fields, result: Fields) -> None:
+    say(f"Fitted {result['model']} on {spec['dataset']}:")
+    say_fields({k: v for k, v in result.items() if k != "model" and not isinstance(v, list | dict)}, "  ")
+    say("On the channels that the fit held out:")
+    say_nmse(result["held_out"], "  ")
+
+
+def _sweep(spec: Fields, result: Fields) -> None:
+    say(f"On {result['samples']:,} channels of {spec['dataset']}:")
+    say_nmse(result["rows"], "  ")
+
+
+_SUMMARIES: dict[str, Callable[[Fields, Fields], None]] = {"fit": _fit, "sweep": _sweep}
