@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from chanest.errors import InvalidInputError
 from chanest.layout import ArrayLayout
 from chanest.simulation import tables
 from chanest.simulation.validity import require_valid
@@ -123,6 +124,11 @@ class Radio(Settings):
         return self.subcarrier_spacing_hz or self.bandwidth_hz / self.subcarriers
 
     @property
+    def band(self) -> dict[str, float]:
+        """What a wideband dataset's record says of its subcarriers."""
+        return {"subcarrier_spacing_hz": self.spacing_hz} if self.subcarriers > 1 else {}
+
+    @property
     def channel_shape(self) -> tuple[int, ...]:
         """(antenna,) or (antenna, subcarrier)."""
         return (self.layout.antennas,) if self.subcarriers == 1 else (self.layout.antennas, self.subcarriers)
@@ -153,8 +159,9 @@ class SimulationConfig(Radio, Environment):
     """A route's corners as [x, y] or [x, y, height] in m, from the base station's foot. [] gives drops."""
     speed_mps: float = Field(3 / 3.6, ge=0, le=500 / 3.6)
     """Speed of the terminal in m/s. A dropped terminal heads in a random direction."""
-    spatial_consistency: bool = False
-    """On a route, SC-I: clusters move with the terminal. For drops, neighbours see similar clusters."""
+    spatial_consistency: bool | None = None
+    """On a route, SC-I: clusters move with the terminal. Drops share one site, where neighbours see
+    similar clusters. null is on for a route and off for drops."""
     paths_per_cluster: int = Field(0, ge=0, le=20)
     """Paths listed for each cluster in a paths dataset: 0 makes none, 1 lists centres, 20 every ray."""
     response_antennas: int = Field(0, ge=0)
@@ -172,10 +179,21 @@ class SimulationConfig(Radio, Environment):
         return bool(self.waypoints_m)
 
     @property
+    def is_consistent(self) -> bool:
+        return self.is_route if self.spatial_consistency is None else self.spatial_consistency
+
+    @property
     def corners_m(self) -> list[tuple[float, ...]]:
         """The waypoints, each with its height."""
         return [(*point, self.ut_height_m)[:3] for point in self.waypoints_m]
 
     def replace(self, **overrides: object) -> "SimulationConfig":
         """A checked copy with some fields changed."""
-        return SimulationConfig.model_validate(self.model_dump() | overrides)
+        try:
+            return SimulationConfig.model_validate(
+                self.model_dump(include=set(SimulationConfig.model_fields)) | overrides
+            )
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first.get("ctx", {}).get("error") or f"{first['loc'][0]}: {first['msg']}."
+            raise InvalidInputError(str(cause)) from None

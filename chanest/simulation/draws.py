@@ -18,6 +18,8 @@ from chanest.types import Array, Reals
 
 LEVELS = 2**16
 _WAVES = 128
+_HIGHEST_WAVENUMBER = 300
+"""Keeps a field smooth over a hundredth of its correlation distance."""
 _FLOOR_SHIFT_M = 1e5
 _TINY = 1e-16
 
@@ -109,13 +111,16 @@ def _plane_waves(seed: int, name: str, fields: int) -> tuple[Reals, Reals]:
     """Wave vectors (wave, 2) for unit distance, and each field's weights of their cosines and sines.
 
     The spectrum of exp(−Δ) in the plane holds the share 1 − 1/√(1 + k²) of its power below wavenumber k.
-    The waves split that power evenly, and the golden angle spreads their directions.
+    Each wave stands for a ring of it. The outer rings hold less power, or their few waves would show as a
+    regular ripple. The golden angle spreads the directions.
     """
     stream = random_stream(seed, zlib.crc32(name.encode()), fields)
-    wavenumbers = np.sqrt(((np.arange(_WAVES) + 0.5) / _WAVES) ** -2 - 1)
+    edges = np.linspace(0, 1, _WAVES + 1) ** 2  # of the rings, as the share of the power beyond them
+    wavenumbers = np.minimum(np.sqrt((2 / (edges[:-1] + edges[1:])) ** 2 - 1), _HIGHEST_WAVENUMBER)
+    amplitudes = np.sqrt(2 * np.diff(edges))
     directions = stream.uniform(0, 2 * np.pi) + np.arange(_WAVES) * np.pi * (3 - math.sqrt(5))
     phases = stream.uniform(0, 2 * np.pi, (fields, _WAVES))
     return (
         wavenumbers[:, None] * np.stack([np.cos(directions), np.sin(directions)], axis=1),
-        math.sqrt(2 / _WAVES) * np.concatenate([np.cos(phases), np.sin(phases)], axis=1),
+        np.concatenate([amplitudes * np.cos(phases), amplitudes * np.sin(phases)], axis=1),
     )

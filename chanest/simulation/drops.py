@@ -28,9 +28,7 @@ def drop_block(config: SimulationConfig, seed: int, index: int) -> Block:
     azimuth_rad = np.radians(config.bs_bearing_deg + (across - 0.5) * config.sector_deg)
     ground_m = distance_m * _horizontal(azimuth_rad)[:2]
     draws: Draws = (
-        SpatialDraws(seed, ground_m)
-        if config.spatial_consistency
-        else IndependentDraws(stream, DROPS_PER_BLOCK)
+        SpatialDraws(seed, ground_m) if config.is_consistent else IndependentDraws(stream, DROPS_PER_BLOCK)
     )
     indoor = draw_indoor(config, draws)
     floor, height_m = np.zeros(DROPS_PER_BLOCK, int), np.full(DROPS_PER_BLOCK, config.ut_height_m)

@@ -63,7 +63,7 @@ class Route:
 def route_blocks(config: SimulationConfig, seed: int, ray_phases: bool = True) -> Iterator[Block]:
     """Without `ray_phases`, the blocks are quicker to make, and good for clusters but not for channels."""
     route = Route(config, seed)
-    return _moving_blocks(route, ray_phases) if config.spatial_consistency else _redrawn_blocks(route)
+    return _moving_blocks(route, ray_phases) if config.is_consistent else _redrawn_blocks(route)
 
 
 def _redrawn_blocks(route: Route) -> Iterator[Block]:

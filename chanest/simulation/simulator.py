@@ -9,7 +9,7 @@ The result depends on the settings and the seed, but not on the size of the piec
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 
 import numpy as np
@@ -29,7 +29,7 @@ _TAP_MULTIPLE = 32
 
 def simulate(
     config: SimulationConfig, seed: int = 0, *, threads: int | None = None, piece_snapshots: int | None = None
-) -> Iterator[Piece]:
+) -> Generator[Piece, None, None]:
     """The simulation's pieces in order. Memory does not grow with `config.count`."""
     scale = _unit_power_scale(config, seed, threads) if config.path_gain == "normalize" else 1.0
     taps = (config.response_taps or _taps_needed(config, seed)) if config.response_antennas else 0
@@ -65,7 +65,7 @@ def simulate_channels(
 
 def _pilot(config: SimulationConfig, seed: int) -> tuple[SimulationConfig, int]:
     """A short run with the same statistics, and its seed. Independent drops get the same for every seed."""
-    one_site = config.is_route or config.spatial_consistency
+    one_site = config.is_route or config.is_consistent
     pilot = config.replace(count=(1 if one_site else 8) * DROPS_PER_BLOCK, snapshots_per_drop=1)
     return pilot, seed if one_site else 0
 

@@ -1,0 +1,143 @@
+"""Simulates channels with the IMT-2020 model."""
+
+from collections import Counter
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ConfigDict, Field, model_validator
+
+from chanest.errors import InvalidInputError
+from chanest.formats.csv_writer import write_csv
+from chanest.simulation.config import SimulationConfig
+from chanest.simulation.presets import PRESETS
+from chanest.simulation.sizes import require_within
+from chanest.types import Progress, progress_within
+from models_store.names import Description, Name
+from models_store.tables import DatasetKind
+from worker.context import JobContext
+from worker.job_kind import JobSpec, PathsName, job_kind
+from worker.submission import Submission
+
+if TYPE_CHECKING:
+    PresetName = str
+else:
+    PresetName = Literal[tuple(PRESETS)]
+
+_DEFAULT_PRESET = "umi-4x16"
+_ESSENTIAL = ("preset", "count", "subcarriers")
+_NOTABLE_LATE_SHARE = 0.02
+
+
+def _leave_defaults_to_the_preset(schema: dict[str, Any]) -> None:
+    for name in SimulationConfig.model_fields:
+        del schema["properties"][name]["default"]
+    for name in _ESSENTIAL:
+        schema["properties"][name]["essential"] = True
+
+
+@job_kind
+class SimulateSpec(SimulationConfig, JobSpec):
+    """Simulate channels with the IMT-2020 model. A field that is left out has the preset's value."""
+
+    model_config = ConfigDict(json_schema_extra=_leave_defaults_to_the_preset)
+
+    kind: Literal["simulate"] = "simulate"
+    name: Name = Field(
+        description="The channels dataset to make. Any paths and impulse responses become NAME-paths and "
+        "NAME-responses."
+    )
+    preset: PresetName = Field(_DEFAULT_PRESET, description="The set-up to start from: see GET /v1/presets.")
+    description: Description = Field("", description="A note that is kept with the datasets.")
+    compare_with: list[PathsName] = Field(
+        [], max_length=8, description="Path sets to show beside a route's standard deviations."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_the_preset(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and (preset := PRESETS.get(str(fields.get("preset", _DEFAULT_PRESET)))):
+            return preset.model_dump() | fields
+        return fields
+
+    @property
+    def outputs(self) -> dict[DatasetKind, str]:
+        names: dict[DatasetKind, str] = {"channels": self.name}
+        if self.paths_per_cluster:
+            names["paths"] = f"{self.name}-paths"
+        if self.response_antennas:
+            names["responses"] = f"{self.name}-responses"
+        return names
+
+    def check(self, submission: Submission) -> None:
+        require_within(submission.limits, self)
+        if self.compare_with and not self.is_route:
+            raise InvalidInputError(
+                "compare_with needs a route. Give waypoints_m, or the preset uma-pedestrian."
+            )
+        for name in self.compare_with:
+            submission.dataset(name, "paths")
+        for kind, name in self.outputs.items():
+            submission.new_dataset(name, kind)
+
+    def run(self, job: JobContext) -> dict[str, Any]:
+        result = self._write_datasets(job, progress_within(job.progress, 0, 0.7 if self.is_route else 1))
+        if self.is_route:
+            result["standard_deviations"] = self._study_route(job, progress_within(job.progress, 0.7, 0.95))
+        return result
+
+    def _write_datasets(self, job: JobContext, progress: Progress) -> dict[str, Any]:
+        from chanest.estimation.metrics import energy
+        from chanest.formats.paths import describe_paths
+        from chanest.simulation.simulator import simulate
+
+        states: Counter[str] = Counter()
+        total_energy = late_power = 0.0
+        info: dict[DatasetKind, dict[str, Any]] = {kind: {"preset": self.preset} for kind in self.outputs}
+        with ExitStack() as stack:
+            writers = {
+                kind: stack.enter_context(
+                    job.create_dataset(name, kind, self.layout, info[kind], self.description)
+                )
+                for kind, name in self.outputs.items()
+            }
+            for piece in stack.enter_context(closing(simulate(self, self.seed))):
+                for kind, writer in writers.items():
+                    writer.append(getattr(piece, kind))
+                states.update(piece.states)
+                total_energy, late_power = (
+                    total_energy + energy(piece.channels),
+                    late_power + piece.late_power,
+                )
+                progress(states.total() / self.count)
+            mean_power = total_energy / (self.count * self.layout.antennas * self.subcarriers)
+            info["channels"] |= {"mean_power": mean_power, **self.band}
+            if piece.paths is not None:
+                info["paths"] |= describe_paths(piece.paths) | {
+                    "rows": writers["paths"].rows,
+                    "snapshots": self.count,
+                }
+            info.get("responses", {}).update(bandwidth_hz=self.bandwidth_hz)
+        result = {
+            "dataset": self.name,
+            **{f"{kind}_dataset": name for kind, name in self.outputs.items() if kind != "channels"},
+            "shape": [self.count, *self.channel_shape],
+            "array": str(self.layout),
+            "mean_power": mean_power,
+            "snapshots_by_state": dict(states),
+        }
+        if late_power > _NOTABLE_LATE_SHARE * self.count:
+            result["warnings"] = [
+                f"{late_power / self.count:.0%} of the power arrives after the impulse responses end. "
+                "Raise response_taps."
+            ]
+        return result
+
+    def _study_route(self, job: JobContext, progress: Progress) -> list[dict[str, Any]]:
+        from chanest.figures.simulated_route import route_figure
+        from chanest.figures.style import save_figure
+        from chanest.simulation.route_study import study_route
+
+        study = study_route(self, self.seed, {name: job.data(name) for name in self.compare_with}, progress)
+        save_figure(route_figure(study), job.artifacts / "route")
+        write_csv(study.deviations, job.artifacts / "standard-deviations.csv")
+        return study.deviations
