@@ -6,6 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.access import ApiKey, is_loopback
 from service.errors import error_response
+from service.pages import sign_in_page
 
 HEALTH_ROUTES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"}
 
@@ -32,6 +33,8 @@ class Guard:
             return error_response(path, 403, "Pages from another Origin may not call this server.")
         if self._key is None or path in HEALTH_ROUTES or self._key.admits(request):
             return None
+        if request.scope["method"] == "GET" and "text/html" in request.headers.get("accept", ""):
+            return sign_in_page()
         detail = "The API key is missing or wrong. Send it in the header Authorization: Bearer KEY."
         return error_response(path, 401, detail, {"WWW-Authenticate": "Bearer"})
 

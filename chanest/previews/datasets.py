@@ -1,0 +1,84 @@
+"""A first look at a dataset, from an evenly spaced sample of its rows."""
+
+import math
+
+import numpy as np
+import scipy.fft
+
+from chanest.layout import ArrayLayout
+from chanest.paths import ANGLE_FIELDS, PathSet, has_field, is_path
+from chanest.previews.pictures import (
+    LOWEST_POWER,
+    Preview,
+    angular_spectrum,
+    decibels,
+    direction_grid,
+    evenly_spaced,
+    pooled,
+)
+from chanest.types import Array, Channels
+
+MAX_ENTRIES = 2**21
+"""Values that one preview reads or transforms, unless a single row has more."""
+MAX_ROWS = 4096
+MAX_PATHS = 8000
+MAX_PICTURE = (240, 320)
+"""Points of a picture of impulse responses: snapshots, taps."""
+HISTOGRAM_BINS = 40
+
+
+def channels_preview(channels: Channels, layout: ArrayLayout) -> Preview:
+    """The angular spectrum, the spread of the samples' power and, over subcarriers, the delay profile.
+
+    `channels` is (sample, antenna[, subcarrier]).
+    """
+    rows = evenly_spaced(len(channels), min(MAX_ENTRIES // channels[0].size, MAX_ROWS))
+    sample = channels[rows].astype(np.complex128).reshape(len(rows), layout.antennas, -1)
+    vectors = sample.transpose(0, 2, 1).reshape(-1, layout.antennas)
+    vectors = vectors[evenly_spaced(len(vectors), 4 * MAX_ENTRIES // math.prod(direction_grid(layout)))]
+    power_db = decibels(np.mean(np.abs(sample) ** 2, axis=(1, 2)))
+    counts, edges_db = np.histogram(power_db, HISTOGRAM_BINS, (power_db.min() - 0.5, power_db.max() + 0.5))
+    preview = {
+        "rows_used": len(rows),
+        "angular_spectrum": angular_spectrum(vectors, layout),
+        "power_histogram": {"edges_db": edges_db.round(3), "share": counts / len(rows)},
+    }
+    return preview | ({"delay_profile": _delay_profile(sample)} if channels.ndim == 3 else {})
+
+
+def _delay_profile(channels: Channels) -> Preview:
+    """Mean power against delay, in taps of 1 / bandwidth, relative to the peak, under a Hann window."""
+    subcarriers = channels.shape[-1]
+    taps = scipy.fft.ifft(channels * np.hanning(subcarriers + 2)[1:-1], 2 * subcarriers)
+    power, kept = pooled(np.fft.fftshift(np.mean(np.abs(taps) ** 2, axis=(0, 1))), 0, 512)
+    return {"tap": (kept - subcarriers) / 2, "power_db": decibels(power / max(power.max(), LOWEST_POWER))}
+
+
+def paths_preview(paths: PathSet) -> Preview:
+    """Up to `MAX_PATHS` paths as columns, weakest first, with the angles that the set has, in degrees."""
+    # Drawn at random, since an even step could meet the same path of every snapshot.
+    rows = np.random.default_rng(0).choice(len(paths), min(len(paths), MAX_PATHS), replace=False)
+    sample = paths[np.sort(rows)]
+    sample = sample[is_path(sample)]
+    sample = sample[np.argsort(sample["power_db"], kind="stable")]
+    columns = {name: sample[name].copy() for name in ("snapshot", "delay_s")}
+    for name in ANGLE_FIELDS:
+        if has_field(sample, name):
+            columns[name.replace("_rad", "_deg")] = np.degrees(sample[name]).round(2)
+    return {"rows_used": len(sample), "paths": columns | {"power_db": sample["power_db"].round(2)}}
+
+
+def responses_preview(responses: Array) -> Preview:
+    """The first antenna's power over (snapshot, tap). `responses` is (snapshot[, antenna], tap)."""
+    first = responses if responses.ndim == 2 else responses[:, 0]
+    snapshots = evenly_spaced(len(first), min(MAX_ENTRIES // first.shape[1], MAX_PICTURE[0]))
+    power, taps = pooled(np.abs(first[snapshots]).astype(np.float64) ** 2, 1, MAX_PICTURE[1])
+    return {
+        "rows_used": len(snapshots),
+        "responses": {
+            "snapshot": snapshots,
+            "tap": taps,
+            "power_db": decibels(power),
+            "mean_power_db": decibels(power.mean(axis=0)),
+        },
+    }

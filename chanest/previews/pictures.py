@@ -1,0 +1,63 @@
+"""What the previews share: bounded samples, decibels, and the power that arrives from each direction."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from chanest.layout import ArrayLayout
+from chanest.types import Channels, Reals
+
+Preview: TypeAlias = dict[str, Any]
+"""Numbers, text and contiguous arrays, in lists and dictionaries."""
+
+LOWEST_POWER = 1e-300
+MAX_DIRECTIONS = (64, 256)
+"""Points of a drawn angular spectrum: vertical, horizontal."""
+
+
+def evenly_spaced(count: int, most: int) -> NDArray[np.intp]:
+    """Up to `most` indices below `count`, at least one, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, max(most, 1))).round().astype(np.intp)
+
+
+def decibels(power: Reals) -> Reals:
+    """To 0.01 dB, and finite so that it can be written as JSON."""
+    return np.ascontiguousarray((10 * np.log10(np.maximum(power, LOWEST_POWER, dtype=np.float64))).round(2))
+
+
+def pooled(power: Reals, axis: int, most: int) -> tuple[Reals, NDArray[np.intp]]:
+    """The peaks of up to `most` runs along `axis`, so that no narrow peak is lost, and each run's middle."""
+    length = power.shape[axis]
+    step = -(-length // most)
+    starts = np.arange(0, length, step)
+    return np.maximum.reduceat(power, starts, axis=axis), np.minimum(starts + step // 2, length - 1)
+
+
+def direction_grid(layout: ArrayLayout) -> tuple[int, int]:
+    """Four directions per antenna along each axis, or more for a small array. A single antenna has one."""
+    vertical = max(4 * layout.rows, 32) if layout.rows > 1 else 1
+    horizontal = max(4 * layout.columns, 128) if layout.columns > 1 else 1
+    return vertical, horizontal
+
+
+def angular_spectrum(channels: Channels, layout: ArrayLayout) -> Preview:
+    """The mean of |aᴴh|² / ‖a‖² over `channels` (sample, antenna), relative to their mean power per entry.
+
+    a = exp(2πj (vertical · row + horizontal · column)), as in `ChannelModel.angular_spectra`.
+    """
+    planes = channels[:, layout.row_major_indices].astype(np.complex128)
+    planes /= max(float(np.mean(np.abs(planes) ** 2)), LOWEST_POWER) ** 0.5
+    grid = direction_grid(layout)
+    beams = scipy.fft.fft2(planes.astype(np.complex64).reshape(-1, layout.rows, layout.columns), grid)
+    power = np.mean(np.abs(beams) ** 2, axis=0, dtype=np.float64) / layout.antennas
+    vertical, horizontal = (np.fft.fftshift(np.fft.fftfreq(points)) for points in grid)
+    return spectrum_picture(np.fft.fftshift(power), vertical, horizontal)
+
+
+def spectrum_picture(power: Reals, vertical: Reals, horizontal: Reals) -> Preview:
+    """`power` is (..., vertical, horizontal), over spatial frequencies in cycles per element."""
+    power, rows = pooled(power, -2, MAX_DIRECTIONS[0])
+    power, columns = pooled(power, -1, MAX_DIRECTIONS[1])
+    return {"vertical": vertical[rows], "horizontal": horizontal[columns], "power_db": decibels(power)}

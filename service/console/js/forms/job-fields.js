@@ -1,0 +1,80 @@
+// The fields of a job's form, from its schema and from what is stored.
+
+import { all, get, path } from "../api.js";
+import { comparison, estimatesChannels, testSetOf, testsModels } from "../next-steps.js";
+import { cards, controlFor, storedFormat } from "./controls.js";
+import { estimatorsControl } from "./estimators.js";
+import { field, fold, grid } from "./fields.js";
+
+const GROUPS = { bs_: "Base station", ut_: "Terminal" };
+const MAX_MODELS_WITH_VERSIONS = 20;
+
+/** { fields, content, lacking }, where `lacking` is the format of a required input of which none is stored. */
+export async function jobFields(schema, given, signal) {
+  const [datasets, models, presets] = await Promise.all([
+    all("/v1/datasets", signal),
+    modelsByRef(testsModels(schema), signal),
+    schema.properties.preset && get("/v1/presets", signal).then((answer) => answer.items),
+  ]);
+  const stored = { model: [...models.keys()] };
+  for (const kind of ["channels", "paths", "responses"]) {
+    stored[`dataset:${kind}`] = datasets.filter((dataset) => dataset.kind === kind).map((dataset) => dataset.name);
+  }
+  const values = { ...suggestions(schema, given, stored, models), ...given };
+  const isRequired = (name) => schema.required?.includes(name);
+
+  const control = (name, property) => {
+    if (name === "estimators") return estimatorsControl(values.estimators, models);
+    if (name !== "preset") return controlFor(property, { value: values[name], isRequired: isRequired(name), stored });
+    return cards(presets.map((each) => ({ value: each.name, text: each.name, note: each.description })), values.preset ?? property.default);
+  };
+  const fields = Object.entries(schema.properties).filter(([name]) => name !== "kind").map(([name, property]) =>
+    field(name, control(name, property), { hint: name !== "preset" && property.description, isRequired: isRequired(name) }),
+  );
+
+  const preset = fields.find((each) => each.name === "preset")?.control;
+  const showDefaults = () => {
+    const defaults = presets?.find((each) => each.name === preset.read())?.settings ?? {};
+    for (const each of fields) each.control.showDefault?.(defaults[each.name] ?? schema.properties[each.name].default);
+  };
+  preset?.element.addEventListener("change", showDefaults);
+  showDefaults();
+
+  const formats = (schema.required ?? []).map((name) => storedFormat(schema.properties[name]));
+  return { ...arranged(fields, schema), lacking: formats.find((format) => stored[format]?.length === 0) };
+}
+
+/** Inputs, then what else is required or essential, and the rest folded away in groups. */
+function arranged(unordered, { properties, required = [] }) {
+  const rank = ({ name }) => {
+    const isInput = storedFormat(properties[name]) && properties[name].type !== "array";
+    return [name === "preset", isInput, required.includes(name), properties[name].essential, name !== "seed", true].findIndex(Boolean);
+  };
+  const fields = [...unordered].sort((a, b) => rank(a) - rank(b));
+  const rest = fields.filter((each) => rank(each) >= 4);
+  const groupOf = ({ name }) => GROUPS[name.slice(0, 3)] ?? "More options";
+  const folds = [...Object.values(GROUPS), "More options"].map((text) => fold(text, rest.filter((each) => groupOf(each) === text)));
+  return { fields, content: [grid(fields.filter((each) => rank(each) < 4)), folds] };
+}
+
+/** The likeliest inputs: the newest data to learn from, or a model with the data kept apart for its test. */
+function suggestions(schema, given, stored, models) {
+  const names = schema.required?.includes("dataset") ? stored[storedFormat(schema.properties.dataset)] ?? [] : [];
+  if (!testsModels(schema)) return { dataset: names.find((name) => !name.endsWith("-test")) };
+  const candidates = [...models.values()];
+  const model = models.get(given.model ?? given.estimators?.[0]?.model)
+    ?? candidates.find((each) => !given.dataset || [each.dataset, testSetOf(each, names)].includes(given.dataset));
+  return { dataset: model && testSetOf(model, names), model: model?.name, estimators: comparison(model) };
+}
+
+/** Each channel model under its name, and its versions under their numbers and aliases. */
+async function modelsByRef(areNeeded, signal) {
+  const newest = areNeeded ? (await all("/v1/models", signal)).filter(estimatesChannels) : [];
+  const entries = await Promise.all(newest.map(async (model, index) => {
+    const hasOlder = model.version > 1 && index < MAX_MODELS_WITH_VERSIONS;
+    const versions = hasOlder ? await all(path`/v1/models/${model.name}/versions`, signal) : [model];
+    const refs = versions.flatMap((each) => [each.version, ...each.aliases].map((tag) => [`${each.name}@${tag}`, each]));
+    return [[model.name, model], ...refs];
+  }));
+  return new Map(entries.flat());
+}

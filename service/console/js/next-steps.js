@@ -1,0 +1,37 @@
+// What can be done with a dataset or a model, going by the inputs that each kind of job takes.
+
+import { storedFormat } from "./forms/controls.js";
+import { jobKinds, kindTitle } from "./kinds.js";
+import { newJobUrl } from "./links.js";
+import { buttonLink } from "./ui/blocks.js";
+
+export const testsModels = (schema) => Boolean(schema.properties.estimators || schema.properties.model);
+export const estimatesChannels = (model) => Boolean(model.methods);
+
+/** The channels to test a model on: those kept apart from its training data, if there are any. */
+export const testSetOf = (model, names) => names.find((name) => name === `${model.dataset}-test`);
+
+export function stepsFromDataset(dataset) {
+  return steps((schema) => {
+    const field = schema.required?.find((name) => storedFormat(schema.properties[name]) === `dataset:${dataset.kind}`);
+    return field && { [field]: (testsModels(schema) && dataset.test_dataset) || dataset.name };
+  });
+}
+
+export function stepsFromModel(model) {
+  return steps((schema) => {
+    if (!estimatesChannels(model) || !testsModels(schema)) return undefined;
+    return schema.properties.model ? { model: model.ref } : { estimators: comparison(model, model.ref) };
+  });
+}
+
+/** A sweep's estimators: the model beside its best linear baseline and least squares. */
+export function comparison(model, ref = model?.name) {
+  if (!model) return [{ method: "omp" }, { method: "ls" }];
+  return [{ model: ref }, { model: ref, method: model.methods[1] }, { method: "ls" }];
+}
+
+async function steps(specFor) {
+  const offered = (await jobKinds()).map(({ kind, schema }) => [kind, specFor(schema)]).filter(([, spec]) => spec);
+  return offered.map(([kind, spec], index) => buttonLink(kindTitle(kind), newJobUrl(kind, spec), index === 0));
+}

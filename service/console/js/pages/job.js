@@ -1,0 +1,135 @@
+// One job: its progress, and then its figures, tables and files.
+
+import { ApiError, get, path, poll, send } from "../api.js";
+import { fill, h } from "../dom.js";
+import { moment, percent, plain } from "../format.js";
+import { kindTitle } from "../kinds.js";
+import { title } from "../labels.js";
+import { datasetUrl, go, jobUrl, modelUrl, newJobUrl, refresh } from "../links.js";
+import { stepsFromDataset, stepsFromModel } from "../next-steps.js";
+import { jobCalls } from "../snippets.js";
+import { badge, buttonLink, callout, card, download, facts, heading, toast } from "../ui/blocks.js";
+import { codeCard } from "../ui/code.js";
+import { confirmButton } from "../ui/confirm.js";
+import { isActive, jobDuration, jobsTable, jobSubject } from "../ui/listings.js";
+import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
+
+const LONG_WAIT_MS = 10_000;
+
+export async function jobPage({ name: id, signal }) {
+  const url = path`/v1/jobs/${id}`;
+  const job = await get(url, signal);
+  const children = () => get(path`/v1/jobs?parent=${id}&limit=1000`, signal).then((page) => page.items);
+  const parts = partsCard(await children());
+  const state = h("span", { role: "status" }, badge(job.state, job.state));
+  const progress = isActive(job) && progressCard(job, url);
+
+  if (progress) {
+    poll(signal, 500, async () => {
+      const now = await get(url, signal);
+      if (!isActive(now)) return refresh();
+      if (state.textContent !== now.state) fill(state, badge(now.state, now.state));
+      progress.update(now);
+      parts.update(await children());
+    });
+  }
+  const up = job.parent_id ? ["Parent job", jobUrl(job.parent_id)] : ["Jobs", "#/jobs"];
+  const again = !progress && !job.parent_id && buttonLink("Edit and run again", newJobUrl(job.kind, job.spec));
+  return [
+    heading(kindTitle(job.kind), { up, badges: state, lead: jobSubject(job), actions: [await nextSteps(job, signal), again] }),
+    progress,
+    job.error && callout("error", job.error),
+    job.state === "cancelled" && callout("info", "This job was cancelled, and stored nothing."),
+    job.result && outcome(job, url),
+    parts,
+    h("div.pair", recordCard(job, url), job.parent_id ? card("Spec", {}, facts(factEntries(job.spec))) : codeCard("As a call", jobCalls(job.spec))),
+  ];
+}
+
+function progressCard(job, url) {
+  const [bar, status, share] = [h("progress", { "aria-label": "Progress" }), h("span.note"), h("strong")];
+  const openedAt = Date.now();
+  const cancel = confirmButton("Cancel job", {
+    question: "Cancel this job?",
+    consequence: "It stops, and stores nothing.",
+    look: ".small",
+    act: () => send("POST", `${url}/cancel`),
+  });
+  const update = ({ state, progress, started_at: start }) => {
+    if (state === "running") bar.value = progress;
+    else bar.removeAttribute("value");
+    share.textContent = state === "running" ? percent(progress) : "";
+    status.textContent = state === "running" ? `Running for ${jobDuration({ started_at: start, finished_at: Date.now() })}.`
+      : Date.now() - openedAt < LONG_WAIT_MS ? "Waiting for a worker."
+      : "Still waiting for a worker. If no other job is running, start one with: chanest worker";
+  };
+  update(job);
+  return Object.assign(card("Progress", { actions: cancel }, h("div.meter", bar, h("div.row", status, share))), { update });
+}
+
+/** The child jobs, told apart by the fields in which they differ. */
+function partsCard(children) {
+  const differs = (name) => children.some((child) => plain(child.spec[name]) !== plain(children[0].spec[name]));
+  const subject = ({ spec }) => Object.keys(spec).filter(differs).map((name) => `${title(name).toLowerCase()} ${plain(spec[name])}`).join(", ");
+  const table = jobsTable(children, subject);
+  const parts = h("details.card.parts", { open: children.length === 0 || children.some(isActive) }, h("summary", "Child jobs"), table);
+  const update = (now) => {
+    children = now;
+    parts.hidden = now.length === 0;
+    table.update(now);
+  };
+  update(children);
+  return Object.assign(parts, { update });
+}
+
+/** Links to what the job made, and to what can be done with that. */
+async function nextSteps({ spec, result }, signal) {
+  if (!spec.name || !result) return null;
+  try {
+    if (result.model) {
+      const steps = await stepsFromModel(await get(path`/v1/models/${result.model}`, signal));
+      return [steps.slice(0, 1), buttonLink("Open the model", modelUrl(result.model))];
+    }
+    const steps = await stepsFromDataset(await get(path`/v1/datasets/${spec.name}`, signal));
+    return [steps.slice(0, 1), buttonLink("Open the dataset", datasetUrl(spec.name))];
+  } catch (error) {
+    if (error instanceof ApiError) return null; // it has been deleted since
+    throw error;
+  }
+}
+
+function outcome({ result, artifacts }, url) {
+  const summary = facts(factEntries(result));
+  const figures = artifacts.filter((file) => file.endsWith(".png")).map((file) => figure(file.slice(0, -4), artifacts, url));
+  return [
+    resultCallouts(result),
+    summary && card("Result", {}, summary),
+    figures.length > 0 && h("div.figures", figures),
+    resultCards(result, { withPlots: figures.length === 0 }),
+  ];
+}
+
+const artifactUrl = (url, file) => url + path`/artifacts/${file}`;
+
+function figure(stem, artifacts, url) {
+  const formats = ["png", "svg"].filter((suffix) => artifacts.includes(`${stem}.${suffix}`));
+  const actions = formats.map((suffix) => download(suffix.toUpperCase(), artifactUrl(url, `${stem}.${suffix}`), ".small"));
+  const image = h("img", { src: artifactUrl(url, `${stem}.png`), alt: `Figure: ${title(stem)}` });
+  const frame = card(title(stem), { actions }, image);
+  image.addEventListener("load", () => frame.classList.toggle("wide", image.naturalWidth > 1300)); // several panels
+  return frame;
+}
+
+function recordCard(job, url) {
+  const files = job.artifacts.filter((file) => !/\.(png|svg)$/.test(file));
+  const remove = !isActive(job) && !job.parent_id && confirmButton("Delete", {
+    question: "Delete this job?",
+    consequence: "Its figures and files go with it. The datasets and models that it made stay.",
+    look: ".small",
+    act: () => send("DELETE", url).then(() => (toast("Deleted the job."), go("#/jobs"))),
+  });
+  return card("Record", { actions: remove },
+    facts([["Submitted", moment(job.created_at)], ["Took", jobDuration(job)], ["Attempts", job.attempt > 1 && String(job.attempt)], ["ID", job.id]]),
+    files.length > 0 && [h("h3", "Files"), h("div.row", files.map((file) => download(`↓ ${file}`, artifactUrl(url, file), ".small")))],
+  );
+}

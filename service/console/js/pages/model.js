@@ -1,0 +1,85 @@
+// One version of a model: its figures, its components, and its other versions and aliases.
+
+import { all, get, path, send } from "../api.js";
+import { fill, h } from "../dom.js";
+import { moment, percent } from "../format.js";
+import { title } from "../labels.js";
+import { go, jobUrl, modelUrl, refresh } from "../links.js";
+import { estimatesChannels, stepsFromModel } from "../next-steps.js";
+import { picture, spectrumPlot } from "../plots/pictures.js";
+import { predictCalls } from "../snippets.js";
+import { badge, button, card, deferred, download, facts, heading, link, toast } from "../ui/blocks.js";
+import { codeCard } from "../ui/code.js";
+import { confirmButton } from "../ui/confirm.js";
+import { aliasBadges } from "../ui/listings.js";
+import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
+import { trialCards } from "../ui/trial.js";
+import { versionsCard } from "../ui/versions.js";
+
+const ERRORS = ["held_out", "rmse"]; // the rest of the report is on the page of the fit
+
+export async function modelPage({ name: ref, signal }) {
+  const model = await get(path`/v1/models/${ref}`, signal);
+  const url = path`/v1/models/${model.ref}`;
+  const versions = await all(path`/v1/models/${model.name}/versions`, signal);
+  const remove = confirmButton("Delete", {
+    question: `Delete ${model.ref}?`,
+    consequence: "This cannot be undone, and calls to this version will fail.",
+    look: ".small",
+    act: async () => {
+      await send("DELETE", url);
+      toast(`Deleted ${model.ref}.`);
+      if (versions.length > 1 && ref === model.name) refresh();
+      else go(versions.length > 1 ? modelUrl(model.name) : "#/models");
+    },
+  });
+  const actions = [download("Model file", `${url}/file`, ".small"), download("Parameters", `${url}/parameters`, ".small"), remove];
+  const errors = Object.fromEntries(Object.entries(model.report).filter(([name]) => ERRORS.includes(name)));
+  return [
+    heading(model.ref, {
+      up: ["Models", "#/models"],
+      badges: [badge(title(model.kind)), aliasBadges(model)],
+      lead: model.description,
+      actions: await stepsFromModel(model),
+    }),
+    resultCallouts(model.report),
+    card("About this version", { actions }, about(model)),
+    resultCards(errors),
+    estimatesChannels(model)
+      ? [deferred(async () => componentsCard(await get(`${url}/spectra`, signal))), deferred(() => trialCards(model, signal))]
+      : codeCard("Predict", predictCalls(model.ref), ["The input is impulse responses, snapshots × taps. ", link("The fit's page", jobUrl(model.job)), " has an example to download."]),
+    versionsCard(model, versions),
+  ];
+}
+
+function about({ ref, name, version, kind, description, aliases, report, job, array, methods, created_at: created, ...details }) {
+  return facts([["Array", array?.replace("x", " × ")], ...factEntries(details), ["Fitted", link(moment(created), jobUrl(job))]]);
+}
+
+function componentsCard(spectra) {
+  const { count, index, weight, power_db: powersDb } = spectra;
+  if (count === 1) return card("Angular spectrum", { note: "Where the site's power comes from." }, spectrumPlot(spectra, powersDb[0]));
+  const [name, large] = [h("h3"), h("div")];
+  const show = (chosen) => {
+    buttons.forEach((each, rank) => Object.assign(each, { ariaPressed: rank === chosen, tabIndex: rank === chosen ? 0 : -1 }));
+    fill(name, `Component ${index[chosen]} `, h("span.unit", `· weight ${percent(weight[chosen], 1)}`));
+    fill(large, spectrumPlot(spectra, powersDb[chosen]));
+  };
+  const buttons = powersDb.map((rowsDb, rank) => {
+    const caption = h("span.row", h("span", `#${index[rank]}`), h("span.unit", percent(weight[rank], 1)));
+    return button([picture(rowsDb), caption], () => show(rank));
+  });
+  const onkeydown = (event) => {
+    const perRow = buttons.filter((each) => each.offsetTop === buttons[0].offsetTop).length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -perRow, ArrowDown: perRow }[event.key];
+    const next = buttons[buttons.indexOf(event.target) + step];
+    if (!next) return;
+    event.preventDefault();
+    next.click();
+    next.focus();
+  };
+  show(0);
+  const note = `The angular spectrum of ${index.length < count ? `the ${index.length} heaviest of ${count}` : `each of the ${count}`}, heaviest first.`;
+  const gallery = h("div.gallery", h("div.components", { role: "toolbar", "aria-label": "Components, by the arrow keys", onkeydown }, buttons));
+  return card("Components", { note }, h("div.pair", gallery, h("div", name, large)));
+}

@@ -1,0 +1,78 @@
+// Axes around a drawing, redrawn at whatever width the page gives them.
+
+import { fill, h, svg } from "../dom.js";
+import { number } from "../format.js";
+
+const MARGIN = { top: 8, right: 14, bottom: 42, left: 56 };
+
+export const axisTitle = ({ text, unit }) => (unit ? `${text} (${unit})` : text);
+
+export function extent(values) {
+  return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+}
+
+/** The values' extent with a little room at both ends. */
+export function padded(values, share = 0.04) {
+  const [low, high] = extent(values);
+  const room = (high - low) * share || 1;
+  return [low - room, high + room];
+}
+
+/**
+ * An axis is { text, unit, range, ticks, isWhole }. `draw({ toX, toY, box })` returns SVG elements, and may
+ * paint on `canvas`, which is laid over the box. `read(x)` gives the text shown under the pointer.
+ */
+export function plot({ x, y, height = 280, description, canvas, draw, read }) {
+  const drawing = svg("svg", { width: "100%", height });
+  const readout = h("div.readout", { hidden: true });
+  const name = description ?? `${axisTitle(y)} against ${axisTitle(x)}`;
+  const frame = h("div.plot", { role: "img", "aria-label": name, style: { height: `${height}px` } }, drawing, canvas, readout);
+  let box;
+
+  new ResizeObserver(([{ contentRect: { width } }]) => {
+    if (!width) return;
+    box = { left: MARGIN.left, top: MARGIN.top, width: width - MARGIN.left - MARGIN.right, height: height - MARGIN.top - MARGIN.bottom };
+    const [right, bottom] = [box.left + box.width, box.top + box.height];
+    const [toX, toY] = [linear(x.range, [box.left, right]), linear(y.range, [bottom, box.top])];
+    if (canvas) for (const [side, pixels] of Object.entries(box)) canvas.style[side] = `${pixels}px`;
+    fill(drawing,
+      ticks(x, box.width / 70).map((value) => [
+        svg("line.grid", { x1: toX(value), x2: toX(value), y1: box.top, y2: bottom + 4 }),
+        svg("text", { x: toX(value), y: bottom + 17, "text-anchor": "middle" }, number(value)),
+      ]),
+      ticks(y, box.height / 36).map((value) => [
+        svg("line.grid", { x1: box.left - 4, x2: right, y1: toY(value), y2: toY(value) }),
+        svg("text", { x: box.left - 8, y: toY(value) + 4, "text-anchor": "end" }, number(value)),
+      ]),
+      svg("line.axis", { x1: box.left, x2: right, y1: bottom, y2: bottom }),
+      svg("text.axis-title", { x: box.left + box.width / 2, y: height - 4, "text-anchor": "middle" }, axisTitle(x)),
+      svg("text.axis-title", { transform: `translate(10 ${box.top + box.height / 2}) rotate(-90)`, "text-anchor": "middle" }, axisTitle(y)),
+      draw?.({ toX, toY, box }),
+    );
+  }).observe(frame);
+
+  if (read) {
+    frame.addEventListener("pointerleave", () => (readout.hidden = true));
+    frame.addEventListener("pointermove", ({ clientX }) => {
+      const at = clientX - frame.getBoundingClientRect().left;
+      readout.textContent = read(linear([box.left, box.left + box.width], x.range)(at));
+      readout.hidden = false;
+      const isOnTheLeft = at < frame.clientWidth / 2;
+      readout.style.left = `${Math.max(isOnTheLeft ? at + 16 : at - 16 - readout.offsetWidth, 0)}px`;
+    });
+  }
+  return frame;
+}
+
+function linear([fromLow, fromHigh], [toLow, toHigh]) {
+  return (value) => toLow + ((value - fromLow) / (fromHigh - fromLow)) * (toHigh - toLow);
+}
+
+/** At most about `most` multiples of 1, 2 or 5 times a power of ten. */
+function ticks({ range: [low, high], ticks: given, isWhole }, most) {
+  if (given) return given;
+  const least = Math.max((high - low) / Math.max(most, 3), isWhole ? 1 : 0);
+  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
+}

@@ -1,0 +1,71 @@
+// The curl and Python calls that do what the console does. Users' text is quoted for each language.
+
+import { path } from "./api.js";
+
+export const access = { usesKey: false };
+
+const shell = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const url = (route) => shell(location.origin + route);
+
+function curl(...lines) {
+  const key = access.usesKey ? ['-H "Authorization: Bearer $CHANEST_API_KEY"'] : [];
+  return [`curl --fail-with-body ${lines[0]}`, ...key, ...lines.slice(1)].join(" \\\n  ");
+}
+
+function literal(value) {
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (Array.isArray(value)) return `[${value.map(literal).join(", ")}]`;
+  if (typeof value !== "object") return JSON.stringify(value);
+  return `{${Object.entries(value).map(([key, item]) => `${literal(key)}: ${literal(item)}`).join(", ")}}`;
+}
+
+function call(method, values, keywords = {}) {
+  const spread = (value) => (isRecords(value) ? `[\n${indented(value.map(literal), 8)},\n    ]` : literal(value));
+  const named = Object.entries(keywords).map(([name, value]) => `${name}=${spread(value)}`);
+  const parts = [...values, ...named];
+  return `client.${method}(${parts.join(", ").length < 40 ? parts.join(", ") : `\n${indented(parts, 4)},\n`})`;
+}
+
+const isRecords = (value) => Array.isArray(value) && value[0]?.constructor === Object;
+const indented = (lines, spaces) => lines.map((line) => " ".repeat(spaces) + line).join(",\n");
+
+function python(lines, imports = []) {
+  const key = access.usesKey ? ["# The client reads the key from CHANEST_API_KEY."] : [];
+  const client = `client = chanest.Client(${literal(location.origin)})`;
+  return ["import chanest", ...imports, "", ...key, client, ...lines].join("\n");
+}
+
+export function jobCalls({ kind, ...fields }) {
+  const json = (value) => (isRecords(value) ? `[\n${indented(value.map((item) => JSON.stringify(item)), 6)}\n    ]` : JSON.stringify(value));
+  const lines = Object.entries({ kind, ...fields }).map(([name, value]) => `${JSON.stringify(name)}: ${json(value)}`);
+  return {
+    curl: curl(url("/v1/jobs"), "-H 'Content-Type: application/json'", `-d ${shell(`{\n${indented(lines, 4)}\n  }`)}`),
+    Python: python([`job = ${call("run", [literal(kind)], fields)}`, "print(job.result)"]),
+  };
+}
+
+export function uploadCalls(fileName, { name = "", ...fields }) {
+  // curl gives a meaning to , and ; in a file's name, and to a leading @ or < in a value of -F.
+  const file = /[,;"\\]/.test(fileName) ? `"${fileName.replace(/["\\]/g, "\\$&")}"` : fileName;
+  const values = Object.entries({ name, ...fields }).map(([field, value]) => `--form-string ${shell(`${field}=${value}`)}`);
+  return {
+    curl: curl(url("/v1/datasets"), `-F ${shell(`file=@${file}`)}`, ...values),
+    Python: python([call("upload", [literal(name), literal(fileName)], fields)]),
+  };
+}
+
+export function estimateCalls(ref, snrDb) {
+  const route = path`/v1/models/${ref}/estimate?snr_db=${snrDb}`;
+  return {
+    curl: curl(url(route), "-H 'Content-Type: application/x-npy'", "--data-binary @y.npy -o h.npy"),
+    Python: python(['y = np.load("y.npy")', `h = ${call("estimate", [literal(ref), "y"], { snr_db: snrDb })}`], ["import numpy as np"]),
+  };
+}
+
+export function predictCalls(ref) {
+  return {
+    curl: curl(url(path`/v1/models/${ref}/predict`), "-H 'Content-Type: application/x-npy'", "--data-binary @example-responses.npy -o clusters.npy"),
+    Python: python(['responses = np.load("example-responses.npy")', `clusters = ${call("predict", [literal(ref), "responses"])}`], ["import numpy as np"]),
+  };
+}

@@ -1,0 +1,93 @@
+// Tables of datasets, models and jobs.
+
+import { fill, h } from "../dom.js";
+import { counted, duration, moment, number, percent, quantity } from "../format.js";
+import { kindTitle } from "../kinds.js";
+import { title } from "../labels.js";
+import { datasetUrl, jobUrl, modelUrl } from "../links.js";
+import { badge, link } from "./blocks.js";
+import { table } from "./table.js";
+
+const AXES = { channels: ["sample", "antenna", "subcarrier"], paths: ["row"], responses: ["snapshot", "antenna", "tap"] };
+const created = { text: "Created", look: ".minor", cell: (item) => moment(item.created_at) };
+const description = { text: "Description", look: ".minor", cell: (item) => h("span.clipped", item.description) };
+
+export const isActive = (job) => job.state === "queued" || job.state === "running";
+export const aliasBadges = (model) => model.aliases.map((alias) => badge(alias, "alias"));
+
+/** [size, axis] for each of the dataset's axes. */
+export function namedAxes({ kind, shape }) {
+  const names = kind === "responses" && shape.length === 2 ? ["snapshot", "tap"] : AXES[kind];
+  return shape.map((size, index) => [size, names[index]]);
+}
+
+export function datasetsTable(datasets, { isBrief } = {}) {
+  return table("Datasets", [
+    { text: "Name", cell: ({ name }) => link(name, datasetUrl(name)) },
+    { text: "Holds", cell: ({ kind }) => kind },
+    { text: "Shape", cell: ({ shape }) => shape.map((size) => number(size)).join(" × ") },
+    ...(isBrief ? [] : [
+      { text: "Array", look: ".minor", cell: ({ array }) => array?.replace("x", " × ") ?? "–" },
+      { text: "Size", look: ".number.minor", cell: (dataset) => quantity(dataset.size_bytes, "B") },
+      description,
+      created,
+    ]),
+  ], datasets);
+}
+
+/** The model's own method, on its held-out data. */
+export function heldOutColumn(snrDb, look = "") {
+  const cell = ({ report, methods }) => {
+    const row = report.held_out?.find?.((each) => each.snr_db === snrDb && each.method === methods[0]);
+    return row ? number(row.nmse_db, 2) : "–";
+  };
+  return { text: `NMSE at ${snrDb} dB SNR`, unit: "dB", look: `.number${look}`, cell };
+}
+
+export function modelSummary({ kind, covariance, components }) {
+  return [title(kind), covariance, components && counted(components, "component")].filter(Boolean).join(", ");
+}
+
+export function modelsTable(models, { isBrief } = {}) {
+  return table("Models", [
+    { text: "Newest version", cell: (model) => h("div.row", link(model.ref, modelUrl(model.ref)), aliasBadges(model)) },
+    { text: "Estimator", look: ".minor", cell: (model) => (isBrief ? title(model.kind) : modelSummary(model)) },
+    heldOutColumn(10),
+    ...(isBrief ? [] : [{ text: "Fitted on", look: ".minor", cell: (model) => model.dataset }, description, created]),
+  ], models);
+}
+
+export function jobSubject({ spec }) {
+  return [spec.model, spec.dataset ?? spec.paths ?? spec.preset, spec.name].filter(Boolean).join(spec.name ? " → " : " on ");
+}
+
+export function jobDuration({ started_at: start, finished_at: end }) {
+  return start && end ? duration((new Date(end) - new Date(start)) / 1000) : undefined;
+}
+
+/** Its `update(jobs)` keeps the links in place while it can, so that neither focus nor a click is lost. */
+export function jobsTable(jobs, subject = jobSubject) {
+  const place = h("div");
+  let shown, statuses;
+  const update = (now) => {
+    const states = now.map((job) => job.id + job.state).join();
+    if (states !== shown) {
+      const focused = place.contains(document.activeElement) && document.activeElement.href;
+      [shown, statuses] = [states, new Map(now.map((job) => [job.id, h("div.row")]))];
+      fill(place, table("Jobs", [
+        { text: "Job", cell: (job) => link(kindTitle(job.kind), jobUrl(job.id)) },
+        { text: "On", look: ".minor", cell: (job) => h("span.clipped", subject(job)) },
+        { text: "State", cell: (job) => statuses.get(job.id) },
+        { text: "Took", look: ".number.minor", cell: (job) => jobDuration(job) ?? "–" },
+        created,
+      ], now));
+      [...place.querySelectorAll("a")].find((each) => each.href === focused)?.focus();
+    }
+    for (const { id, state, progress } of now) {
+      const meter = state === "running" && [h("progress", { value: progress, "aria-label": "Progress" }), h("span.note", percent(progress))];
+      fill(statuses.get(id), badge(state, state), meter);
+    }
+  };
+  update(jobs);
+  return Object.assign(place, { update });
+}

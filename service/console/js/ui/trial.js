@@ -1,0 +1,90 @@
+// Trying a model on one stored channel with noise added, and the call that does it on the user's own.
+
+import { all, get, path } from "../api.js";
+import { fill, h } from "../dom.js";
+import { number, quantity } from "../format.js";
+import { choice } from "../forms/controls.js";
+import { field, grid } from "../forms/fields.js";
+import { label, title } from "../labels.js";
+import { testSetOf } from "../next-steps.js";
+import { linePlot } from "../plots/lines.js";
+import { estimateCalls } from "../snippets.js";
+import { callout, card, empty, segments } from "./blocks.js";
+import { codeCard } from "./code.js";
+import { table } from "./table.js";
+
+const FIRST_SNR_DB = 10;
+
+export async function trialCards(model, signal) {
+  const fits = ({ shape }) => shape[1] === model.antennas && (!model.subcarriers || shape[2] === model.subcarriers);
+  const datasets = (await all("/v1/datasets?kind=channels", signal)).filter(fits);
+  const shape = model.subcarriers ? `samples × ${model.antennas} × ${model.subcarriers}` : `samples × ${model.antennas}`;
+  const code = codeCard("Estimate your own", estimateCalls(model.ref, FIRST_SNR_DB), `y.npy holds complex observations, ${shape}. Leave out snr_db to have the noise level estimated.`);
+  const trial = datasets.length
+    ? trialCard(model, datasets, signal, (snrDb) => code.show(estimateCalls(model.ref, snrDb)))
+    : card("Try an estimate", {}, empty("No channels to try it on", `It needs a dataset of ${shape}.`));
+  return [trial, code];
+}
+
+function trialCard(model, datasets, signal, onSnr) {
+  const names = datasets.map((each) => each.name);
+  const dataset = choice(names, testSetOf(model, names) ?? names.find((name) => name === model.dataset) ?? names[0], true);
+  const row = h("input", { type: "number", min: 0, value: 0 });
+  const snr = h("input", { type: "range", min: -20, max: 40, value: FIRST_SNR_DB });
+  const fields = [field("dataset", dataset), field("row", { element: row }), field("snr_db", { element: snr })];
+  const snrText = h("output");
+  fields[2].element.querySelector("code").replaceWith(snrText);
+  const outcome = h("div.stack");
+  let [result, part, method, isBusy, shownQuery] = [null, "gain_db", model.methods[0], false, ""];
+
+  const draw = () => result && fill(outcome, trialResult(result, part, method));
+  const query = () => path`dataset=${dataset.read()}&row=${row.value || 0}&snr_db=${snr.value}`;
+  const update = async () => {
+    snrText.textContent = quantity(snr.valueAsNumber, "dB");
+    row.max = datasets[names.indexOf(dataset.read())].shape[0] - 1;
+    onSnr(snr.valueAsNumber);
+    if (isBusy) return; // one request at a time, however fast the slider moves
+    isBusy = true;
+    while (shownQuery !== query() && !signal.aborted) {
+      shownQuery = query();
+      try {
+        result = await get(`${path`/v1/models/${model.ref}/trial`}?${shownQuery}`, signal);
+        draw();
+      } catch (error) {
+        result = null;
+        fill(outcome, callout("error", error.message));
+      }
+    }
+    isBusy = false;
+  };
+  update();
+  const actions = [
+    segments("Method drawn", model.methods.filter((name) => name !== "ls").map((name) => [name, name]), method, (chosen) => ((method = chosen), draw())),
+    segments("Part drawn", [["gain_db", "Gain"], ["phase_deg", "Phase"]], part, (chosen) => ((part = chosen), draw())),
+  ];
+  const note = "Adds noise to one stored channel, and estimates it with each method.";
+  return card("Try an estimate", { note, actions }, h("div", { oninput: update }, grid(fields)), outcome);
+}
+
+function trialResult({ axis, truth, observation, estimates, channel_snr_db: snrDb, is_training_data: isTraining }, part, method) {
+  const x = truth[part].map((_, index) => index);
+  const series = [
+    { name: method, x, y: estimates.find((each) => each.method === method)[part] },
+    { name: "true channel", x, y: truth[part], colour: "var(--text)" },
+    { name: "observation", x, y: observation[part], colour: "var(--series-1)", hasLine: false, hasMarkers: true },
+  ];
+  const across = { text: axis === "antenna" ? title(axis) : "Subcarrier of antenna 0", isWhole: true };
+  const best = Math.min(...estimates.map((each) => each.nmse_db));
+  const errors = table("Error on this channel", [
+    { text: "Method", cell: (each) => each.method },
+    { text: "NMSE on this channel", unit: "dB", look: ".number", cell: ({ nmse_db: value }) => h(value === best ? "strong.best" : "span", number(value, 2)) },
+  ], estimates);
+  return h("div.split.lopsided",
+    linePlot(series, { x: across, y: label(part), depth: part === "gain_db" ? 40 : Infinity }),
+    h("div.stack",
+      errors,
+      h("p.note", `The SNR refers to the training data's mean power. This channel's own is ${quantity(snrDb, "dB")}.`),
+      isTraining && callout("warning", "The model was fitted on this dataset, which flatters it."),
+    ),
+  );
+}

@@ -1,0 +1,60 @@
+"""The web console: its page, its files, and signing in with the API key."""
+
+from pathlib import PurePosixPath
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from starlette.staticfiles import StaticFiles
+
+from service.access import SIGN_IN_SECONDS
+from service.pages import FOLDER, MEDIA_TYPES, console_page
+from service.services import Shared
+
+router = APIRouter(include_in_schema=False)
+
+_files = StaticFiles(directory=FOLDER)
+_SERVED = {path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*") if path.suffix in MEDIA_TYPES}
+
+
+@router.get("/")
+async def page() -> Response:
+    return console_page()
+
+
+@router.get("/console/{path:path}")
+async def file(path: str, request: Request) -> Response:
+    if path not in _SERVED:
+        raise HTTPException(404)
+    response = await _files.get_response(path, request.scope)
+    response.headers["Content-Type"] = f"{MEDIA_TYPES[PurePosixPath(path).suffix]}; charset=utf-8"
+    response.headers["Cache-Control"] = "private, no-cache"
+    return response
+
+
+@router.get("/sign-in")
+async def access(services: Shared) -> dict[str, bool]:
+    return {"uses_key": services.api_key is not None}
+
+
+@router.post("/sign-in", status_code=204)
+async def sign_in(request: Request, response: Response, services: Shared) -> None:
+    """Trades the key, which the guard has checked, for a cookie. A cookie cannot renew itself."""
+    if services.api_key is None:
+        return
+    if not request.headers.get("authorization"):
+        raise HTTPException(401, "Send the API key to sign in.", {"WWW-Authenticate": "Bearer"})
+    # Behind a proxy that ends TLS, only the Origin tells what the browser uses.
+    is_https = request.headers.get("origin", str(request.url)).startswith("https:")
+    response.set_cookie(
+        services.api_key.cookie_name,
+        services.api_key.new_cookie(),
+        max_age=SIGN_IN_SECONDS,
+        secure=is_https,
+        httponly=True,
+        samesite="strict",
+    )
+
+
+@router.post("/sign-out", status_code=204)
+async def sign_out(response: Response, services: Shared) -> None:
+    if services.api_key:
+        response.delete_cookie(services.api_key.cookie_name, httponly=True, samesite="strict")

@@ -1,0 +1,114 @@
+"""Numbers for the console to draw: a dataset at a glance, a model's components, and a trial estimate."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.cache import BoundedCache
+from chanest.estimation.evaluation.samples import antenna_order, check_model
+from chanest.previews.datasets import channels_preview, paths_preview, responses_preview
+from chanest.previews.models import components_preview, trial
+from chanest.previews.pictures import Preview
+from chanest.types import Array
+from models_store.names import Name
+from models_store.tables import Dataset
+from service.estimating import channel_model
+from service.schemas import NameInPath, RefInPath
+from service.services import Services, Shared
+
+_JSON_OBJECT: dict[int | str, Any] = {200: {"content": {"application/json": {"schema": {"type": "object"}}}}}
+router = APIRouter(prefix="/v1", tags=["previews"], responses=_JSON_OBJECT)
+
+BLOCK_ENTRIES = 2**18
+
+# Opening a stored file checks all of it, so what was read is kept, under the hash of the file's content.
+_cache = BoundedCache(64 * 2**20)
+
+
+@router.get("/datasets/{name}/preview")
+async def preview_dataset(name: NameInPath, services: Shared, request: Request) -> Response:
+    """From a bounded sample: channels' angular spectrum and power, paths, or impulse responses' power."""
+
+    def answer(_: bytes) -> Response:
+        dataset = services.store.datasets.get(name)
+        layout = dataset.layout if dataset.kind == "channels" else None
+
+        def preview() -> Preview:
+            with _opened(services, dataset) as data:
+                if layout:
+                    return channels_preview(data, layout)
+                return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
+
+        return _remembered((dataset.file["sha256"], layout), preview)
+
+    return await services.compute.run(request, answer)
+
+
+@router.get("/models/{ref}/spectra")
+async def preview_components(ref: RefInPath, services: Shared, request: Request) -> Response:
+    """The angular spectra of the heaviest components, over spatial frequency in cycles per element."""
+    version, model = await channel_model(services, ref)
+    return await services.compute.run(
+        request, lambda _: _remembered(version.file["sha256"], lambda: components_preview(model))
+    )
+
+
+@router.get("/models/{ref}/trial")
+async def try_estimate(
+    ref: RefInPath,
+    dataset: Annotated[Name, Query(description="Channels to take the row from.", examples=["demo-test"])],
+    services: Shared,
+    request: Request,
+    row: Annotated[int, Query(ge=0, description="Counted from 0.")] = 0,
+    snr_db: Annotated[float, Query(ge=-100, le=100, description="Relative to the training power.")] = 10,
+    seed: Annotated[int, Query(ge=0, lt=2**63, description="Of the noise.")] = 0,
+) -> Response:
+    """Adds noise to one stored channel, and estimates it with each of the model's methods."""
+    version, model = await channel_model(services, ref)
+
+    def answer(_: bytes) -> Response:
+        channels = services.store.datasets.get(dataset)
+        if channels.kind != "channels":
+            raise InvalidInputError(f"The dataset {dataset!r} holds {channels.kind}. Choose one of channels.")
+        check_model(version.ref, version.info, tuple(channels.shape), channels.layout)
+        channel = _row(services, channels, row)[antenna_order(model.layout, channels.layout)]
+        if channel.ndim == 2 and not version.info.get("subcarriers"):
+            channel = channel[:, channel.shape[1] // 2]  # a narrowband model gets the carrier
+        result = trial(model, channel, snr_db, seed)
+        origin = {"model": version.ref, "is_training_data": version.was_trained_on(channels)}
+        return Response(_as_json(origin | result), media_type="application/json")
+
+    return await services.compute.run(request, answer)
+
+
+def _row(services: Services, dataset: Dataset, row: int) -> Array:
+    if row >= dataset.shape[0]:
+        raise InvalidInputError(f"row must be from 0 to {dataset.shape[0] - 1:,} in {dataset.name!r}.")
+    block_rows = max(BLOCK_ENTRIES // int(np.prod(dataset.shape[1:])), 1)
+    start = row - row % block_rows
+
+    def read() -> Array:
+        with _opened(services, dataset) as data:
+            return np.array(data[start : start + block_rows])
+
+    channel: Array = _cache.get((dataset.file["sha256"], start), read)[row - start]
+    return channel
+
+
+@contextmanager
+def _opened(services: Services, dataset: Dataset) -> Iterator[Array]:
+    with services.store.files.local(dataset.file, f"the dataset {dataset.name!r}") as path:
+        yield np.load(path, mmap_mode="r")
+
+
+def _remembered(key: object, preview: Callable[[], Preview]) -> Response:
+    return Response(_cache.get(key, lambda: _as_json(preview())), media_type="application/json")
+
+
+def _as_json(preview: Preview) -> memoryview:
+    return memoryview(orjson.dumps(preview, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -1,0 +1,55 @@
+import pytest
+
+from tests.in_process import in_process_api
+
+KEY = "a-key-for-tests"
+BEARER = {"Authorization": f"Bearer {KEY}"}
+
+
+@pytest.fixture
+def http(tmp_path):
+    with in_process_api(tmp_path, KEY) as api:
+        yield api.http
+
+
+def test_the_page_allows_only_its_own_files(module_api):
+    policy = module_api.http.get("/").headers["content-security-policy"]
+    assert policy.startswith("default-src 'none'; script-src 'self'; style-src 'self';")
+    assert "unsafe" not in policy
+
+
+def test_only_the_consoles_scripts_styles_and_icon_are_served(module_api):
+    script = module_api.http.get("/console/js/main.js")
+    assert script.headers["content-type"].startswith("text/javascript")
+    unchanged = module_api.http.get("/console/js/main.js", headers={"If-None-Match": script.headers["etag"]})
+    assert unchanged.status_code == 304
+    for path in ("index.html", "js", "%2e%2e/pages.py", "js/%00.js"):
+        assert module_api.http.get(f"/console/{path}").status_code == 404
+
+
+def test_the_key_guards_the_page_and_its_files(http):
+    for path in ("/", "/console/js/main.js", "/console/icon.svg", "/sign-in", "/docs"):
+        assert http.get(path).json()["status"] == 401
+        in_browser = http.get(path, headers={"Accept": "text/html,*/*"})
+        assert in_browser.status_code == 401
+        assert "Sign in to chanest" in in_browser.text
+        assert http.get(path, headers=BEARER).status_code == 200
+
+
+def test_a_cookie_stands_for_the_key_until_sign_out(http):
+    assert "set-cookie" not in http.post("/sign-in", headers={"Authorization": "Bearer wrong"}).headers
+    cookie = http.post("/sign-in", headers=BEARER).headers["set-cookie"]
+    assert {"HttpOnly", "SameSite=strict"} <= set(cookie.split("; "))
+    assert KEY not in cookie
+    assert "Secure" not in cookie
+
+    assert http.get("/v1/datasets").status_code == 200
+    assert http.post("/sign-in").status_code == 401, "a cookie must not renew itself"
+    assert http.post("/sign-out").status_code == 204
+    assert http.get("/v1/datasets").status_code == 401
+
+
+def test_the_cookie_is_secure_under_https_even_behind_a_proxy(http):
+    direct = http.post("https://localhost/sign-in", headers=BEARER)
+    proxied = http.post("/sign-in", headers=BEARER | {"Origin": "https://localhost"})
+    assert all("Secure" in response.headers["set-cookie"] for response in (direct, proxied))
