@@ -5,12 +5,11 @@ axis of a planar array, or four times along a linear one. Each step takes the at
 residual and orthogonalises it against those taken before, so no step solves a least-squares problem.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy.fft
 from numpy.typing import ArrayLike
 
+from chanest.estimation.threads import parallel_map, row_blocks
 from chanest.layout import ArrayLayout
 from chanest.types import Array, Channels
 
@@ -29,11 +28,14 @@ def omp_estimate(
     dictionary = _Dictionary(layout, observation_matrix)
     noise_energy = y.shape[1] * np.broadcast_to(np.asarray(noise_variance, float), len(y))
     estimates = np.zeros((len(y), layout.antennas), np.result_type(y.dtype, np.complex64))
-    for block in dictionary.blocks(len(y)):
+
+    def pursue(block: slice) -> None:
         pursuit = _Pursuit(dictionary, y[block], block.start)
         while pursuit.keep(_energy(pursuit.residual) > noise_energy[pursuit.rows]):
             pursuit.step()
             estimates[pursuit.rows] = pursuit.estimate
+
+    parallel_map(pursue, dictionary.blocks(len(y)))
     return estimates
 
 
@@ -47,7 +49,8 @@ def genie_omp_estimate(
     dictionary = _Dictionary(layout, observation_matrix)
     gain = 1.0 if observation_matrix is None else np.linalg.norm(observation_matrix, 2) ** 2
     estimates = np.zeros((len(y), layout.antennas), np.result_type(y.dtype, np.complex64))
-    for block in dictionary.blocks(len(y)):
+
+    def pursue(block: slice) -> None:
         channels = np.asarray(truth[block], np.complex128)
         noise = y[block] - (channels if observation_matrix is None else channels @ observation_matrix.T)
         least_error, fitted_noise = _energy(channels), np.zeros(len(channels))
@@ -61,6 +64,8 @@ def genie_omp_estimate(
             better = error < least_error[rows]
             least_error[rows[better]] = error[better]
             estimates[block.start + rows[better]] = pursuit.estimate[better]
+
+    parallel_map(pursue, dictionary.blocks(len(y)))
     return estimates
 
 
@@ -80,9 +85,8 @@ class _Dictionary:
             seen = energy > _NEGLIGIBLE * energy.max()
             self._matched = np.divide(matched, np.sqrt(energy), out=np.zeros_like(matched), where=seen)
 
-    def blocks(self, samples: int) -> Iterator[slice]:
-        size = max(1, _BLOCK_ENTRIES // (self.observations * self.antennas))
-        return (slice(start, start + size) for start in range(0, samples, size))
+    def blocks(self, samples: int) -> list[slice]:
+        return row_blocks(samples, max(1, _BLOCK_ENTRIES // (self.observations * self.antennas)))
 
     def best_atoms(self, residual: Array) -> Array:
         """For each residual, the atom (sample, antenna) whose normalised image matches it best."""
