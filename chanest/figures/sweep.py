@@ -54,7 +54,7 @@ def legend_below(figure: Figure, axes: Axes) -> None:
 
 def _against_snr(curves: Mapping[str, Rows], y_labels: Sequence[str]) -> tuple[Figure, list[Axes]]:
     figure = new_figure(8.0 if len(y_labels) > 1 else 6.4, 3.7)
-    all_axes = list(figure.subplots(1, len(y_labels), squeeze=False)[0])
+    all_axes = list(figure.subplots(1, len(y_labels), squeeze=False, gridspec_kw={"wspace": 0.06})[0])
     snrs_db = column(next(iter(curves.values())), "snr_db")
     for axes, y_label in zip(all_axes, y_labels, strict=True):
         axes.set(xlabel="SNR (dB)", ylabel=y_label)

@@ -13,6 +13,7 @@ from chanest.estimation.scores import LEVELS
 from chanest.formats.csv_writer import write_csv
 from worker.context import JobContext
 from worker.job_kind import ChannelsName, JobSpec, ModelRef, job_kind
+from worker.overlap import name_training_data, seen_share
 from worker.submission import Submission
 
 
@@ -38,6 +39,7 @@ class MismatchSpec(JobSpec):
     def check(self, submission: Submission) -> None:
         dataset, info = submission.dataset(self.dataset, "channels"), submission.model(self.model).info
         check_model(f"The model {self.model!r}", info, tuple(dataset.shape), dataset.layout)
+        name_training_data(submission, self.model)
         if self.noise_variance is not None and "snr_db" in self.model_fields_set:
             raise InvalidInputError("noise_variance and snr_db each set the noise level. Give only one.")
         if self.noise_variance is not None and self.noise_variance > 100 * info["power"]:
@@ -66,7 +68,9 @@ class MismatchSpec(JobSpec):
             "held_out_nmse_db": None
             if nmse_db is None
             else held_out.get((version.info["methods"][0], self.snr_db)),
-            "notes": model_notes(version.ref, version.info, samples, version.was_trained_on(dataset)),
+            "notes": model_notes(
+                version.ref, version.info, samples, seen_share(job, self.model, dataset, samples)
+            ),
             "sections": mismatch.sections(samples.rows),
         }
         whole: dict[str, Any] = result | {

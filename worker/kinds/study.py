@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from chanest.errors import InvalidInputError
-from chanest.estimation.evaluation.samples import Samples, check_model
+from chanest.estimation.evaluation.samples import Samples, check_model, overlap_notes
 from chanest.estimation.evaluation.study import (
     SharedSettings,
     StudyPoint,
@@ -67,10 +67,9 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
         if not rows:
             raise InvalidInputError(f"No fit of the study succeeded. {skipped[-1]['reason']}")
         notes = [f"Points of the grid without a result: {len(skipped)}. See skipped."] if skipped else []
-        if self.test_dataset and job.dataset(self.test_dataset).file["sha256"] == dataset.file["sha256"]:
-            notes.append(
-                "The models were trained on the data they are tested on, so the figures are too good."
-            )
+        if self.test_dataset is not None:
+            test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=self.seed)
+            notes += overlap_notes("The study", test.share_within(job.data(self.dataset), dataset.layout))
         results, timings = zip(*map(split_timing, rows), strict=True)
         result = {"notes": notes, "rows": list(results), "timings": list(timings), "skipped": skipped}
         (job.artifacts / "study.json").write_text(json.dumps(result, indent=1))

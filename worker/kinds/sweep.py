@@ -15,11 +15,18 @@ from chanest.estimation.evaluation.contenders import (
     check_method,
     default_label,
 )
-from chanest.estimation.evaluation.samples import MAX_SAMPLES, Samples, check_model, model_notes
+from chanest.estimation.evaluation.samples import (
+    MAX_SAMPLES,
+    NOTABLE_OVERLAP,
+    Samples,
+    check_model,
+    model_notes,
+)
 from chanest.estimation.evaluation.sweep import SweepSettings, sweep
 from chanest.formats.csv_writer import write_csv
 from worker.context import JobContext
 from worker.job_kind import ChannelsName, JobSpec, ModelRef, job_kind
+from worker.overlap import name_training_data, seen_share
 from worker.submission import Submission
 
 
@@ -61,6 +68,7 @@ class SweepSpec(SweepSettings, JobSpec):
                 if estimator.model is not None:
                     info = submission.model(estimator.model).info
                     check_model(f"The model {estimator.model!r}", info, tuple(dataset.shape), dataset.layout)
+                    name_training_data(submission, estimator.model)
                 check_method(estimator.method, info, estimator.estimate_noise, conditions)
             except InvalidInputError as error:
                 raise InvalidInputError(f"estimators[{index}]: {error}") from None
@@ -71,6 +79,7 @@ class SweepSpec(SweepSettings, JobSpec):
         contenders = self._contenders(job, Conditions.check(self, samples.shape))
         result: dict[str, Any] = {"samples": samples.shape[0], "mean_power": samples.power, "notes": []}
         result |= {"rows": [], "timings": [], "responsibilities": []}
+        seen: dict[str, float] = {}
         curves = sweep(samples, contenders, self, job.progress)
         for estimator, contender, curve in zip(self.estimators, contenders, curves, strict=True):
             names = {"label": contender.label, "model": estimator.model, "method": contender.method}
@@ -81,9 +90,10 @@ class SweepSpec(SweepSettings, JobSpec):
             }
             if estimator.model is not None and contender.method not in MODEL_FREE_METHODS:
                 version = job.model(estimator.model)
-                has_seen = version.was_trained_on(dataset)
-                facts |= {"version": version.ref, "trained_on_test_data": has_seen}
-                result["notes"] += model_notes(version.ref, version.info, samples, has_seen)
+                if (trained_on := version.dataset_sha256) not in seen:
+                    seen[trained_on] = seen_share(job, estimator.model, dataset, samples)
+                facts |= {"version": version.ref, "trained_on_test_data": seen[trained_on] >= NOTABLE_OVERLAP}
+                result["notes"] += model_notes(version.ref, version.info, samples, seen[trained_on])
             for point, seconds in zip(curve.points, curve.seconds_per_vector, strict=True):
                 result["rows"].append(names | point | facts)
                 result["timings"].append(names | {"snr_db": point["snr_db"], "time_per_vector_s": seconds})

@@ -11,10 +11,12 @@ from chanest.estimation.metrics import energy
 from chanest.estimation.threads import row_blocks
 from chanest.estimation.training import POWER_RANGE, Indices
 from chanest.layout import ArrayLayout
-from chanest.types import Channels
+from chanest.types import Array, Channels
 
 DEFAULT_SAMPLES = 10_000
 MAX_SAMPLES = 1_000_000
+NOTABLE_OVERLAP = 0.01
+"""Of test samples that are training samples too. Coarsely quantised data share a few by chance."""
 _DEFAULT_ENTRIES = 2**23
 _BLOCK_ENTRIES = 2**20
 _POWER_GAP_DB = 3
@@ -61,6 +63,22 @@ class Samples:
         for part in row_blocks(len(self.rows), max(_BLOCK_ENTRIES // math.prod(self.shape[1:]), 1)):
             yield np.asarray(self._channels[self.rows[part]])
 
+    def share_within(self, others: Channels, layout: ArrayLayout) -> float:
+        """The share of these samples that are also rows of `others`, in either precision or antenna order."""
+        if others.shape[1:] != self.shape[1:]:
+            return 0.0
+        order = antenna_order(layout, self.layout)
+        own = np.concatenate([_fingerprints(block.take(order, axis=1)) for block in self.blocks()])
+        parts = row_blocks(len(others), max(_BLOCK_ENTRIES // math.prod(self.shape[1:]), 1))
+        return float(np.isin(own, np.concatenate([_fingerprints(others[part]) for part in parts])).mean())
+
+
+def _fingerprints(channels: Channels) -> Array:
+    words = np.ascontiguousarray(channels, np.complex64).reshape(len(channels), -1).view(np.uint32)
+    multipliers = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    fingerprints: Array = np.einsum("ni,i->n", words, multipliers)
+    return fingerprints
+
 
 def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], layout: ArrayLayout) -> None:
     """Refuse a model, given by its `describe()`, that cannot be applied to channels of `shape`.
@@ -96,13 +114,16 @@ def antenna_order(model: ArrayLayout, data: ArrayLayout) -> Indices:
     return data.row_major_indices[np.argsort(model.row_major_indices)]
 
 
-def model_notes(
-    name: str, model: Mapping[str, Any], samples: Samples, was_trained_on_them: bool
-) -> list[str]:
-    """What a reader of this model's figures must know."""
-    notes = []
-    if was_trained_on_them:
-        notes.append(f"{name} was trained on the data it is tested on, so its figures are too good.")
+def overlap_notes(name: str, seen_share: float) -> list[str]:
+    if seen_share < NOTABLE_OVERLAP:
+        return []
+    part = "" if seen_share == 1 else f"{seen_share:.0%} of "
+    return [f"{name} was trained on {part}the data it is tested on, so its figures are too good."]
+
+
+def model_notes(name: str, model: Mapping[str, Any], samples: Samples, seen_share: float) -> list[str]:
+    """What a reader of this model's figures must know. It was trained on `seen_share` of the samples."""
+    notes = overlap_notes(name, seen_share)
     if model["array"] != str(samples.layout):
         notes.append(
             f"{name} is of a {model['array']} array and the dataset of a {samples.layout} array. "

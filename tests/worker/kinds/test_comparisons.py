@@ -16,6 +16,7 @@ TRAIN, TEST = plane_waves(1500), plane_waves(600, seed=1)
 def site(module_api):
     module_api.upload("site", TRAIN, array="2x4")
     module_api.upload("copy", TRAIN)
+    module_api.upload("mixed", np.concatenate([TEST, TRAIN[-200:]]).astype(complex), array="2x4")
     module_api.upload("test", TEST, array="2x4")
     module_api.upload("tall", TEST, array="4x2")
     module_api.upload("larger", plane_waves(50, 16))
@@ -64,10 +65,11 @@ def test_a_sweep_gives_rows_tables_and_figures(site):
     assert_figures(site, job, "nmse", "spectral-efficiency", "cost", "responsibilities", "predicted-error")
 
 
-def test_a_sweep_on_the_training_data_says_so(site):
-    result = site.run(kind="sweep", dataset="copy", snr_db=[0], estimators=[{"model": "site"}])["result"]
+@pytest.mark.parametrize(("dataset", "part"), [("copy", ""), ("mixed", "25% of ")])
+def test_a_sweep_on_the_training_data_says_so(site, dataset, part):
+    result = site.run(kind="sweep", dataset=dataset, snr_db=[0], estimators=[{"model": "site"}])["result"]
     assert result["rows"][0]["trained_on_test_data"]
-    assert "site@1 was trained on the data it is tested on" in result["notes"][0]
+    assert f"site@1 was trained on {part}the data it is tested on" in result["notes"][0]
 
 
 @pytest.mark.parametrize(
