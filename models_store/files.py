@@ -75,9 +75,12 @@ class Files:
     def keys_older_than(self, seconds: float) -> set[str]:
         with _remote_call():
             listing = self._fs.find(self._root, detail=True)
+        files = {
+            path: info for path, info in listing.items() if info["type"] == "file"
+        }  # S3 can list folders
         return {
             path.removeprefix(f"{self._root}/")
-            for path, info in listing.items()
+            for path, info in files.items()
             if time.time() - (info["mtime"] if self._is_local else info["LastModified"].timestamp()) > seconds
         }
 

@@ -55,6 +55,7 @@ def estimate(
     )
     result = model.estimate(y, options)
     services.metrics.vectors.labels(version.ref).inc(len(result.h) if result.h.ndim > 1 else 1)
+    services.mismatch_watch.offer(version, model, y, options, result)
     return result
 
 

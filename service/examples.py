@@ -13,6 +13,19 @@ _SPECS: dict[str, dict[str, Any]] = {
         "covariance": "toeplitz",
         "components": 16,
     },
+    "Compare estimators": {
+        "kind": "sweep",
+        "dataset": "demo-test",
+        "snr_db": [-10, 0, 10],
+        "estimators": [{"method": "ls"}, {"model": "demo", "method": "sample-lmmse"}, {"model": "demo"}],
+    },
+    "Study K": {"kind": "study", "dataset": "demo-test", "components": [1, 4], "covariances": ["full"]},
+    "Check for a changed site": {"kind": "mismatch", "model": "demo", "dataset": "demo-test"},
+    "Simulate channels": {"kind": "simulate", "name": "umi", "preset": "umi-4x16", "count": 1000},
+    "Simulate a route": {"kind": "simulate", "name": "walk", "preset": "uma-pedestrian", "count": 300},
+    "Track that route's clusters": {"kind": "track", "dataset": "walk-paths"},
+    "Fit trees to that route": {"kind": "fit-gbdt", "dataset": "walk-paths", "name": "trees"},
+    "Make channels of that route": {"kind": "path-channels", "dataset": "walk-paths", "name": "twin"},
 }
 JOB_EXAMPLES: dict[str, Any] = {
     summary: {"summary": summary, "value": spec} for summary, spec in _SPECS.items()

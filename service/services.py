@@ -10,6 +10,7 @@ from models_store.store import Store
 from service.access import ApiKey
 from service.compute import Compute
 from service.metrics import Metrics
+from service.mismatch_watch import MismatchWatch
 from service.served_models import ServedModels
 from worker.broker import Broker
 from worker.periodic import run_periodically
@@ -26,11 +27,13 @@ class Services:
         self.compute = Compute(settings, self.metrics)
         self.models = ServedModels(self.store.models, settings.model_memory_bytes)
         self.metrics.loaded_bytes.set_function(self.models.loaded_bytes)
+        self.mismatch_watch = MismatchWatch(self.metrics.mismatch)
         self._stop = threading.Event()
 
     def start(self) -> None:
         run_periodically(self.models.refresh, 0.5, self._stop)
         run_periodically(self.models.warm_new_versions, 0.1, self._stop)
+        run_periodically(self.mismatch_watch.score_samples, 2, self._stop)
         start_reconciler(self.store, self.broker, self._stop)
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from chanest.errors import InvalidInputError
+from chanest.estimation.evaluation.mismatch import score_observations
 from service.bodies import FORMATS, format_of
 from service.estimating import channel_model, estimate, read_request
 from service.examples import OBSERVATION_EXAMPLE
@@ -26,7 +27,7 @@ _CONTENT: dict[str, Any] = {
 }
 _CONTENT["application/json"] = {"schema": {"type": "object"}}
 # Written out because the routes read the request themselves, which is quicker and keeps arrays out of errors.
-_OPENAPI = {
+_OPENAPI: dict[str, Any] = {
     "parameters": [
         {"name": name, "in": "query", "description": description, "schema": {"type": "string"}}
         for name, description in _QUERY_OPTIONS.items()
@@ -67,3 +68,21 @@ async def estimate_channels(ref: RefInPath, request: Request) -> Response:
         return Response(body_format.encode(fields), headers=headers, media_type=body_format.media_type)
 
     return await services.compute.run(request, answer)
+
+
+@router.post("/{ref}/mismatch", openapi_extra=_OPENAPI | {"parameters": _OPENAPI["parameters"][:2]})
+async def check_mismatch(ref: RefInPath, request: Request, response: Response) -> dict[str, Any]:
+    """Whether a batch of observations, sent as for an estimate, looks like the model's own site."""
+    services = services_of(request)
+    body_format = format_of(request)
+    version, model = await channel_model(services, ref)
+
+    def summary(body: bytes) -> dict[str, Any]:
+        fields = body_format.decode(body, "y", services.settings)
+        return score_observations(model, *read_request(fields, request.query_params.multi_items())).summary()
+
+    result = await services.compute.run(request, summary)
+    if result["verdict"] != "too-few-samples":
+        services.metrics.mismatch.labels(version.ref).set(result["distance"])
+    response.headers["Chanest-Model"] = version.ref
+    return {"model": version.ref} | result

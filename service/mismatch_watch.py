@@ -1,0 +1,74 @@
+"""Scores a sample of each model's traffic, so that the metrics show when its site has changed."""
+
+import threading
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from prometheus_client import Gauge
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.base import ChannelModel
+from chanest.estimation.evaluation.mismatch import score_observations
+from chanest.estimation.options import Estimate, EstimateOptions
+from chanest.types import Array
+from models_store.tables import ModelVersion
+
+LEAST_SAMPLES = 200
+MOST_SAMPLES = 500
+MOST_ENTRIES = 2**19
+"""Of all samples together. A wideband model is scored on fewer samples."""
+
+
+@dataclass
+class _Sample:
+    ref: str
+    wanted: int
+    y: list[Array] = field(default_factory=list)
+    variances: list[float] = field(default_factory=list)
+
+
+class MismatchWatch:
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge = gauge
+        self._lock = threading.Lock()
+        self._samples: weakref.WeakKeyDictionary[ChannelModel, _Sample] = weakref.WeakKeyDictionary()
+
+    def offer(
+        self, version: ModelVersion, model: ChannelModel, y: Array, options: EstimateOptions, result: Estimate
+    ) -> None:
+        """Keep a copy of some rows of an answered request, if they are whole observations in white noise."""
+        partial = (
+            options.observed,
+            options.observed_subcarriers,
+            options.observation_matrix,
+            options.noise_covariance,
+        )
+        if result.noise_variance is None or any(option is not None for option in partial):
+            return
+        subcarriers = version.info.get("subcarriers")
+        rows = y.reshape(-1, model.layout.antennas, *([subcarriers] if subcarriers else []))
+        with self._lock:
+            sample = self._samples.get(model) or _Sample(
+                version.ref, min(MOST_SAMPLES, MOST_ENTRIES // rows[0].size + 1)
+            )
+            self._samples[model] = sample
+            if room := sample.wanted - len(sample.y):
+                spread = slice(None, None, -(-len(rows) // room))
+                sample.y.extend(rows[spread].copy())
+                sample.variances.extend(np.broadcast_to(np.ravel(result.noise_variance), len(rows))[spread])
+
+    def score_samples(self) -> None:
+        with self._lock:
+            full = [
+                item for item in self._samples.items() if len(item[1].y) >= min(LEAST_SAMPLES, item[1].wanted)
+            ]
+            for model, _ in full:
+                del self._samples[model]
+        for model, sample in full:
+            with suppress(InvalidInputError):  # too noisy to tell
+                mismatch = score_observations(
+                    model, sample.y, EstimateOptions(noise_variance=sample.variances)
+                )
+                self._gauge.labels(sample.ref).set(mismatch.summary()["distance"])
