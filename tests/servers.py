@@ -105,7 +105,7 @@ class Server(Program):
     """`with Server(folder) as server:` has `chanest serve` ready at `server.url`."""
 
     def __init__(self, data_dir, *arguments, cwd=None, **settings):
-        port = free_port()
+        port = self.port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         command = [CHANEST, "serve", "--port", port, "--data-dir", data_dir, *arguments]
         super().__init__(command, Path(data_dir, f"serve-{port}.log"), cwd=cwd, env=environment(**settings))
