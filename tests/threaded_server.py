@@ -21,7 +21,7 @@ def threaded_server(data_dir, api_key=None, **settings):
     jobs, stop, worker_pause = InProcessApi(SimpleNamespace(app=app)), threading.Event(), threading.Lock()
 
     def work():
-        while not stop.wait(0.05):
+        while not stop.wait(0.15):
             with worker_pause:
                 jobs.work()
 

@@ -28,7 +28,7 @@ from chanest.client.errors import (
     ServerUnreachableError,
     WaitTimeoutError,
 )
-from chanest.client.options import Options, given_options, numbers
+from chanest.client.options import Options, given_options, numbers, prediction_inputs
 from chanest.client.records import Dataset, Job, ModelVersion
 from chanest.client.saving import whole_file
 from chanest.errors import ChanestError, InvalidInputError
@@ -161,7 +161,7 @@ class Client:
                 waited_s = time.monotonic() - start
                 if timeout_s is not None and waited_s >= timeout_s:
                     raise WaitTimeoutError(f"Job {job.id} is still {job.state} after {timeout_s:g} s.")
-                time.sleep(min(0.05 + waited_s / 20, 1))
+                time.sleep(min(0.1 + waited_s / 10, 1))
                 try:
                     job, last_answer = self.job(job), time.monotonic()
                 except (ServerUnreachableError, ServerError) as error:
@@ -213,9 +213,9 @@ class Client:
             for file in self.job(job).artifacts
         ]
 
-    def presets(self) -> Any:
-        """The set-ups that a simulate job can start from."""
-        return self._server.json("GET", route("presets"))
+    def presets(self) -> list[dict[str, Any]]:
+        """The `name`, `description` and `settings` of each set-up that a simulate job can start from."""
+        return list(self._server.pages(route("presets")))
 
     # Models. A `ref` is a name (its newest version), name@3 or name@alias.
 
@@ -261,8 +261,33 @@ class Client:
         """`h` with the noise variance, the model's version, and what `include` names."""
         return self._estimate(ref, y, given_options(options, include))
 
+    def predict(
+        self,
+        ref: str,
+        responses: ArrayLike | None = None,
+        *,
+        delay_s: ArrayLike | None = None,
+        power_db: ArrayLike | None = None,
+    ) -> dict[str, Array]:
+        """The strongest clusters' `delay_s`, `aod_deg` and `eod_deg`, each (snapshot, cluster), by a GBDT.
+
+        Give impulse responses, (snapshot[, antenna], tap), or the paths' delays and powers, (snapshot, path).
+        """
+        inputs = prediction_inputs(responses, delay_s, power_db)
+        return _arrays(self._post_arrays(route("models", ref, "predict"), inputs, {}, as_archive=True))
+
     def _estimate(self, ref: str, y: ArrayLike, options: Mapping[str, Any]) -> ServedEstimate:
-        response = self._post_arrays(route("models", ref, "estimate"), "y", y, options)
+        """As .npy, which is the quickest, unless the request or its answer holds several arrays."""
+        query, sent = {}, {"y": numbers(y, "y")}
+        for option, value in options.items():
+            if isinstance(value, str | tuple):
+                query[option] = value if isinstance(value, str) else ",".join(value)
+            elif value.ndim == 0 and value.dtype.kind in "iuf":
+                query[option] = repr(float(value))
+            else:
+                sent[option] = value
+        as_archive = len(sent) > 1 or "include" in query
+        response = self._post_arrays(route("models", ref, "estimate"), sent, query, as_archive)
         arrays: dict[str, Any] = _arrays(response, "h")
         if variance := response.headers.get("chanest-noise-variance"):
             arrays["noise_variance"] = float(variance)
@@ -275,24 +300,14 @@ class Client:
         )
 
     def _post_arrays(
-        self, path: str, name: str, array: ArrayLike, options: Mapping[str, Any]
+        self, path: str, arrays: Mapping[str, Array], query: Mapping[str, str], as_archive: bool
     ) -> httpx.Response:
-        """As .npy, which is the quickest, unless the request or its answer holds several arrays."""
-        query: dict[str, str] = {}
-        arrays = {}
-        for option, value in options.items():
-            if isinstance(value, str | tuple):
-                query[option] = value if isinstance(value, str) else ",".join(value)
-            elif value.ndim == 0 and value.dtype.kind in "iuf":
-                query[option] = repr(float(value))
-            else:
-                arrays[option] = value
         body = io.BytesIO()
-        if is_archive := bool(arrays) or "include" in query:
-            np.savez(body, allow_pickle=False, **{name: numbers(array, name)}, **arrays)
+        if as_archive:
+            np.savez(body, allow_pickle=False, **arrays)
         else:
-            np.save(body, numbers(array, name), allow_pickle=False)
-        headers = {"Content-Type": NPZ if is_archive else NPY}
+            np.save(body, next(iter(arrays.values())), allow_pickle=False)
+        headers = {"Content-Type": NPZ if as_archive else NPY}
         return self._server.send("POST", path, content=body.getvalue(), params=query, headers=headers)
 
     def _save(self, path: str, target: FilePath) -> Path:

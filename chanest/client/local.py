@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from chanest import model_file
-from chanest.client.options import Options, given_options, numbers
+from chanest.client.options import Options, given_options, numbers, prediction_inputs
 from chanest.errors import InvalidInputError
 from chanest.estimation.options import Estimate, EstimateOptions
 from chanest.types import Array, Channels
@@ -41,6 +41,18 @@ class LocalModel:
             observations, EstimateOptions(**given_options(options, include))
         )
         return estimate
+
+    def predict(
+        self,
+        responses: ArrayLike | None = None,
+        *,
+        delay_s: ArrayLike | None = None,
+        power_db: ArrayLike | None = None,
+    ) -> dict[str, Array]:
+        if not hasattr(self.model, "predict"):
+            raise InvalidInputError(f"This model is a {self.model.kind}, which predicts no clusters.")
+        inputs = prediction_inputs(responses, delay_s, power_db)
+        return dict((self.model.predict if "responses" in inputs else self.model.predict_paths)(**inputs))
 
     def parameters(self) -> dict[str, Array]:
         return dict(self.model.parameters())

@@ -1,4 +1,4 @@
-"""The keywords of an estimate, which mean the same to a server and to a local model."""
+"""The keywords of a call to a model, which mean the same to a server and to a local model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
@@ -35,6 +35,16 @@ def given_options(options: Mapping[str, Any], include: str | Iterable[str] = ())
     text = include if isinstance(include, str) else ",".join(include)
     if words := tuple(text.lower().replace(",", " ").split()):
         given["include"] = words
+    return given
+
+
+def prediction_inputs(
+    responses: ArrayLike | None, delay_s: ArrayLike | None, power_db: ArrayLike | None
+) -> dict[str, Array]:
+    values = {"responses": responses, "delay_s": delay_s, "power_db": power_db}
+    given = {name: numbers(value, name) for name, value in values.items() if value is not None}
+    if given.keys() not in ({"responses"}, {"delay_s", "power_db"}):
+        raise InvalidInputError("Give either responses, or delay_s and power_db.")
     return given
 
 

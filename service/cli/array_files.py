@@ -26,8 +26,8 @@ def check_files(source: Path, target: Path, force: bool) -> None:
 
 def read_input(
     source: Path, variable: str | None, usual: str, extras: Collection[str] = (), allow_real: bool = False
-) -> tuple["Array", dict[str, "Array"]]:
-    """The array named `variable` or `usual`, or else the only one; and those of `extras` that are there."""
+) -> dict[str, "Array"]:
+    """Those of `extras` that are there and, as `usual`, the array `variable` or `usual` or the only other."""
     import numpy as np
 
     from chanest.formats.arrays import CONTAINERS, by_short_name, list_arrays, open_arrays
@@ -37,7 +37,7 @@ def read_input(
     source.stat()
     if source.suffix.lower() == ".csv":
         if blocks := list(csv_blocks(source, allow_real)):
-            return np.concatenate(blocks), {}
+            return {usual: np.concatenate(blocks)}
         raise InvalidInputError(f"{source} holds no numbers.")
     if source.suffix.lower() not in CONTAINERS:
         raise InvalidInputError(f"{source} must end in one of {', '.join(CONTAINERS)}, .csv.")
@@ -46,7 +46,7 @@ def read_input(
         stored = by_short_name(everything)
         others = [name for name in stored if name not in extras]
         main = "" if "" in stored else variable or (others[0] if len(others) == 1 else usual)
-        if main not in stored:
+        if main not in stored and (others or variable or not stored):
             raise InvalidInputError(
                 f"{source} has no array named {main}, but {list_arrays(stored) or 'none'}. "
                 "Choose one with --variable."
@@ -55,8 +55,7 @@ def read_input(
         if unused := {name: array for name, array in stored.items() if name not in used}:
             remark(f"Not used from {source}: {list_arrays(unused)}")
         limits.require("max_decoded_bytes", sum(a.nbytes for a in used.values()), "The input's size in bytes")
-        arrays = {name: np.array(array.read(...)) for name, array in used.items()}
-        return arrays.pop(main), arrays
+        return {usual if name == main else name: np.array(array.read(...)) for name, array in used.items()}
 
 
 def write_output(target: Path, arrays: Mapping[str, Any]) -> None:
@@ -79,3 +78,13 @@ def write_output(target: Path, arrays: Mapping[str, Any]) -> None:
             header = ",".join(f"re{column},im{column}" for column in range(rows.shape[1]))
             exact = "%.9g" if rows.dtype == np.complex64 else "%.17g"
             np.savetxt(file, rows.view(rows.real.dtype), exact, ",", header=header, comments="")
+
+
+def write_table(target: Path, columns: Mapping[str, "Array"]) -> None:
+    """As CSV, with each array flattened into one column."""
+    import pandas as pd
+
+    from chanest.client.saving import whole_file
+
+    with whole_file(target) as file:
+        pd.DataFrame({name: values.ravel() for name, values in columns.items()}).to_csv(file, index=False)

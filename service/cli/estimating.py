@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from chanest.errors import InvalidInputError
-from service.cli.array_files import HOLD_MANY, check_files, read_input, write_output
+from service.cli.array_files import HOLD_MANY, check_files, read_input, write_output, write_table
 from service.cli.group import app
 from service.cli.session import WORK, Force, Session, with_session
 from service.cli.snr_list import OPTION_NAMES
@@ -67,8 +67,10 @@ def estimate(
     local = _local_model(model, target)
     if include and target.suffix.lower() not in HOLD_MANY:
         raise InvalidInputError(f"{target} has no room for what --include adds. Write .npz or .mat.")
-    y, in_file = read_input(source, variable, "y", Options.__optional_keys__)
-    y = as_complex(y, "y")
+    in_file = read_input(source, variable, "y", Options.__optional_keys__)
+    if "y" not in in_file:
+        raise InvalidInputError(f"{source} holds only options. Add the observations, as y.")
+    y = as_complex(in_file.pop("y"), "y")
     if y.ndim > 2 and target.suffix.lower() == ".csv":
         raise InvalidInputError(f"A CSV file has two axes, but y has {y.ndim}. Write .npy, .npz or .mat.")
     order = _axis_order(axes, y.ndim)
@@ -98,6 +100,41 @@ def estimate(
     session.answer(
         {"file": target, "model": used, "shape": shape, "noise_variance": variance},
         f"Saved {target}: {' x '.join(f'{size:,}' for size in shape)} estimates by {used}{noise}",
+    )
+
+
+@app.command(rich_help_panel=WORK)
+@with_session
+def predict(
+    session: Session,
+    model: Model,
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="INPUT", help="Impulse responses, or a .npz or .mat file with delay_s and power_db."
+        ),
+    ],
+    target: Target,
+    variable: Variable = None,
+    force: Force = False,
+) -> None:
+    """Predict the delay and direction of the strongest clusters, with a fit-gbdt job's model."""
+    import numpy as np
+
+    check_files(source, target, force)
+    local = _local_model(model, target)
+    inputs = read_input(source, variable, "responses", ("delay_s", "power_db"), allow_real=True)
+    predicted = local.predict(**inputs) if local else session.client.predict(model, **inputs)
+    stacked = np.stack(list(predicted.values()), axis=-1)
+    snapshots, clusters = np.atleast_2d(stacked[..., 0]).shape
+    if target.suffix.lower() == ".csv":
+        snapshot, cluster = np.indices((snapshots, clusters))
+        write_table(target, {"snapshot": snapshot, "cluster": cluster, **predicted})
+    else:
+        write_output(target, predicted if target.suffix.lower() in HOLD_MANY else {"clusters": stacked})
+    session.answer(
+        {"file": target, "quantities": list(predicted), "snapshots": snapshots, "clusters": clusters},
+        f"Saved {target}: {', '.join(predicted)} of {clusters} clusters in {snapshots:,} snapshots",
     )
 
 

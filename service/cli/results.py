@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from service.cli.terminal import say, say_fields, say_nmse
+from service.cli.terminal import say, say_fields, say_nmse, say_table
 
 if TYPE_CHECKING:
     from chanest.client import Job
@@ -32,4 +32,18 @@ def _sweep(spec: Fields, result: Fields) -> None:
     say_nmse(result["rows"], "  ")
 
 
-_SUMMARIES: dict[str, Callable[[Fields, Fields], None]] = {"fit": _fit, "sweep": _sweep}
+def _fit_gbdt(spec: Fields, result: Fields) -> None:
+    say(f"Fitted {result['model']} on {spec['dataset']}. RMSE:")
+    rows = [
+        {"split": split, "predictor": predictor, **errors}
+        for split, predictors in result["rmse"].items()
+        for predictor, errors in predictors.items()
+    ]
+    say_table(rows, "  ")
+
+
+_SUMMARIES: dict[str, Callable[[Fields, Fields], None]] = {
+    "fit": _fit,
+    "fit-gbdt": _fit_gbdt,
+    "sweep": _sweep,
+}

@@ -1,0 +1,118 @@
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+
+from chanest.client import connection
+from chanest.errors import InvalidInputError
+from service.cli.snr_list import parse_snr_list
+from tests.api import plane_waves
+from tests.servers import CHANEST, environment, free_port, wait_until
+
+
+def test_from_a_mat_file_to_an_honest_figure(cli):
+    scipy.io.savemat("my lab.mat", {"H": plane_waves(300)})
+    assert "my-lab-test: 60 x 8" in cli("upload", "my lab.mat", "--test-share", "0.2").out
+    assert "Fitted my-lab@1" in cli("fit my-lab --components 4").out
+    job = cli("sweep my-lab --snr-db -10 -5 0 --json").json
+    nmse_db = {row["method"]: row["nmse_db"] for row in job["result"]["rows"] if row["snr_db"] == 0}
+    assert job["spec"]["dataset"] == "my-lab-test" and job["spec"]["snr_db"] == [-10, -5, 0]
+    assert nmse_db["gmm"] < nmse_db["sample-lmmse"] < nmse_db["ls"]
+    assert Path("my-lab-test-sweep/nmse.png").read_bytes().startswith(b"\x89PNG")
+    assert "Saved in my-lab-test-sweep-2: " in cli(f"jobs download {job['id']}").out
+    assert "holds files" in cli("sweep my-lab --out my-lab-test-sweep", code=1).err
+
+
+def test_a_sweep_never_falls_back_on_the_training_data(cli, server):
+    server.client.fit("site-test", "lonely", components=1)
+    assert "--test-share" in cli("sweep lonely", code=1).err
+
+
+@pytest.mark.parametrize("text", ["-10,0,10", "-10 0 10", "-10:10:10", "[-10, 0, 10]", "−10;0:10:15"])
+def test_snr_lists(text):
+    assert parse_snr_list(text) == [-10, 0, 10]
+
+
+@pytest.mark.parametrize("text", ["", "ten", "0:0:5", "5:1:0", "0:1e-9:1", "1:2:3:4", "0:inf", "-10:20:5"])
+def test_wrong_snr_lists(text):
+    with pytest.raises(InvalidInputError, match="first:step:last"):
+        parse_snr_list(text)
+
+
+def test_a_spec_may_come_in_any_way(cli, server, monkeypatch):
+    spec = {"kind": "fit", "dataset": "site", "name": "7", "components": 1}
+    Path("spec.json").write_text(json.dumps(spec), encoding="utf-8-sig")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(spec).encode())))
+    words = "fit --set dataset=site --set name=7 --set components=1"
+    with server.worker_pause:
+        for source in (["spec.json"], ["-"], [json.dumps(spec)], words.split()):
+            job = cli("run --json --no-wait", *source).json
+            assert job["spec"] == spec
+            assert cli(f"cancel {job['id']} --json").json["state"] == "cancelled"
+    assert cli(f"jobs wait {job['id']} --json", code=1).json["state"] == "cancelled"
+    assert "not valid JSON" in cli("run {kind", code=1).err
+
+
+def test_keeping_house(cli, server):
+    job_id = cli("fit site --name spare --components 1 --no-wait").out.strip()
+    assert "Fitted spare@1" in cli(f"jobs wait {job_id}").out
+    assert job_id in cli("jobs --kind fit").out
+    cli("models alias spare live")
+    assert cli("models versions spare --json").json[0]["aliases"] == ["live"]
+    assert "live" in cli("models delete spare@1", code=1).err
+    cli("models unalias spare@live")
+    cli("models delete spare")
+    cli(f"jobs delete {job_id}")
+    assert "spare" not in cli("models").out + cli("jobs").out
+    cli("datasets download site")
+    np.testing.assert_array_equal(np.load("site.npy"), server.client.data("site"))
+    assert "--force" in cli("datasets download site", code=1).err
+
+
+def test_a_users_text_stays_text(cli):
+    np.save("odd.npy", plane_waves(10))
+    cli("upload odd.npy --description", "[red]x[/bold] :smile: \x1b[2J\x9b\nfake")
+    for line in ("datasets", "datasets show odd"):
+        assert r"[red]x[/bold] :smile: \x1b[2J\x9b\nfake" in cli(line).out
+    assert "\x1b" not in cli("upload", "\x1b[2J.npy", code=1).err
+
+
+def test_errors_name_the_way_out(cli, monkeypatch):
+    np.save("wide.npy", plane_waves(20).T)
+    assert "--axes antenna,sample" in cli("upload wide.npy", code=1).err
+    monkeypatch.setattr(connection, "FIRST_PAUSE_S", 0)
+    failure = cli(f"models --json --url 127.0.0.1:{free_port()}", code=1)
+    assert failure.out == "" and "chanest serve" in failure.err
+    cli("fit", code=2)
+
+
+def test_a_terminal_shows_a_bar_and_ctrl_c_cancels_the_job(server):
+    screen, terminal = pty.openpty()
+    shown = bytearray()
+
+    def bar_is_shown():
+        shown.extend(os.read(screen, 4096))
+        return b"fit: queued" in shown
+
+    command = [CHANEST, "fit", "site", "--name", "stopped", "--json"]
+    env = environment(url=server.url) | {"TERM": "xterm"}
+    with (
+        server.worker_pause,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=env) as run,
+    ):
+        os.close(terminal)
+        wait_until(bar_is_shown, "the progress bar")
+        run.send_signal(signal.SIGINT)
+        assert (run.communicate()[0], run.returncode) == (b"", 130)
+    rest = os.read(screen, 2**16)
+    os.close(screen)
+    assert b"is cancelled" in rest and b"Traceback" not in rest
+    assert server.client.jobs()[0].state == "cancelled"
