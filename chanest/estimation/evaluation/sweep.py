@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import stdtrit
+from scipy.special import entr, stdtrit
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.evaluation.conditions import Conditions, ConditionSettings, SnrGrid
@@ -50,7 +50,7 @@ class Curve:
     seconds_per_vector: list[float] = field(default_factory=list)
     """Wall time for each SNR. A wideband sample counts as one vector for each subcarrier."""
     responsibilities: dict[str, Any] = field(default_factory=dict)
-    """Of a mixture: `snr_db`, and the `mean` responsibilities there, from the highest down."""
+    """Of a mixture at `snr_db`: the sorted `mean` responsibilities, and e^entropy as `components_in_use`."""
 
 
 def sweep(
@@ -99,7 +99,8 @@ def sweep(
                 point["estimated_snr_db"] = ratio_db(samples.power, tally.noise / samples.shape[0])
             if "responsibilities" in tally.extras:
                 shares = np.sort(tally.shares)[::-1] / np.sum(tally.shares)
-                curve.responsibilities.update(snr_db=snr_db, mean=shares.tolist())
+                used = float(np.exp(entr(shares).sum()))
+                curve.responsibilities.update(snr_db=snr_db, components_in_use=used, mean=shares.tolist())
             curve.points.append(point)
             curve.seconds_per_vector.append(tally.seconds / vectors)
     return curves

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.api import plane_waves
+from worker.runner import run_job
 
 TRAIN, TEST = plane_waves(1500), plane_waves(600, seed=1)
 
@@ -112,6 +113,31 @@ def test_a_study_runs_its_grid_as_child_jobs(site):
     children = site.http.get("/v1/jobs", params={"parent": job["id"]}).json()["items"]
     assert len(children) == len(table(site, job, "study.csv")) == 6
     assert_figures(site, job, "components", "training-size")
+
+
+def waiting_study(api):
+    """A study whose first run has ended, with its children still queued."""
+    job = api.submit(
+        kind="study", dataset="site", test_dataset="test", components=[1, 2], training_sizes=[50]
+    )
+    run_job(api.store, job["id"], "test")
+    assert api.job(job)["state"] == "running"
+    return job, api.http.get("/v1/jobs", params={"parent": job["id"]}).json()["items"]
+
+
+def test_cancelling_a_study_cancels_its_children(site):
+    job, children = waiting_study(site)
+    site.http.post(f"/v1/jobs/{job['id']}/cancel").raise_for_status()
+    site.work()
+    assert [site.job(each)["state"] for each in (job, *children)] == ["cancelled"] * 3
+
+
+def test_a_study_outlives_a_cancelled_child(site):
+    job, children = waiting_study(site)
+    site.http.post(f"/v1/jobs/{children[0]['id']}/cancel").raise_for_status()
+    result = site.wait(job)["result"]
+    assert [row["components"] for row in result["rows"]] == [2]
+    assert [point["reason"] for point in result["skipped"]] == ["Its job was cancelled."]
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_the_genie_bounds_omp_and_only_mixtures_have_responsibilities():
     assert (nmses(curves)[0] < nmses(curves)[1]).all()
     assert genie.responsibilities == stopped.responsibilities == {}
     assert gmm.responsibilities["snr_db"] == 12
+    assert gmm.responsibilities["components_in_use"] == pytest.approx(4, abs=0.1)
     assert gmm.responsibilities["mean"] == sorted(gmm.responsibilities["mean"], reverse=True)
     assert gmm.responsibilities["mean"] == pytest.approx([0.25] * 4, abs=0.06)
 
