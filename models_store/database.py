@@ -98,8 +98,6 @@ def _create_engine(url: URL) -> Engine:
         engine = create_engine(url, connect_args={"timeout": 30}, **common)
         event.listen(engine, "connect", _configure_sqlite)
         return engine
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise ChanestError("CHANEST_DATABASE_URL must start with sqlite:// or postgresql://.")
     # The idle timeout frees the row locks of a worker that froze in the middle of a transaction.
     timeouts = {
         "connect_timeout": "5",

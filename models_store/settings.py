@@ -1,5 +1,6 @@
 """Settings of the API and the workers, each read from a CHANEST_* environment variable."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,14 +23,25 @@ def _upper(text: Any) -> str:
     return str(text).upper()
 
 
+def _starts_with(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if not re.match(rf"({'|'.join(schemes)})(\+\w+)?://", url):
+            raise ValueError(f"it must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+        return url
+
+    return AfterValidator(check)
+
+
 class Settings(BaseSettings, Limits):
     """docs/deploying.md describes each."""
 
     model_config = SettingsConfigDict(env_prefix="CHANEST_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Path("~/.chanest")
-    database_url: str | None = Field(default=None, repr=False)
-    broker_url: str | None = Field(default=None, repr=False)
+    database_url: Annotated[str, _starts_with("postgresql", "postgres", "sqlite")] | None = Field(
+        default=None, repr=False
+    )
+    broker_url: Annotated[str, _starts_with("redis", "rediss")] | None = Field(default=None, repr=False)
     artifact_url: str | None = Field(default=None, repr=False)
 
     api_key: SecretStr | None = None

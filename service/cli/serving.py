@@ -41,7 +41,9 @@ def settings_from_environment(data_dir: Path | None) -> Iterator["Settings"]:
         settings = Settings()
     except ValidationError as error:
         finding = error.errors()[0]
-        raise ChanestError(f"CHANEST_{str(finding['loc'][0]).upper()}: {finding['msg']}.") from None
+        raise ChanestError(
+            f"CHANEST_{str(finding['loc'][0]).upper()}: {finding['msg'].removeprefix('Value error, ')}."
+        ) from None
     try:
         yield settings
     except DATABASE_ERRORS as error:

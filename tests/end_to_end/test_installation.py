@@ -1,4 +1,4 @@
-"""Installing as users and the Dockerfile do, and running the compose file's commands without a Docker engine."""
+"""Installing as users and the Dockerfile do, and running the compose file without a Docker engine."""
 
 import contextlib
 import json

@@ -117,7 +117,7 @@ def test_sigterm_lets_a_request_under_way_finish(tmp_path):
     ("settings", "cause"),
     [
         ({}, "--port"),
-        ({"max_antennas": "many"}, "CHANEST_MAX_ANTENNAS"),
+        ({"broker_url": "localhost:6379"}, "CHANEST_BROKER_URL: it must start with redis://"),
     ],
 )
 def test_a_bad_start_is_explained_without_a_traceback(tmp_path, settings, cause):
