@@ -114,7 +114,8 @@ def noise_variances(options: EstimateOptions, samples: int, power: float) -> Rea
         return None
     if len(variances) not in (1, samples):
         raise InvalidInputError(
-            f"{given[0]} has {len(variances)} values, but y has {samples} samples. Give one, or one per sample."
+            f"{given[0]} has {len(variances)} values, but y has {samples} samples. "
+            "Give one, or one per sample."
         )
     return variances
 

@@ -13,7 +13,7 @@ class FitSettings(BaseModel):
     )
     covariance: Literal["full", "toeplitz", "circulant"] = Field(
         default="full",
-        description="The structure of the covariances. For a planar array, toeplitz and circulant are by blocks.",
+        description="The structure of the covariances, by blocks for a planar array.",
     )
     components: Literal["auto"] | Annotated[int, Field(ge=1, strict=True)] = Field(
         default="auto", description='The number of components K, or "auto" to choose it on held-out data.'

@@ -9,6 +9,7 @@ import numpy as np
 from chanest.estimation.gmm.basis import Basis
 from chanest.estimation.gmm.mixture import Mixture, decompose
 from chanest.estimation.gmm.moments import scatter_matrix
+from chanest.estimation.gmm.planes import to_planes
 from chanest.estimation.threads import single_threaded_blas
 from chanest.estimation.training import TrainingData
 from chanest.layout import ArrayLayout
@@ -33,7 +34,9 @@ class Site:
             nonlocal scatter, count
             for block in data.blocks(np.concatenate(row_sets)):
                 with single_threaded_blas():
-                    scatter += scatter_matrix(basis.forward(block), is_real=False)
+                    scatter += scatter_matrix(
+                        to_planes(basis.forward(block)).astype(np.float64), is_real=False
+                    )
                 count += len(block)
                 progress(count / len(data.channels))
             eigenvalues, eigenvectors = decompose(scatter[None] / count)

@@ -7,18 +7,20 @@ import numpy as np
 
 from chanest.estimation.gmm.basis import Basis
 from chanest.estimation.gmm.debias import debias
-from chanest.estimation.gmm.estimator import can_prepare
+from chanest.estimation.gmm.diagonal import DiagonalPosterior
+from chanest.estimation.gmm.eigen import EigenPosterior
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.moments import Moments
 from chanest.estimation.gmm.observed import ObservedMixture
-from chanest.estimation.gmm.posterior import DiagonalPosterior, EigenPosterior, PreparedPosterior, normalise
+from chanest.estimation.gmm.posterior import normalise
+from chanest.estimation.gmm.prepared import PreparedPosterior, can_prepare
 from chanest.estimation.gmm.structures import Structure
 from chanest.estimation.threads import parallel_map, row_blocks
 from chanest.types import Array, Channels, Reals
 
 ASSIGNMENT_NOISE = 0.02
-"""Samples are assigned as if they held this much noise. Components then differ where an estimator can see it."""
-TOLERANCE = 5e-5
+"""Samples are assigned as if they held this much noise, so that components differ where it shows."""
+TOLERANCE = 1e-4
 """EM has converged when an iteration gains less log-likelihood than this, in nats for each entry."""
 SETTLING_ITERATIONS = 3
 LEAST_COUNT = 0.1
@@ -80,7 +82,7 @@ def iterate(
     """
     regularisation = replace(regularisation, debias=False)
     while not state.converged and len(state.log_likelihoods) < max_iterations:
-        moments = Moments.of(z, state.responsibilities, family.basis)
+        moments = Moments.of(z, state.responsibilities, family.basis, np.float32)
         tick()
         mixture = maximise(moments, family, regularisation)
         leverages = None
@@ -106,7 +108,7 @@ def maximise(moments: Moments, family: Family, regularisation: Regularisation) -
     # As many equally weighted samples would give a covariance as steady as each shrunk one.
     effective = samples**2 / (moments.counts * (1 + 2 * pooled_samples / total) + pooled_samples**2 / total)
     effective *= 2 if family.basis.is_real else 1
-    # Power that is weak against the sampling error of the noise cannot be seen, and must not be taken as zero.
+    # Power below the sampling error of the noise cannot be seen, but must not be taken as zero.
     floors = regularisation.floor + family.noise_variance / np.sqrt(effective)
     if regularisation.debias and family.structure.is_free:
         fitted = family.structure.fit(covariances, 0.0, np.zeros(len(counts)))
@@ -148,9 +150,9 @@ class Assigner:
             self._posterior = PreparedPosterior(ObservedMixture.whole(mixture), variance, with_filters=False)
             operations = components * size**2
         else:
-            self._posterior = EigenPosterior(ObservedMixture.whole(mixture), np.float32)
+            self._posterior = EigenPosterior(ObservedMixture.whole(mixture), np.float32, with_filters=False)
             operations = 4 * components * size**2
-        self._block_rows = 2048 if mixture.eigenvectors is None else 256
+        self._block_rows = 2048 if mixture.eigenvectors is None else 512
         self._tick_blocks = max(TICK_OPERATIONS // operations // self._block_rows, 8)
         totals = mixture.eigenvalues + variance
         penalties = np.log(np.pi * totals) + (variance - noise_variance) / totals

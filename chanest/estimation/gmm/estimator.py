@@ -9,10 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.cache import BoundedCache, Value
+from chanest.estimation.gmm.diagonal import DiagonalPosterior
+from chanest.estimation.gmm.eigen import EigenPosterior
+from chanest.estimation.gmm.error_variance import ComponentErrors, spread
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.noise import most_likely_variance
-from chanest.estimation.gmm.observed import ComponentErrors, ObservedMixture
-from chanest.estimation.gmm.posterior import DiagonalPosterior, EigenPosterior, Inference, PreparedPosterior
+from chanest.estimation.gmm.observed import ObservedMixture
+from chanest.estimation.gmm.posterior import Inference
+from chanest.estimation.gmm.prepared import PreparedPosterior, can_prepare
 from chanest.estimation.metrics import energy
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
@@ -30,15 +34,7 @@ LEAST_VARIANCE = 1e-13
 MAX_PREPARED_RANGE = 1e4
 MAX_SINGLE_PRECISION_RANGE = 2e7
 MIN_PREPARED_ROWS = 128
-MAX_PREPARED_SIZE = 256
-MIN_PREPARED_COMPONENTS = 4
 NOISE_SAMPLE_ENTRIES = 2**14
-SPREAD_THRESHOLD = 1e-8
-
-
-def can_prepare(components: int, size: int) -> bool:
-    """Whether scoring by products of pairs of entries beats projecting on eigenvectors."""
-    return components >= MIN_PREPARED_COMPONENTS and size <= MAX_PREPARED_SIZE
 
 
 class MixtureEstimator:
@@ -101,7 +97,8 @@ class MixtureEstimator:
         filled = np.flatnonzero(observation.y.any(axis=1))
         if len(filled) == 0:
             raise InvalidInputError(
-                "The noise level cannot be estimated from y, which is all zeros. Give noise_variance or snr_db."
+                "The noise level cannot be estimated from y, which is all zeros. "
+                "Give noise_variance or snr_db."
             )
         request = _Request(self, observation)
         count = min(len(filled), max(8, NOISE_SAMPLE_ENTRIES // max(observation.y.shape[1], 16)))
@@ -238,23 +235,8 @@ class _Request:
         return self.any_noise_posterior("f").infer(y, variances)
 
     def error_variances(self, inference: Inference, mean: Channels, variances: Reals) -> Reals:
-        """Σₖ p(k | y) (Var[h | y, k] + |ĥₖ − ĥ|²), (sample, antenna), in the dataset's antenna order."""
-        within = self._diagonal_errors
-        if not self.is_diagonal:
-            within = self._prepared("errors", lambda: ComponentErrors(self._observed()))
-        total = np.zeros(mean.shape)
-        matters = inference.responsibilities > SPREAD_THRESHOLD
-        for component in np.flatnonzero(matters.any(axis=1)).tolist():
-            rows = np.flatnonzero(matters[component])
-            spread = self.mixture.basis.backward(inference.component_mean(component, rows) - mean[rows])
-            errors = within(component, variances if len(variances) == 1 else variances[rows])
-            total[rows] += inference.responsibilities[component, rows, None] * (
-                errors + (spread.real**2 + spread.imag**2)
-            )
-        return total
-
-    def _diagonal_errors(self, component: int, variances: Reals) -> Reals:
-        """Each Fourier coefficient spreads its error evenly over the antennas."""
-        spectrum, noise = self.eigenvalues[component], variances[:, None]
-        errors: Reals = (spectrum * noise / (spectrum + noise)).mean(axis=1, keepdims=True)
-        return errors
+        """(sample, antenna), in the dataset's antenna order."""
+        within = self._prepared(
+            "errors", lambda: ComponentErrors(self.mixture, None if self.is_diagonal else self._observed())
+        )
+        return within.expected(inference.responsibilities, variances) + spread(self.mixture, inference, mean)

@@ -2,38 +2,13 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from chanest.types import Reals
 
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
-FEATURE_CHUNK = 128  # features built at a time, so that they stay in cache until BLAS reads them
 PRODUCT_TERMS = 16  # variances multiplied before a logarithm is taken; their ratios stay above 1e-19
 PRUNING_STEPS = 6
-
-
-@kernel
-def quadratic_forms(terms: Reals, products: NDArray[np.int32], coefficients: Reals, out: Reals) -> None:
-    """Add to `out` (component, sample) the features times `coefficients` (feature, component).
-
-    `terms` is (term, sample). Feature f is tₐ·t_b + t_c·t_d, with a, b, c, d in row f of `products`.
-    """
-    samples = terms.shape[1]
-    features = np.empty((FEATURE_CHUNK, samples), terms.dtype)
-    partial = np.empty(out.shape, out.dtype)
-    for start in range(0, len(products), FEATURE_CHUNK):
-        count = min(FEATURE_CHUNK, len(products) - start)
-        for f in range(count):
-            a, b = terms[products[start + f, 0]], terms[products[start + f, 1]]
-            c, d = terms[products[start + f, 2]], terms[products[start + f, 3]]
-            feature = features[f]
-            for n in range(samples):
-                feature[n] = a[n] * b[n] + c[n] * d[n]
-        np.dot(coefficients[start : start + count].T, features[:count], partial)
-        for k in range(len(out)):
-            for n in range(samples):
-                out[k, n] += partial[k, n]
 
 
 @kernel
@@ -57,7 +32,7 @@ def weigh_modes(modes: Reals, eigenvalues: Reals, variances: Reals, distances: R
 
 @kernel
 def log_determinants(spectra: Reals, variances: Reals, out: Reals) -> None:
-    """Add Σᵢ log(λᵢ + σ²) to `out` (sample, component), with few logarithms. `spectra` is (mode, component)."""
+    """Add Σᵢ log(λᵢ + σ²) to `out` (sample, component). `spectra` is (mode, component)."""
     modes, components = spectra.shape
     product = np.empty(components)
     for n in range(len(variances)):
@@ -104,10 +79,10 @@ def prune(responsibilities: Reals, budgets: Reals, kept: Reals) -> None:
 def mix_filters(sources: Reals, weights: Reals, filters: Reals, out: Reals) -> None:
     """Add Σₖ weightₖ · filterₖ(source) to `out` (sample, 2 · output), with one GEMM for each component.
 
-    `sources` is (sample, 2, component, input); with one component there, every filter reads it.
-    `weights` is (component, sample) and mostly zero. `filters` come from `planes.operator`.
+    `sources` is (sample, 2, component, input), and `weights` (component, sample), mostly zero.
+    `filters` come from `planes.operator`.
     """
-    samples, _, source_count, inputs = sources.shape
+    samples, _, _, inputs = sources.shape
     rows_per_sample = 2 * inputs // filters.shape[1]
     gathered = np.empty((samples * rows_per_sample, filters.shape[1]), sources.dtype)
     filtered = np.empty((samples * rows_per_sample, filters.shape[2]), sources.dtype)
@@ -120,12 +95,11 @@ def mix_filters(sources: Reals, weights: Reals, filters: Reals, out: Reals) -> N
             count += weights[k, n] > 0
         if count == 0:
             continue
-        source = min(k, source_count - 1)
         for j in range(count):
             n = members[j]
             for plane in range(2):
                 for i in range(inputs):
-                    gathered_planes[j, plane, i] = sources[n, plane, source, i]
+                    gathered_planes[j, plane, i] = sources[n, plane, k, i]
         np.dot(gathered[: count * rows_per_sample], filters[k], filtered[: count * rows_per_sample])
         for j in range(count):
             n = members[j]

@@ -4,27 +4,26 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from chanest.estimation.gmm.basis import Basis, FourierBasis
-from chanest.estimation.threads import parallel_map
+from chanest.estimation.gmm.planes import to_planes
+from chanest.estimation.threads import parallel_map, row_blocks
 from chanest.types import Array, Channels, Reals
 
-LEAST_RESPONSIBILITY = 1e-3
+LEAST_RESPONSIBILITY = 3e-3
 """Smaller ones are left out of a covariance, which makes the M-step sparse."""
+BLOCK_ROWS = 1024
 
 
-def scatter_matrix(z: Channels, is_real: bool, weights: Reals | None = None) -> Array:
-    """Σₙ weightₙ zₙ zₙᴴ, or its real part, in double precision. One real symmetric product either way."""
-    size = z.shape[1]
-    planes = np.empty((len(z), 2, size))
-    planes[:, 0], planes[:, 1] = z.real, z.imag
-    if weights is not None:
-        planes *= np.sqrt(weights, dtype=np.float64)[:, None, None]
+def scatter_matrix(planes: Reals, is_real: bool) -> Array:
+    """Σₙ zₙ zₙᴴ, or its real part, from the planes of z. One real symmetric product either way."""
+    size = planes.shape[2]
     rows = planes.reshape(-1, size if is_real else 2 * size)
     gram: Array = rows.T @ rows
-    if is_real:
-        return gram
-    return gram[:size, :size] + gram[size:, size:] + 1j * (gram[size:, :size] - gram[:size, size:])
+    if not is_real:
+        gram = gram[:size, :size] + gram[size:, size:] + 1j * (gram[size:, :size] - gram[:size, size:])
+    return gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +36,34 @@ class Moments:
     """(component, dimension, dimension), or only the diagonals in the Fourier basis."""
 
     @classmethod
-    def of(cls, z: Channels, responsibilities: Reals, basis: Basis) -> Self:
-        """`z` is (sample, dimension) in `basis`, and `responsibilities` (component, sample)."""
-        if isinstance(basis, FourierBasis):
-            shares = responsibilities.astype(np.float64)
-            parts = z.astype(np.complex128).view(np.float64)
-            powers = (shares @ parts**2).reshape(len(shares), -1, 2).sum(axis=2)
-            return cls(shares.sum(axis=1), (shares @ parts).view(np.complex128), powers)
+    def of(cls, z: Channels, responsibilities: Reals, basis: Basis, dtype: DTypeLike = np.float64) -> Self:
+        """`z` is (sample, dimension) in `basis`, and `responsibilities` (component, sample).
+
+        Sums in single precision are twice as quick, but blur eigenvalues 60 dB below the largest.
+        """
         components, size = len(responsibilities), z.shape[1]
-        counts, sums = np.empty(components), np.empty((components, size), np.complex128)
-        scatters = np.empty((components, size, size), np.float64 if basis.is_real else np.complex128)
+        if isinstance(basis, FourierBasis):
+            parts = z.view(z.real.dtype).astype(dtype, copy=False)
+            shares = responsibilities.astype(dtype, copy=False)
+            powers = (shares @ parts**2).reshape(components, size, 2).sum(axis=2, dtype=np.float64)
+            totals = (shares @ parts).astype(np.float64).view(np.complex128)
+            return cls(shares.sum(axis=1, dtype=np.float64), totals, powers)
+        planes = to_planes(z).reshape(len(z), -1)
+        counts, sums = np.zeros(components), np.zeros((components, 2 * size))
+        scatters = np.zeros((components, size, size), np.float64 if basis.is_real else np.complex128)
 
         def accumulate(k: int) -> None:
-            rows = np.flatnonzero(responsibilities[k] > LEAST_RESPONSIBILITY)
-            members, shares = z[rows], responsibilities[k, rows].astype(np.float64)
-            counts[k] = shares.sum()
-            sums[k] = (shares @ members.view(members.real.dtype)).view(np.complex128)
-            scatters[k] = scatter_matrix(members, basis.is_real, shares)
+            members = np.flatnonzero(responsibilities[k] > LEAST_RESPONSIBILITY)
+            for part in row_blocks(len(members), BLOCK_ROWS):
+                roots = np.sqrt(responsibilities[k, members[part]], dtype=dtype)
+                weighted = planes.take(members[part], axis=0).astype(dtype, copy=False)
+                weighted *= roots[:, None]
+                counts[k] += roots @ roots
+                sums[k] += roots @ weighted
+                scatters[k] += scatter_matrix(weighted.reshape(-1, 2, size), basis.is_real)
 
         parallel_map(accumulate, range(components))
-        return cls(counts, sums, scatters)
+        return cls(counts, sums[:, :size] + 1j * sums[:, size:], scatters)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.counts + other.counts, self.sums + other.sums, self.scatters + other.scatters)

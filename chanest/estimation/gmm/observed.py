@@ -70,29 +70,3 @@ class ObservedMixture:
         if self.cross_covariances is None:
             return self.eigenvectors * self.eigenvalues[:, None, :]
         return self.cross_covariances
-
-
-class ComponentErrors:
-    """The error variance of each antenna's estimate if the component were known."""
-
-    def __init__(self, observed: ObservedMixture) -> None:
-        mixture = observed.mixture
-        self.eigenvalues = observed.eigenvalues
-        self.seen = np.empty((*observed.eigenvalues.shape, mixture.eigenvalues.shape[1]))
-        """(component, mode, antenna): the power that a noiseless observation of the mode would explain."""
-        self.unseen = np.zeros(mixture.eigenvalues.shape)
-        for k, spectrum in enumerate(observed.eigenvalues):
-            powers = np.abs(mixture.factor(k)) ** 2
-            if observed.cross_covariances is None:
-                self.seen[k] = powers
-            else:
-                explained = np.abs(mixture.basis.backward(observed.cross_covariances[k].T)) ** 2
-                self.seen[k] = explained / np.where(spectrum > 0, spectrum, 1)[:, None]
-                self.unseen[k] = np.maximum(powers.sum(axis=0) - self.seen[k].sum(axis=0), 0)
-        self.nbytes = self.seen.nbytes
-
-    def __call__(self, component: int, variances: Reals) -> Reals:
-        """(len(variances), antenna)."""
-        noisy_share = variances[:, None] / (self.eigenvalues[component] + variances[:, None])
-        errors: Reals = self.unseen[component] + noisy_share @ self.seen[component]
-        return errors

@@ -37,4 +37,7 @@ def operator(matrices: Array, dtype: DTypeLike) -> Reals:
 
 def apply(real_form: Reals, planes: Reals) -> Reals:
     """The planes of M z, given `operator(M)` and the planes of z."""
-    return (planes.reshape(-1, len(real_form)) @ real_form).reshape(len(planes), 2, -1)
+    rows = planes.reshape(-1, len(real_form))
+    if len(rows) <= 2:  # as vectors, since a matrix product would first copy the whole operator
+        rows = rows[:, None, :]
+    return (rows @ real_form).reshape(len(planes), 2, -1)

@@ -5,6 +5,7 @@ import numpy as np
 from chanest.types import Channels, Reals
 
 SAMPLES_PER_SEED = 64
+CANDIDATES = 6
 ROUNDS = 4
 
 
@@ -16,20 +17,32 @@ def first_responsibilities(z: Channels, components: int, zero_mean: bool, rng: n
     """
     if components == 1:
         return np.ones((1, len(z)), np.float32)
-    points = z[: SAMPLES_PER_SEED * max(components, 32)]
+    points = z[: min(SAMPLES_PER_SEED * max(components, 32), max(2**13, 8 * components))]
     if zero_mean:
         points = _unit(points)
-    centres = points[rng.choice(len(points), components, replace=len(points) < components)]
+    centres = _spread_centres(points, components, zero_mean, rng)
     for _ in range(ROUNDS):
-        members, products = _assign(points, centres, zero_mean)
+        members = _members(points, centres, zero_mean)
         counts = members.sum(axis=1, keepdims=True)
-        moved = (
-            _unit((members * products.conj()) @ points)
-            if zero_mean
-            else members @ points / np.maximum(counts, 1)
-        )
+        if zero_mean:  # a step of the power method toward the members' strongest direction
+            moved = _unit((members * (centres @ points.conj().T)) @ points)
+        else:
+            moved = members @ points / np.maximum(counts, 1)
         centres = np.where(counts > 0, moved, centres)
-    return _assign(z, centres, zero_mean)[0]
+    return _members(z, centres, zero_mean)
+
+
+def _spread_centres(points: Channels, count: int, zero_mean: bool, rng: np.random.Generator) -> Channels:
+    """Greedy K-means++: of a few points drawn by their distance from the centres, the one that helps most."""
+    energies = np.vecdot(points, points).real
+    chosen, nearest = [], np.full(len(points), 4 * energies.max() + 1, np.float64)
+    for _ in range(count):
+        candidates = rng.choice(len(points), CANDIDATES, p=nearest / nearest.sum())
+        distances = np.clip(energies - _closeness(points, points[candidates], zero_mean), 1e-12, nearest)
+        best = distances.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        nearest = distances[best]
+    return points[chosen]
 
 
 def _unit(vectors: Channels) -> Channels:
@@ -37,9 +50,18 @@ def _unit(vectors: Channels) -> Channels:
     return units
 
 
-def _assign(points: Channels, centres: Channels, zero_mean: bool) -> tuple[Reals, Channels]:
+def _closeness(points: Channels, centres: Channels, zero_mean: bool) -> Reals:
+    """(centre, point): the point's energy less its squared distance from the centre, or from its line."""
     products = centres.conj() @ points.T
-    closeness = (
-        np.abs(products) if zero_mean else 2 * products.real - np.vecdot(centres, centres).real[:, None]
+    closeness: Reals = (
+        np.abs(products) ** 2 if zero_mean else 2 * products.real - np.vecdot(centres, centres).real[:, None]
     )
-    return (closeness.argmax(axis=0) == np.arange(len(centres))[:, None]).astype(np.float32), products
+    return closeness
+
+
+def _members(points: Channels, centres: Channels, zero_mean: bool) -> Reals:
+    members = np.zeros((len(centres), len(points)), np.float32)
+    for start in range(0, len(points), 4096):
+        nearest = _closeness(points[start : start + 4096], centres, zero_mean).argmax(axis=0)
+        members[nearest, start + np.arange(len(nearest))] = 1
+    return members

@@ -45,7 +45,7 @@ class Candidate:
 
 
 class Selection:
-    """`samples` are training channels of unit power in random order, so that any first few are a fair share."""
+    """`samples` are training channels of unit power, shuffled so that the first few are a fair share."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Selection:
         self.tried: list[dict[str, Any]] = []
 
     def choose(self, progress: Progress) -> Candidate:
-        """The best of short runs of EM. With an explicit K, the family and regularisation are what is chosen."""
+        """The best of short runs of EM. With an explicit K, only the family and regularisation count."""
         explicit = self.settings.components != "auto"
         ladder = self._ladder()
         probe = max(count for count in ladder if count <= min(PROBE_COMPONENTS, max(ladder[-1] // 2, 2)))
@@ -173,7 +173,7 @@ class Selection:
         mixture = maximise(moments, family, regularisation)
         denoise = MixtureEstimator(mixture).denoise
         variances, errors = self.validation.variances(SELECTION_SNRS_DB), []
-        # Many held-out channels are shared out among the SNRs, which costs less and hardly blurs a comparison.
+        # Many held-out channels are shared out among the SNRs, which hardly blurs a comparison.
         stride = max(1, min(len(variances), self.validation.channels.size // 2**16))
         for index, variance in enumerate(variances):
             errors.append(self.validation.nmse_db(denoise, variance, slice(index % stride, None, stride)))

@@ -1,4 +1,4 @@
-"""Block-Toeplitz covariances, C = Qᴴ diag(c) Q with c ≥ 0 the powers of plane waves on an oversampled grid."""
+"""Block-Toeplitz covariances, C = Qᴴ diag(c) Q with c ≥ 0 the powers of plane waves on a fine grid."""
 
 from collections.abc import Mapping
 from functools import cached_property

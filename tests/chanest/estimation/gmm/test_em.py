@@ -1,0 +1,87 @@
+"""The steps of EM, each against its formula."""
+
+import numpy as np
+import pytest
+
+from chanest.estimation.gmm.basis import Basis, FourierBasis, MirrorBasis
+from chanest.estimation.gmm.debias import debias
+from chanest.estimation.gmm.em import Assigner, Family, Regularisation, maximise
+from chanest.estimation.gmm.moments import Moments
+from chanest.estimation.gmm.seeding import first_responsibilities
+from chanest.estimation.gmm.structures import STRUCTURES
+from chanest.estimation.gmm.structures.toeplitz import Toeplitz
+from chanest.estimation.metrics import complex_noise
+from chanest.layout import ArrayLayout
+from tests.naive_gmm import clustered_channels
+
+LAYOUT = ArrayLayout(2, 6)
+CHANNELS = clustered_channels(1500) + 0.2
+NO_SHRINKAGE = Regularisation(pooled_samples=0, floor=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Basis, MirrorBasis, FourierBasis])
+@pytest.mark.parametrize("layout", [ArrayLayout(1, 1), ArrayLayout(3, 3), ArrayLayout(2, 3, "column-major")])
+def test_a_basis_is_unitary(kind, layout):
+    identity = np.eye(layout.antennas, dtype=complex)
+    unitary = kind(layout).forward(identity)
+    np.testing.assert_allclose(unitary @ unitary.conj().T, identity, atol=1e-12)
+    np.testing.assert_allclose(kind(layout).backward(unitary), identity, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [Basis, MirrorBasis])
+def test_the_m_step_gives_weighted_means_and_covariances(kind):
+    basis, share = kind(LAYOUT), np.random.default_rng(0).uniform(0.1, 0.9, 1500).astype(np.float32)
+    moments = Moments.of(basis.forward(CHANNELS), np.array([share, 1 - share]), basis)
+    mixture = maximise(moments, Family(STRUCTURES["full"](LAYOUT, 4), basis, zero_mean=False), NO_SHRINKAGE)
+    covariance = np.cov(CHANNELS.T, aweights=share, bias=True)
+    if basis.is_real:
+        covariance = (covariance + covariance[::-1, ::-1].conj()) / 2
+    np.testing.assert_allclose(mixture.antenna_means()[0], np.average(CHANNELS, 0, share), atol=1e-4)
+    np.testing.assert_allclose(mixture.antenna_covariances()[0], covariance, atol=1e-4)
+
+
+@pytest.mark.parametrize("zero_mean", [True, False])
+@pytest.mark.parametrize("name", ["full", "circulant"])
+def test_the_likelihood_never_falls(name, zero_mean):
+    structure = STRUCTURES[name](LAYOUT, 4)
+    family = Family(structure, structure.bases(None)[0], zero_mean)
+    z = family.basis.forward(CHANNELS)
+    responsibilities, history = first_responsibilities(z, 5, zero_mean, np.random.default_rng(0)), []
+    for _ in range(15):
+        mixture = maximise(Moments.of(z, responsibilities, family.basis), family, NO_SHRINKAGE)
+        responsibilities, log_likelihood = Assigner(mixture, 0.0)(z)
+        history.append(log_likelihood)
+    assert np.diff(history).min() > -1e-5 and history[-1] > history[0]
+
+
+@pytest.mark.parametrize("oversampling", [2, 4])
+def test_the_direction_grid_is_the_oversampled_dft(oversampling):
+    grid, unitary = Toeplitz(LAYOUT, oversampling).grid, MirrorBasis(LAYOUT).forward(np.eye(12) + 0j).T
+    dft = np.kron(*(np.fft.fft(np.eye(oversampling * size), norm="ortho")[:, :size] for size in (2, 6)))
+    powers = np.random.default_rng(0).random(len(dft))
+    covariance = dft.conj().T @ np.diag(powers) @ dft
+    real_form = grid.covariances(powers[None])
+    np.testing.assert_allclose(real_form[0], unitary @ covariance @ unitary.conj().T, atol=1e-12)
+    beams = np.diag(dft @ covariance @ dft.conj().T).real * oversampling**2
+    np.testing.assert_allclose(grid.beam_powers(real_form)[0], beams)
+
+
+def test_a_toeplitz_covariance_is_recovered():
+    structure = Toeplitz(LAYOUT, 4)
+    truth = structure.grid.covariances(np.random.default_rng(0).random((1, 192)) ** 8 + 0.01)
+    fitted = structure.fit(truth + 0.1 * np.eye(12), 0.1, np.zeros(1))
+    assert np.linalg.norm(
+        structure.grid.covariances(fitted.direction_powers) - truth
+    ) < 0.05 * np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("samples", [25, 120])
+def test_debiased_eigenvalues_are_nearer_the_true_powers(samples):
+    spectrum = np.concatenate([[100, 30], np.ones(58)])
+    z = complex_noise((samples, 60), 1, 0) * np.sqrt(spectrum)
+    eigenvalues, vectors = np.linalg.eigh(z.T @ z.conj() / samples)
+    eigenvalues, true_powers = np.maximum(eigenvalues, 1e-3), spectrum @ np.abs(vectors) ** 2
+    raw, debiased = (
+        np.abs(np.log(v / true_powers)).mean() for v in (eigenvalues, debias(eigenvalues, samples))
+    )
+    assert debiased < raw / 3
