@@ -102,7 +102,7 @@ class TrainingData:
 class Validation:
     """Held-out channels of unit mean power, with the same noise for every estimator that is compared."""
 
-    MIN_ENTRIES = 2**15
+    MIN_ENTRIES = 2**14
     """Fewer channels are repeated with fresh noise, up to this size."""
 
     def __init__(self, channels: Channels, layout: ArrayLayout, seed: int, own_variance: float = 0.0) -> None:

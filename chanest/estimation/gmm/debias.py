@@ -4,6 +4,9 @@ import numpy as np
 
 from chanest.types import Reals
 
+MIN_RANK = 8
+"""Fewer eigenvalues say too little about their density."""
+
 
 def debias(eigenvalues: Reals, samples: float) -> Reals:
     """The power to expect along each eigenvector of a sample covariance, given its ascending eigenvalues.
@@ -14,8 +17,8 @@ def debias(eigenvalues: Reals, samples: float) -> Reals:
     """
     size, total = len(eigenvalues), eigenvalues.sum()
     rank = int(min(size, samples))
-    if rank < 2 or total <= 0:
-        return np.full(size, total / size)
+    if rank < MIN_RANK or total <= 0:
+        return eigenvalues
     ratio = size / samples
     inverses = 1 / np.maximum(eigenvalues[-rank:], 1e-12 * total)
     bandwidth = (min(ratio, 1 / ratio) ** 2 / size) ** 0.35
@@ -25,8 +28,7 @@ def debias(eigenvalues: Reals, samples: float) -> Reals:
         shrunk = 1 / (inverses * np.abs(1 - ratio + ratio * transform) ** 2)
     else:
         unseen = 1 / ((size / rank - 1) * inverses.mean())
-        shrunk = np.concatenate(
-            [np.maximum(eigenvalues[:-rank], unseen), 1 / (inverses * np.abs(transform) ** 2)]
-        )
+        seen = 1 / (inverses * np.abs(transform) ** 2)
+        shrunk = np.maximum(np.concatenate([eigenvalues[:-rank], seen]), unseen)
     debiased: Reals = shrunk * (total / shrunk.sum())
     return debiased

@@ -38,6 +38,10 @@ class Family:
     noise_variance: float = 0.0
     """Of white noise in the samples. The mixture describes them without it."""
 
+    @property
+    def forward_backward(self) -> bool:
+        return self.basis.is_real or not self.structure.is_free
+
 
 @dataclass(frozen=True)
 class Regularisation:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,12 +28,15 @@ Rows: TypeAlias = slice | NDArray[np.intp]
 CACHE_BYTES = 48 * 2**20
 MAX_PATTERN_BYTES = 4 * 2**30
 LEAST_VARIANCE = 1e-13
-"""Relative to the signal. No noise at all would leave singular components without a density."""
+"""Of any mode, noise included, relative to the signal: a singular component would have no density."""
 
 # The dynamic range is a sample's power over the least variance of any component's mode, noise included.
 MAX_PREPARED_RANGE = 1e4
-MAX_SINGLE_PRECISION_RANGE = 2e7
+MAX_SINGLE_RANGE = 2e7
+
 MIN_PREPARED_ROWS = 128
+PREPARED_BLOCK_ROWS = 512
+DIAGONAL_BLOCK_ENTRIES = 2**16
 NOISE_SAMPLE_ENTRIES = 2**14
 
 
@@ -127,6 +130,12 @@ def _scaled(values: Channels, factor: float, dtype: Any) -> Channels:
     return (values.astype(np.complex128, copy=False) * factor).astype(dtype, copy=False)
 
 
+class _Block(NamedTuple):
+    rows: Rows
+    variances: Reals
+    may_prepare: bool
+
+
 class _Request:
     """One observation, scaled so that its signal has about unit power, and what is prepared for its A."""
 
@@ -174,62 +183,55 @@ class _Request:
         return self.mixture.basis.forward(y) if self.observation.matrix is None else y
 
     def for_each_block(self, use: Callable[[Rows, Reals, Inference], None]) -> None:
+        """Call `use` with each block's rows, normalised variances and posterior, on every core."""
         assert self.observation.noise_variance is not None
-        variances = np.maximum(self.observation.noise_variance / self.amplitude**2, LEAST_VARIANCE)
+        floor = max(LEAST_VARIANCE - self.least_eigenvalue, 1e-30)
+        variances = np.maximum(self.observation.noise_variance / self.amplitude**2, floor)
+        parallel_map(
+            lambda block: use(block.rows, block.variances, self._infer(block)), self._blocks(variances)
+        )
 
-        def work(block: tuple[Rows, Reals, bool]) -> None:
-            rows, block_variances, may_prepare = block
-            use(rows, block_variances, self._infer(rows, block_variances, may_prepare))
-
-        parallel_map(work, self._blocks(variances))
-
-    def _blocks(self, variances: Reals) -> list[tuple[Rows, Reals, bool]]:
-        """Rows, their variances, and whether filters are worth preparing: many rows share their variance."""
+    def _blocks(self, variances: Reals) -> list[_Block]:
+        """Rows that share a variance with many others get blocks of their own, and prepared filters."""
         samples = len(self.observation.y)
         components, size = self.eigenvalues.shape
         # The projections of a block should stay near the cache, yet make a matrix product worth its set-up.
-        projected_rows = int(
-            min(max(2**19 // self.eigenvalues.size, 128), 1024, 2**23 // self.eigenvalues.size + 1)
-        )
-        prepare = can_prepare(components, size) and not self.observation.include
-        shared_rows = (
-            max(2**17 // max(size, components), 16)
-            if self.is_diagonal
-            else 512
-            if prepare
-            else projected_rows
-        )
+        projected_rows = min(max(2**19 // (components * size), 128), 1024, 2**23 // (components * size) + 1)
+        prepare = can_prepare(components, size) and not (self.is_diagonal or self.observation.include)
+        shared_rows = PREPARED_BLOCK_ROWS if prepare else projected_rows
+        if self.is_diagonal:
+            shared_rows = max(DIAGONAL_BLOCK_ENTRIES // max(size, components), 16)
         if len(variances) == 1 or variances.min() == variances.max():
             prepare = prepare and samples >= MIN_PREPARED_ROWS
-            return [(rows, variances[:1], prepare) for rows in row_blocks(samples, shared_rows)]
+            return [_Block(rows, variances[:1], prepare) for rows in row_blocks(samples, shared_rows)]
         order = np.argsort(variances, kind="stable")
         values, starts, counts = np.unique(variances[order], return_index=True, return_counts=True)
-        is_common = counts >= 2 * MIN_PREPARED_ROWS
-        blocks: list[tuple[Rows, Reals, bool]] = []
+        is_common, blocks = counts >= 2 * MIN_PREPARED_ROWS, []
         for group in np.flatnonzero(is_common):
             members = order[starts[group] : starts[group] + counts[group]]
-            blocks += [
-                (members[part], values[[group]], prepare) for part in row_blocks(len(members), shared_rows)
-            ]
+            for part in row_blocks(len(members), shared_rows):
+                blocks.append(_Block(members[part], values[[group]], prepare))
         others = order[np.repeat(~is_common, counts)]
-        parts = row_blocks(len(others), projected_rows)
-        return blocks + [(others[part], variances[others[part]], False) for part in parts]
+        for part in row_blocks(len(others), projected_rows):
+            blocks.append(_Block(others[part], variances[others[part]], may_prepare=False))
+        return blocks
 
-    def _infer(self, rows: Rows, variances: Reals, may_prepare: bool) -> Inference:
+    def _infer(self, block: _Block) -> Inference:
+        """By the quickest posterior whose rounding errors stay well below the pruning tolerance."""
         with np.errstate(over="ignore", invalid="ignore"):
-            y = self.normalised(rows, np.complex64)
-            parts = y.view(np.float32)
-            peak_power = float(np.einsum("ni,ni->n", parts, parts).max()) / y.shape[1]
-        dynamic_range = max(peak_power, 1.0) / (self.least_eigenvalue + variances.min())
-        # Expanding |z − μ|² cancels as the products of pairs do.
-        cancels = self.is_diagonal and self.mixture.means is not None
-        is_single_enough = dynamic_range <= (MAX_PREPARED_RANGE if cancels else MAX_SINGLE_PRECISION_RANGE)
-        if not (peak_power < 1e12 and variances.max() < 1e12 and is_single_enough):
-            return self.any_noise_posterior("d").infer(self.normalised(rows, np.complex128), variances)
-        if may_prepare and not self.is_diagonal and dynamic_range <= MAX_PREPARED_RANGE:
-            variance = float(variances[0])
-            key = self.observation.pattern, variance
-            return self.cache.get(key, lambda: PreparedPosterior(self._observed(), variance)).infer(
+            y = self.normalised(block.rows, np.complex64)
+            powers = np.einsum("ni,ni->n", y.view(np.float32), y.view(np.float32)) / y.shape[1]
+        variances, peak_power = block.variances, float(powers.max())
+        dynamic_range = max(peak_power, 1.0) / (self.least_eigenvalue + float(variances.min()))
+        needs_double = not (max(peak_power, variances.max()) < 1e12 and dynamic_range <= MAX_SINGLE_RANGE)
+        if self.mixture.means is not None:
+            # μ + W(y − μ) loses a faint y, and an expanded |z − μ|² cancels as the products of pairs do.
+            needs_double |= powers.min() < 1e-4 or (self.is_diagonal and dynamic_range > MAX_PREPARED_RANGE)
+        if needs_double or peak_power < 1e-30:
+            return self.any_noise_posterior("d").infer(self.normalised(block.rows, np.complex128), variances)
+        if block.may_prepare and dynamic_range <= MAX_PREPARED_RANGE:
+            key = self.observation.pattern, float(variances[0])
+            return self.cache.get(key, lambda: PreparedPosterior(self._observed(), key[1])).infer(
                 y, variances
             )
         return self.any_noise_posterior("f").infer(y, variances)

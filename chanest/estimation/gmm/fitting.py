@@ -86,7 +86,7 @@ class MixtureFit:
             "components": best.mixture.components,
             "covariance": self.structure.name,
             "zero_mean": family.zero_mean,
-            "forward_backward": family.basis.is_real,
+            "forward_backward": family.forward_backward,
             "regularisation": asdict(best.regularisation),
             "converged": state.converged,
             "iterations": len(state.log_likelihoods),
@@ -99,13 +99,12 @@ class MixtureFit:
         return FittedMixture(self._learn_from_every_row(best), scores, report)
 
     def _choose(self) -> tuple[Family, Regularisation, EmState]:
-        is_auto = self.settings.components == "auto"
-        chosen = self.selection.choose(lambda share: self._advance(share * (0.4 if is_auto else 0.5)))
-        z = chosen.family.basis.forward(self.samples)
-        if self.settings.components == "auto":
-            state = EmState(Assigner(chosen.mixture, self.data.noise_variance)(z, tick=self._tick)[0])
+        chosen = self.selection.choose(lambda share: self._advance(0.4 * share))
+        if self.settings.components in ("auto", chosen.mixture.components):
+            state = self.selection.go_on(self.samples, chosen.mixture)
         else:
-            state = self.selection.start(z, chosen.family, self.settings.components)
+            z = chosen.family.basis.forward(self.samples)
+            state = self.selection.start(z, chosen.family, int(self.settings.components))
         return chosen.family, chosen.regularisation, state
 
     def _snapshot(self, family: Family, regularisation: Regularisation, state: EmState) -> dict[str, Array]:

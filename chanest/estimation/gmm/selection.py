@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chanest.estimation.gmm.em import EmState, Family, Regularisation, iterate, maximise
+from chanest.estimation.gmm.em import Assigner, EmState, Family, Regularisation, iterate, maximise
 from chanest.estimation.gmm.estimator import MixtureEstimator
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.moments import Moments
@@ -33,6 +33,8 @@ TRIAL_SAMPLES_PER_DIMENSION = 12
 COMPONENTS_MARGIN_DB = 0.01
 FAMILY_MARGIN_DB = 0.03
 REGULARISATION_MARGIN_DB = 0.001
+CHANCE_DB = 1.0
+"""Over the root of the number of held-out values: about what a model can gain there by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +59,23 @@ class Selection:
     ) -> None:
         self.samples, self.validation, self.structure = samples, validation, structure
         self.settings, self.tick = settings, tick
+        self.chance_db = CHANCE_DB / validation.channels.size**0.5
         self.tried: list[dict[str, Any]] = []
 
     def choose(self, progress: Progress) -> Candidate:
         """The best of short runs of EM. With an explicit K, only the family and regularisation count."""
-        explicit = self.settings.components != "auto"
         ladder = self._ladder()
-        probe = max(count for count in ladder if count <= min(PROBE_COMPONENTS, max(ladder[-1] // 2, 2)))
-        trials = self._best_family(sorted({1, probe}), progress)
-        if explicit:
+        affordable = max(2, MAX_AUTO_ENTRIES // 4 // self.samples.shape[1] ** 2)
+        probe = max(count for count in ladder if count <= min(PROBE_COMPONENTS, affordable))
+        trials = self._best_family(probe, progress)
+        if self.settings.components != "auto":
             return trials[probe]
         best, misses = trials[1], 0
         for rung, components in enumerate(ladder[1:], 1):
             if components not in trials:
                 previous = trials[ladder[rung - 1]]
                 trials[components] = self._trial(previous.family, components, previous.regularisation)
-            if trials[components].nmse_db < best.nmse_db - COMPONENTS_MARGIN_DB:
+            if trials[components].nmse_db < best.nmse_db - COMPONENTS_MARGIN_DB - self.chance_db / 2:
                 best, misses = trials[components], 0
             elif (misses := misses + 1) >= 2 and components >= probe:
                 break
@@ -89,27 +92,32 @@ class Selection:
             most = min(most, self.settings.components)
         return [2**power for power in range(max(most, 1).bit_length())]
 
-    def _best_family(self, counts: list[int], progress: Progress) -> dict[int, Candidate]:
-        """Trials of the best family by K. The symmetry is settled first, then the means."""
+    def _best_family(self, probe: int, progress: Progress) -> dict[int, Candidate]:
+        """Trials of the best family at K = 1 and `probe`. The symmetry is settled first, then the means."""
 
         def trials_of(family: Family) -> dict[int, Candidate]:
-            trials: dict[int, Candidate] = {}
-            regularisation = Regularisation(debias=self.structure.is_free)
-            for components in counts:
-                trials[components] = self._trial(family, components, regularisation)
-                regularisation = trials[components].regularisation
+            trials = {1: self._trial(family, 1, Regularisation(debias=self.structure.is_free))}
+            if probe > 1:
+                trials[probe] = self._trial(family, probe, trials[1].regularisation)
             progress(min(0.2, len(self.tried) / 30))
             return trials
 
+        def wins(challenger: dict[int, Candidate], holder: dict[int, Candidate]) -> bool:
+            lowest = [min(trial.nmse_db for trial in trials.values()) for trials in (challenger, holder)]
+            return lowest[0] < lowest[1] - FAMILY_MARGIN_DB - self.chance_db
+
         def challenge(holder: dict[int, Candidate], family: Family) -> dict[int, Candidate]:
             challenger = trials_of(family)
-            lowest = [min(trial.nmse_db for trial in trials.values()) for trials in (challenger, holder)]
-            return challenger if lowest[0] < lowest[1] - FAMILY_MARGIN_DB else holder
+            if probe > 1 and wins(challenger, holder):
+                # It may only have had the luckier start, so the holder gets to go on from its clusters.
+                held = holder[probe]
+                again = self._trial(held.family, probe, held.regularisation, challenger[probe].mixture)
+                holder[probe] = min(held, again, key=lambda trial: trial.nmse_db)
+            return challenger if wins(challenger, holder) else holder
 
         first, *other_bases = self.structure.bases(self.settings.forward_backward)
-        family = Family(
-            self.structure, first, self.settings.zero_mean is not False, self.validation.own_variance
-        )
+        zero_mean = self.settings.zero_mean is not False
+        family = Family(self.structure, first, zero_mean, self.validation.own_variance)
         best = trials_of(family)
         for basis in other_bases:
             best = challenge(best, replace(family, basis=basis))
@@ -117,10 +125,14 @@ class Selection:
             best = challenge(best, replace(best[1].family, zero_mean=False))
         return best
 
-    def _trial(self, family: Family, components: int, regularisation: Regularisation) -> Candidate:
+    def _trial(
+        self, family: Family, components: int, regularisation: Regularisation, origin: Mixture | None = None
+    ) -> Candidate:
+        """A few iterations on a share of the samples, from fresh seeds or from the clusters of `origin`."""
         rows = TRIAL_SAMPLES_PER_DIMENSION * self.samples.shape[1] * max(components, PROBE_COMPONENTS)
-        z = family.basis.forward(self.samples[: max(rows, 256 * max(components, 16))])
-        state = self.start(z, family, components)
+        samples = self.samples[: max(rows, 256 * max(components, 16))]
+        z = family.basis.forward(samples)
+        state = self.start(z, family, components) if origin is None else self.go_on(samples, origin)
         if components > 1:
             iterations = min(TRIAL_ITERATIONS, self.settings.max_iterations)
             for later in iterate(z, state, family, regularisation, iterations, self.tick):
@@ -131,11 +143,15 @@ class Selection:
             {
                 "components": components,
                 "zero_mean": family.zero_mean,
-                "forward_backward": family.basis.is_real,
+                "forward_backward": family.forward_backward,
                 "nmse_db": round(candidate.nmse_db, 3),
             }
         )
         return candidate
+
+    def go_on(self, samples: Channels, mixture: Mixture) -> EmState:
+        assign = Assigner(mixture, self.validation.own_variance)
+        return EmState(assign(mixture.basis.forward(samples), tick=self.tick)[0])
 
     def start(self, z: Channels, family: Family, components: int) -> EmState:
         rng = np.random.default_rng([self.settings.seed, components])
@@ -144,6 +160,7 @@ class Selection:
     def tune(self, moments: Moments, family: Family, start: Regularisation, thorough: bool) -> Candidate:
         """The best regularisation near `start`, changing one thing at a time."""
         best = self._evaluate(moments, family, start)
+        margin_db = REGULARISATION_MARGIN_DB + self.chance_db / 2
 
         def climb(field: str, values: Sequence[float]) -> None:
             nonlocal best
@@ -152,9 +169,9 @@ class Selection:
                 for value in direction:
                     change: dict[str, Any] = {field: value}
                     other = self._evaluate(moments, family, replace(best.regularisation, **change))
-                    if other.nmse_db > best.nmse_db - REGULARISATION_MARGIN_DB:
+                    if other.nmse_db > best.nmse_db - margin_db:
                         # The lowest floors are too weak to tell apart, so a tie there does not end the climb.
-                        if field == "floor" and other.nmse_db < best.nmse_db + REGULARISATION_MARGIN_DB:
+                        if field == "floor" and other.nmse_db < best.nmse_db + margin_db:
                             continue
                         break
                     best = other

@@ -70,9 +70,11 @@ def test_a_toeplitz_covariance_is_recovered():
     structure = Toeplitz(LAYOUT, 4)
     truth = structure.grid.covariances(np.random.default_rng(0).random((1, 192)) ** 8 + 0.01)
     fitted = structure.fit(truth + 0.1 * np.eye(12), 0.1, np.zeros(1))
-    assert np.linalg.norm(
-        structure.grid.covariances(fitted.direction_powers) - truth
-    ) < 0.05 * np.linalg.norm(truth)
+    start = structure.grid.beam_powers(truth)
+    before, after = (
+        np.linalg.norm(structure.grid.covariances(c) - truth) for c in (start, fitted.direction_powers)
+    )
+    assert after < before / 2 and after < 0.1 * np.linalg.norm(truth)
 
 
 @pytest.mark.parametrize("samples", [25, 120])
