@@ -1,0 +1,1 @@
+"""Estimation over antennas and subcarriers together. Inside, a band is (sample, subcarrier, antenna)."""

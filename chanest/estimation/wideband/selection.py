@@ -1,0 +1,135 @@
+"""Chooses the design of a joint mixture by the NMSE of held-out channels."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from chanest.estimation.metrics import energy
+from chanest.estimation.options import Estimate
+from chanest.estimation.training import Denoiser, Validation
+from chanest.estimation.wideband.joint import JointEstimator
+from chanest.estimation.wideband.learner import Design, Learner
+from chanest.estimation.wideband.request import BandObservation
+from chanest.estimation.wideband.separable import SeparableEstimator
+from chanest.types import Channels
+
+BandEstimator: TypeAlias = Callable[[BandObservation], Estimate]
+
+SELECTION_SNRS_DB = (-10, 0, 10, 20, 30)
+COMB_SNR_DB = 10
+COMB_SPACING = 4
+LOSS_WEIGHT = 1.0
+"""A dB lost to separable LMMSE in any one test counts as much as this many lost in all of them."""
+MARGIN_DB = 0.01
+"""What a candidate must gain to replace an earlier one."""
+
+COMPONENTS = (1, 4, 16, 64)
+MAX_FREQUENCY_ENTRIES = 2**22
+MAX_TOEPLITZ_SUBCARRIERS = 1024
+MIN_CHANNELS_PER_COMPONENT = 4
+ADAPTATIONS = (0.0, 0.25, 0.5, 1.0)
+FLOORS = (0.0, 1e-5, 1e-3, 1e-2, 0.1)
+MEAN_SHARE = 0.05
+"""Of the held-out power, which the training mean must explain to be kept."""
+
+
+def as_denoiser(estimate: BandEstimator, shape: tuple[int, ...], spacing: int = 1) -> Denoiser:
+    """For flattened bands of `shape` (subcarrier, antenna), seen on every `spacing`-th subcarrier."""
+
+    def denoise(y: Channels, variance: float) -> Channels:
+        band = np.ascontiguousarray(y.reshape(-1, *shape)[:, ::spacing])
+        return estimate(BandObservation.of(band, variance, np.arange(0, shape[0], spacing))).h.mT.reshape(
+            y.shape
+        )
+
+    return denoise
+
+
+class Selection:
+    def __init__(self, learner: Learner, validation: Validation, tick: Callable[[], None]) -> None:
+        self._learner, self._validation, self._tick = learner, validation, tick
+        self._shape = learner.band.shape[1:]
+        self._tests = [(variance, 1) for variance in validation.variances(SELECTION_SNRS_DB)]
+        if self._shape[0] >= 2 * COMB_SPACING:
+            self._tests.append((validation.variances((COMB_SNR_DB,))[0], COMB_SPACING))
+        self._baseline = self._errors_db(SeparableEstimator(learner.separable).estimate)
+        self._tried: dict[Design, np.ndarray] = {}
+
+    @property
+    def candidates(self) -> list[dict[str, Any]]:
+        return [
+            asdict(design) | {"nmse_db": round(float(errors.mean()), 3)}
+            for design, errors in self._tried.items()
+        ]
+
+    def _errors_db(self, estimate: BandEstimator) -> np.ndarray:
+        # Many held-out channels are shared out among the tests, which hardly blurs a comparison.
+        stride = int(np.clip(len(self._validation.channels) // 64, 1, 2))
+        errors = []
+        for index, (variance, spacing) in enumerate(self._tests):
+            denoise = as_denoiser(estimate, self._shape, spacing)
+            errors.append(self._validation.nmse_db(denoise, variance, slice(index % stride, None, stride)))
+            self._tick()
+        return np.array(errors)
+
+    def _cost(self, design: Design) -> float:
+        if design not in self._tried:
+            self._tried[design] = self._errors_db(JointEstimator(self._learner.mixture(design)).estimate)
+        errors = self._tried[design]
+        return float(errors.mean() + LOSS_WEIGHT * np.maximum(errors - self._baseline, 0).sum())
+
+    def best(self, first: Design, *others: Design) -> Design:
+        for other in others:
+            if self._cost(other) < self._cost(first) - MARGIN_DB:
+                first = other
+        return first
+
+    def _climb(self, design: Design, field: str, values: Iterable[Any]) -> Design:
+        """Try `values` in turn, until one is clearly worse than the best so far."""
+        for value in values:
+            other = replace(design, **{field: value})
+            if self._cost(other) > self._cost(design) + MARGIN_DB:
+                break
+            design = self.best(design, other)
+        return design
+
+    def has_mean(self) -> bool:
+        """Whether the channels have a fixed part, as a static link with a phase reference does."""
+        held_out = self._validation.channels
+        mean = self._learner.band.mean(axis=0, dtype=np.complex128).ravel()
+        signal = energy(held_out) - self._validation.own_variance * held_out.size
+        return energy(held_out) - energy(held_out - mean) > MEAN_SHARE * abs(signal)
+
+    def frequency_design(self, has_mean: bool) -> Design:
+        """The best frequency side, judged with one spatial Gaussian."""
+        subcarriers = self._shape[0]
+        most = min(
+            len(self._learner.band) // MIN_CHANNELS_PER_COMPONENT, MAX_FREQUENCY_ENTRIES // subcarriers**2
+        )
+        counts = [count for count in COMPONENTS if count == 1 or (count <= most and subcarriers > 1)]
+        structures: list[Literal["toeplitz", "full"]] = ["full"]
+        if 1 < subcarriers <= MAX_TOEPLITZ_SUBCARRIERS:
+            structures.insert(0, "toeplitz")
+        probe = max(count for count in counts if count <= 16)
+        design = self.best(*(self._adapt(Design(name, probe, 1.0, has_mean=has_mean)) for name in structures))
+        design = self._climb(design, "frequency_components", [count for count in counts if count > probe])
+        if design.frequency_components == probe:
+            design = self._climb(
+                design, "frequency_components", [count for count in counts[::-1] if count < probe]
+            )
+        return self._climb(design, "floor", FLOORS[1:])
+
+    def _adapt(self, design: Design) -> Design:
+        return self._climb(design, "adaptation", ADAPTATIONS[-2::-1])
+
+    def final_design(self, adapted: Design, may_drop_mean: bool, may_pool: bool) -> Design:
+        """Among the spatial mixtures, with `adapted` or with the pooled frequency covariance."""
+        plain = Design(has_mean=adapted.has_mean and not may_drop_mean)
+        designs = [replace(adapted, space="modes")] if "modes" in self._learner.spatial else []
+        designs += [replace(adapted, space="subcarriers"), replace(plain, space="subcarriers")]
+        if may_pool:
+            designs += [adapted, plain]
+        design = self.best(*designs)
+        return self._climb(design, "floor", [floor for floor in FLOORS if floor > design.floor])
