@@ -59,7 +59,7 @@ def complex_samples(value: ArrayLike, power: float) -> Channels:
     """y as a finite, contiguous complex array, single precision if it was so. `power` is the model's."""
     array = numbers(value, "y")
     is_single = array.dtype.char in "efF"
-    y = np.ascontiguousarray(array, dtype=np.complex64 if is_single else np.complex128)
+    y: Channels = np.ascontiguousarray(array, dtype=np.complex64 if is_single else np.complex128)
     parts = y.view(y.real.dtype)
     peak = max(float(parts.max()), -float(parts.min()))
     if not np.isfinite(peak):

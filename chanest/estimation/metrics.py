@@ -32,9 +32,9 @@ def matched_filter_rates(estimate: Channels, truth: Channels, noise_variance: fl
 
     Both arrays are (sample, antenna[, subcarrier]). An all-zero estimate gives rate 0.
     """
-    estimate = estimate.astype(np.complex128)
-    signal = np.abs(np.vecdot(estimate, truth, axis=1)) ** 2
-    filter_energy = np.vecdot(estimate, estimate, axis=1).real
+    estimate, truth = np.moveaxis(estimate.astype(np.complex128), 1, -1), np.moveaxis(truth, 1, -1)
+    signal = np.abs(np.vecdot(estimate, truth)) ** 2
+    filter_energy = np.vecdot(estimate, estimate).real
     gain = np.divide(signal, filter_energy, out=np.zeros_like(signal), where=filter_energy > 0)
     rates: Reals = np.log2(1 + gain / noise_variance)
     return rates

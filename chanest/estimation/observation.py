@@ -43,7 +43,7 @@ class Observation:
         """The same for requests with the same A, which can share prepared filters."""
         if self.matrix is None:
             return None
-        return hashlib.sha256(np.ascontiguousarray(self.matrix, np.complex128)).digest()
+        return hashlib.sha256(np.ascontiguousarray(self.matrix, np.complex128).tobytes()).digest()
 
 
 def read_observation(
@@ -73,6 +73,7 @@ def read_observation(
 def _observation_matrix(options: EstimateOptions, antennas: int) -> Channels | None:
     if options.observed is not None and options.observation_matrix is not None:
         raise InvalidInputError("observed and observation_matrix each say what y holds. Give only one.")
+    matrix: Channels
     if options.observed is not None:
         observed = checks.indices(options.observed, "observed", antennas)
         matrix = np.zeros((len(observed), antennas), np.complex128)

@@ -129,7 +129,7 @@ def _centred(moments: Moments, means: Channels) -> Array:
     """Σ r (z − μ)(z − μ)ᴴ, in the form of `moments.scatters`."""
     pulls = 2 * moments.sums - moments.counts[:, None] * means
     if moments.scatters.ndim == 2:
-        return moments.scatters - (pulls * means.conj()).real  # type: ignore[no-any-return]
+        return moments.scatters - (pulls * means.conj()).real
     products = pulls[:, :, None] * means.conj()[:, None, :]
     products = (products + products.conj().mT) / 2
     centred: Array = moments.scatters - (products if np.iscomplexobj(moments.scatters) else products.real)

@@ -39,7 +39,7 @@ class ComponentErrors:
     def expected(self, responsibilities: Reals, variances: Reals) -> Reals:
         """Averaged over the components, (sample, antenna)."""
         noise = variances[:, None]
-        errors = (noise / (self._eigenvalues[:, None] + noise)) @ self._seen + self._unseen[:, None]
+        errors: Reals = (noise / (self._eigenvalues[:, None] + noise)) @ self._seen + self._unseen[:, None]
         if len(variances) == 1:
             return responsibilities.T @ errors[:, 0]
         averages: Reals = np.einsum("kn,kna->na", responsibilities, errors)
@@ -53,8 +53,8 @@ def spread(mixture: Mixture, inference: Inference, mean: Channels) -> Reals:
     shares = inference.responsibilities[components, rows]
     total = np.zeros(mean.shape, shares.dtype)
     for part in row_blocks(len(rows), max(PAIR_ENTRIES // mean.shape[1], 256)):
-        deviations = inference.component_means(components[part], rows[part]) - mean[rows[part]]
-        deviations = mixture.basis.backward(deviations)
+        estimates = inference.component_means(components[part], rows[part])
+        deviations = mixture.basis.backward(estimates - mean[rows[part]])
         pairs = np.arange(len(deviations) + 1)
         summing = scipy.sparse.csc_array(
             (shares[part], rows[part], pairs), shape=(len(mean), len(deviations))

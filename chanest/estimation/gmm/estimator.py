@@ -91,7 +91,8 @@ class MixtureEstimator:
             scores[rows] = inference.log_likelihood
 
         request.for_each_block(store)
-        return scores - 2 * observation.y.shape[1] * float(np.log(request.gain))
+        scores -= 2 * observation.y.shape[1] * np.log(request.gain)
+        return scores
 
     def noise_variance(self, observation: Observation) -> float:
         """The one σ² that best explains the batch, in the units of y. Rows of zeros are taken as padding."""

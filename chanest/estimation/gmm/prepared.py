@@ -73,7 +73,7 @@ class PreparedPosterior:
                 (-2 * pulls).astype(np.complex64).view(np.float32),
                 constants.astype(np.float32),
             )
-            if with_filters:
+            if with_filters and observed.mixture.means is not None:
                 offsets = observed.mixture.means - (filters @ means[:, :, None])[:, :, 0]
                 self._offsets = complex_like(offsets, np.float32)
         self._is_contraction = observed.is_whole and means is None
@@ -91,10 +91,10 @@ class PreparedPosterior:
             terms, self._products, self._coefficients, aligned_zeros((FEATURE_CHUNK, TILE_WIDTH)), strips
         )
         distances = _joined(strips)[:, : len(y)]
-        if self._mean_terms is None:
-            return distances
-        linear, constants = self._mean_terms
-        return distances + (linear @ y.view(np.float32).T + constants)
+        if self._mean_terms is not None:
+            linear, constants = self._mean_terms
+            distances += linear @ y.view(np.float32).T + constants
+        return distances
 
     def infer(self, y: Channels, variances: Reals) -> Inference:
         planes = to_planes(y)

@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -28,8 +28,7 @@ FEATURE_CHUNK = 64
 """Features built at a time, so that they are still in the first-level cache when they are read."""
 
 
-@intrinsic
-def _add_tile(_: Any, left: Any, rows: Any, scales: Any, first: Any, right: Any, out: Any) -> Any:
+def _tile(_: Any, left: Any, rows: Any, scales: Any, first: Any, right: Any, out: Any) -> Any:
     """out[r] += scale · left[r] @ right, for the `TILE_ROWS` rows and scales from `first` on.
 
     `right` and `out` are `TILE_WIDTH` wide. Nothing checks bounds.
@@ -73,6 +72,9 @@ def _add_tile(_: Any, left: Any, rows: Any, scales: Any, first: Any, right: Any,
             add_products(vectors_of(out, row), entry(scales.data, place), row_sums)
 
     return signature, generate
+
+
+_add_tile: Any = intrinsic(_tile)
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Reals:

@@ -59,7 +59,7 @@ class Selection:
     ) -> None:
         self.samples, self.validation, self.structure = samples, validation, structure
         self.settings, self.tick = settings, tick
-        self.chance_db = CHANCE_DB / validation.channels.size**0.5
+        self.chance_db: float = CHANCE_DB / validation.channels.size**0.5
         self.tried: list[dict[str, Any]] = []
 
     def choose(self, progress: Progress) -> Candidate:

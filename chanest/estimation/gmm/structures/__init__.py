@@ -6,3 +6,5 @@ from chanest.estimation.gmm.structures.structure import Structure
 from chanest.estimation.gmm.structures.toeplitz import Toeplitz
 
 STRUCTURES: dict[str, type[Structure]] = {kind.name: kind for kind in (Full, Toeplitz, Circulant)}
+
+__all__ = ["STRUCTURES", "Structure"]

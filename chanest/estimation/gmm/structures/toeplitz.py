@@ -74,7 +74,9 @@ class Toeplitz(Structure):
 
         def fit_some(block: slice) -> Reals:
             samples = sample_covariances[block] + LOADING * identity
-            powers = np.maximum(grid.beam_powers(samples) - noise_variance, noise_variance / 20 + LOADING)
+            powers: Reals = np.maximum(
+                grid.beam_powers(samples) - noise_variance, noise_variance / 20 + LOADING
+            )
             for _ in range(FITTING_STEPS):
                 precisions = np.linalg.inv(grid.covariances(powers + (noise_variance + LOADING)))
                 seen, expected = (

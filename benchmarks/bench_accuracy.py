@@ -1,0 +1,163 @@
+"""How accurate the narrowband mixture is: against its formulas, the peer and the baselines.
+
+The peer's NMSE is quoted from earlier fits, which take minutes each. `CHANEST_BENCH_REFIT_PEER=1` refits it.
+"""
+
+import os
+
+import numpy as np
+
+from benchmarks.gmm_peer import COMPONENTS, LAYOUT, fit_peer, peer_with, umi_channels
+from benchmarks.harness import print_table, shared_file
+from chanest.estimation.gmm.model import GmmModel
+from chanest.estimation.metrics import complex_noise, nmse_db
+from chanest.estimation.options import EstimateOptions
+from chanest.estimation.settings import FitSettings
+from chanest.layout import ArrayLayout
+from tests.naive_gmm import naive_posterior, worst_relative_error
+
+SNRS_DB = (-10, 0, 10, 20)
+SNR_COLUMNS = [f"{snr_db} dB" for snr_db in SNRS_DB]
+QUOTED_PEER_DB = {
+    "full": (-1.49, -7.05, -15.34, -23.82),
+    "toeplitz": (-1.38, -6.42, -13.75, -22.05),
+    "circulant": (-1.36, -6.07, -12.69, -20.78),
+}
+TARGETS = {
+    "full": "≤ peer; 0.15 lower at 10 dB",
+    "toeplitz": "≤ peer; 1 lower at 10 dB",
+    "circulant": "≤ peer + 0.05",
+}
+
+
+def fit(channels, layout=LAYOUT, **settings):
+    return GmmModel.fit(channels, layout, FitSettings(**settings))[0]
+
+
+def observe(model, channels, snr_db):
+    """y and its noise variance."""
+    variance = model.power / 10 ** (snr_db / 10)
+    return channels + complex_noise(channels.shape, variance, 0), variance
+
+
+def errors_db(model, channels, method=None):
+    def estimate(snr_db):
+        return model.estimate(
+            observe(model, channels, snr_db)[0], EstimateOptions(snr_db=snr_db, method=method)
+        ).h
+
+    return np.array([nmse_db(estimate(snr_db), channels) for snr_db in SNRS_DB])
+
+
+def cells(values_db, sign=""):
+    return [f"{value:{sign}.2f}" for value in values_db]
+
+
+def exactness_rows(models, test):
+    for covariance, model in models.items():
+        parameters, naive_errors = model.parameters(), []
+        for snr_db in (-15, 0, 10, 20, 30, 40, 50, 60):
+            y, variance = observe(model, test[:300], snr_db)
+            h = model.estimate(y, EstimateOptions(noise_variance=variance)).h
+            naive_errors.append(worst_relative_error(h, naive_posterior(parameters, y, variance)["h"]))
+        peer, (y, variance) = peer_with(covariance, parameters), observe(model, test[:150], 10)
+        h = model.estimate(y, EstimateOptions(noise_variance=variance)).h
+        peer_error = worst_relative_error(h, peer.estimate(y, variance * np.eye(64)))
+
+        matrix, colour = complex_noise((24, 64), 1 / 64, 1), complex_noise((24, 40), variance / 40, 2)
+        matrix, noise = matrix.astype(complex), colour.astype(complex) @ colour.conj().T
+        y = test[:150] @ matrix.T + complex_noise((150, 40), 1, 3) @ colour.T
+        h = model.estimate(y, EstimateOptions(observation_matrix=matrix, noise_covariance=noise)).h
+        references = naive_posterior(parameters, y, noise, matrix)["h"], peer.estimate(y, noise, matrix)
+        general_errors = [worst_relative_error(h, reference) for reference in references]
+        yield (
+            covariance,
+            *(f"{error:.0e}" for error in (max(naive_errors), peer_error, *general_errors)),
+            "≤ 1e-3",
+        )
+
+
+def nmse_rows(models, automatic, train, test):
+    for method in ("ls", "sample-lmmse"):
+        yield method, *cells(errors_db(automatic, test, method)), ""
+    for covariance, model in models.items():
+        name, peer_db = f"peer, {covariance} (quoted)", QUOTED_PEER_DB[covariance]
+        if os.environ.get("CHANEST_BENCH_REFIT_PEER"):
+            name, peer = f"peer, {covariance}", fit_peer(covariance, train)
+            observations = [observe(model, test, snr_db) for snr_db in SNRS_DB]
+            peer_db = [nmse_db(peer.estimate(y, variance * np.eye(64)), test) for y, variance in observations]
+        yield name, *cells(peer_db), ""
+        yield f"{covariance}, K = {COMPONENTS}", *cells(errors_db(model, test)), TARGETS[covariance]
+    yield f"defaults (K = {automatic.mixture.components})", *cells(errors_db(automatic, test)), ""
+
+
+def default_rows(automatic, train, test):
+    """All rows are fitted at one amplitude only: their fit takes as long as all the others together."""
+    cases = [(rows, amplitude) for rows in (200, 2000) for amplitude in (1e-6, 1e4)]
+    fits = [(rows, amplitude, fit(train[:rows] * amplitude)) for rows, amplitude in cases]
+    for rows, amplitude, model in [*fits, (len(train), 1, automatic), (len(train), 1e-6, fit(train * 1e-6))]:
+        own, *baselines = (
+            errors_db(model, test * amplitude, method) for method in ("gmm", "ls", "sample-lmmse")
+        )
+        excess_db = own - np.minimum(*baselines)
+        yield f"{rows:,}", f"{amplitude:g}", model.mixture.components, *cells(excess_db, "+"), "≤ +0.1"
+
+
+def receiver_rows(model, train, test):
+    predicted, unknown_noise = [], []
+    for snr_db, known_db in zip(SNRS_DB, errors_db(model, test), strict=True):
+        y, variance = observe(model, test, snr_db)
+        result = model.estimate(y, EstimateOptions(noise_variance=variance, include=("error_variance",)))
+        predicted.append(f"{result.error_variance.mean() / np.mean(np.abs(result.h - test) ** 2) - 1:+.1%}")
+        blind = np.concatenate([model.estimate(batch).h for batch in np.split(y, len(y) // 100)])
+        unknown_noise.append(nmse_db(blind, test) - known_db)
+    yield "predicted against true error", *predicted, "within 15 %"
+    yield "unknown noise in batches of 100, dB lost", *cells(unknown_noise, "+"), "≤ 0.3 from 0 to 20 dB"
+    y, variance = observe(model, train[::-1], 10)
+    noisy_db = errors_db(fit(y[::-1], noise_variance=variance, components=COMPONENTS), test)
+    yield (
+        "trained on 10 dB observations, dB lost",
+        *cells(noisy_db - errors_db(model, test), "+"),
+        "≤ 0.5 at 10 dB",
+    )
+
+
+def main():
+    train, test = umi_channels()
+    models = {covariance: fit(train, covariance=covariance, components=COMPONENTS) for covariance in TARGETS}
+    print_table(
+        "Worst relative error of a row",
+        [
+            "covariance",
+            "naive, -15 to 60 dB",
+            "peer",
+            "naive, general A and noise",
+            "peer, the same",
+            "target",
+        ],
+        exactness_rows(models, test),
+    )
+    automatic = fit(train)
+    print_table(
+        "NMSE in dB, umi-4x16",
+        ["estimator", *SNR_COLUMNS, "target"],
+        nmse_rows(models, automatic, train, test),
+    )
+    print_table(
+        "Defaults against the better of LS and LMMSE, dB",
+        ["rows", "amplitude", "K", *SNR_COLUMNS, "target"],
+        default_rows(automatic, train, test),
+    )
+    print_table(
+        f"A real receiver (full, K = {COMPONENTS})",
+        ["", *SNR_COLUMNS, "target"],
+        receiver_rows(models["full"], train, test),
+    )
+    packets = np.load(shared_file("wifi-measured/csi.npy"))
+    first, rest = np.split(packets, [len(packets) * 4 // 5])
+    model = fit(first, ArrayLayout(1, packets.shape[1]))
+    print_table(
+        f"NMSE in dB, measured WiFi: the last fifth, fitted with defaults (K = {model.mixture.components})",
+        ["method", *SNR_COLUMNS],
+        [(method, *cells(errors_db(model, rest, method))) for method in ("ls", "sample-lmmse", "gmm")],
+    )
