@@ -22,5 +22,6 @@ export const title = (name) => label(name).text;
 
 function impliedUnit(name) {
   if (name.includes("spectral_efficiency")) return "bit/s/Hz";
-  return name.startsWith("seconds") || name.endsWith("seconds") ? "s" : "";
+  if (/^(held_out_)?score$/.test(name)) return "nats/entry";
+  return /^seconds|seconds$/.test(name) ? "s" : "";
 }

@@ -5,7 +5,8 @@ import { jobKinds, kindTitle } from "./kinds.js";
 import { newJobUrl } from "./links.js";
 import { buttonLink } from "./ui/blocks.js";
 
-export const testsModels = (schema) => Boolean(schema.properties.estimators || schema.properties.model);
+const takesModel = ({ properties }) => properties.model && storedFormat(properties.model) === "model";
+export const testsModels = (schema) => Boolean(schema.properties.estimators || takesModel(schema));
 export const estimatesChannels = (model) => Boolean(model.methods);
 
 /** The channels to test a model on: those kept apart from its training data, if there are any. */
@@ -21,7 +22,7 @@ export function stepsFromDataset(dataset) {
 export function stepsFromModel(model) {
   return steps((schema) => {
     if (!estimatesChannels(model) || !testsModels(schema)) return undefined;
-    return schema.properties.model ? { model: model.ref } : { estimators: comparison(model, model.ref) };
+    return takesModel(schema) ? { model: model.ref } : { estimators: comparison(model, model.ref) };
   });
 }
 

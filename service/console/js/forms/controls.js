@@ -45,7 +45,7 @@ function typed(element, value, parse) {
 export function choice(offered, value, isRequired) {
   const values = value === undefined || value === null || offered.includes(value) ? offered : [value, ...offered];
   const blank = h("option", { value: "" }, values.length ? "Choose…" : "None stored yet");
-  const options = values.map((each) => h("option", { value: each, selected: each === value }, plain(each)));
+  const options = values.map((each) => h("option", { value: String(each), selected: each === value }, plain(each)));
   const element = h("select", (!isRequired || !values.includes(value)) && blank, options);
   return {
     element,

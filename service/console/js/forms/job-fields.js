@@ -6,7 +6,15 @@ import { cards, controlFor, storedFormat } from "./controls.js";
 import { estimatorsControl } from "./estimators.js";
 import { field, fold, grid } from "./fields.js";
 
-const GROUPS = { bs_: "Base station", ut_: "Terminal" };
+// More folded fields than this are split into groups. A field joins the first whose pattern fits its name.
+const MAX_IN_ONE_FOLD = 14;
+const GROUPS = Object.entries({
+  Surroundings: /^(scenario|model|line_of_sight|large_cell|street_|building_)|_share$/,
+  Band: /carrier|bandwidth/,
+  "Base station": /^bs_/,
+  Terminal: /^ut_/,
+  "Drops and route": /distance|^(sector|snapshot|waypoints|speed|spatial|random_ut|indoor)/,
+});
 const MAX_MODELS_WITH_VERSIONS = 20;
 
 /** { fields, content, lacking }, where `lacking` is the format of a required input of which none is stored. */
@@ -52,8 +60,8 @@ function arranged(unordered, { properties, required = [] }) {
   };
   const fields = [...unordered].sort((a, b) => rank(a) - rank(b));
   const rest = fields.filter((each) => rank(each) >= 4);
-  const groupOf = ({ name }) => GROUPS[name.slice(0, 3)] ?? "More options";
-  const folds = [...Object.values(GROUPS), "More options"].map((text) => fold(text, rest.filter((each) => groupOf(each) === text)));
+  const groupOf = ({ name }) => (rest.length > MAX_IN_ONE_FOLD && GROUPS.find(([, pattern]) => pattern.test(name))?.[0]) || "More options";
+  const folds = [...GROUPS.map(([text]) => text), "More options"].map((text) => fold(text, rest.filter((each) => groupOf(each) === text)));
   return { fields, content: [grid(fields.filter((each) => rank(each) < 4)), folds] };
 }
 

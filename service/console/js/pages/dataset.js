@@ -43,8 +43,7 @@ function understood(dataset) {
   const { name, kind, description, shape, sha256, job, array, rows, size_bytes: size, created_at: created, ...details } = dataset;
   return facts([
     ...namedAxes(dataset).map(([length, axis]) => [`${title(axis)}s`, number(length)]),
-    ["Array", array?.replace("x", " × ")],
-    ...factEntries(details),
+    ...factEntries({ array, ...details }),
     ["Size", quantity(size, "B")],
     [job ? "Made by a job" : "Uploaded", job ? link(moment(created), jobUrl(job)) : moment(created)],
   ]);

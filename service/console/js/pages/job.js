@@ -15,6 +15,7 @@ import { isActive, jobDuration, jobsTable, jobSubject } from "../ui/listings.js"
 import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
 
 const LONG_WAIT_MS = 10_000;
+const LEADING_FIGURES = ["nmse", "spectral-efficiency", "tracks"];
 
 export async function jobPage({ name: id, signal }) {
   const url = path`/v1/jobs/${id}`;
@@ -100,10 +101,14 @@ async function nextSteps({ spec, result }, signal) {
 
 function outcome({ result, artifacts }, url) {
   const summary = facts(factEntries(result));
-  const figures = artifacts.filter((file) => file.endsWith(".png")).map((file) => figure(file.slice(0, -4), artifacts, url));
+  const rank = (stem) => [...LEADING_FIGURES, stem].indexOf(stem);
+  const stems = artifacts.filter((file) => file.endsWith(".png")).map((file) => file.slice(0, -4));
+  const figures = stems.sort((a, b) => rank(a) - rank(b)).map((stem) => figure(stem, artifacts, url));
+  const files = artifacts.filter((file) => !stems.includes(file.replace(/\.(png|svg)$/, "")));
+  const actions = files.map((file) => download(`↓ ${file}`, artifactUrl(url, file), ".small"));
   return [
     resultCallouts(result),
-    summary && card("Result", {}, summary),
+    (summary || files.length > 0) && card("Result", { actions }, summary),
     figures.length > 0 && h("div.figures", figures),
     resultCards(result, { withPlots: figures.length === 0 }),
   ];
@@ -116,20 +121,18 @@ function figure(stem, artifacts, url) {
   const actions = formats.map((suffix) => download(suffix.toUpperCase(), artifactUrl(url, `${stem}.${suffix}`), ".small"));
   const image = h("img", { src: artifactUrl(url, `${stem}.png`), alt: `Figure: ${title(stem)}` });
   const frame = card(title(stem), { actions }, image);
-  image.addEventListener("load", () => frame.classList.toggle("wide", image.naturalWidth > 1300)); // several panels
+  // Room in proportion to the figure's width, so that the type is of one size in all of them.
+  image.addEventListener("load", () => frame.style.setProperty("--pixels", image.naturalWidth));
   return frame;
 }
 
 function recordCard(job, url) {
-  const files = job.artifacts.filter((file) => !/\.(png|svg)$/.test(file));
   const remove = !isActive(job) && !job.parent_id && confirmButton("Delete", {
     question: "Delete this job?",
     consequence: "Its figures and files go with it. The datasets and models that it made stay.",
     look: ".small",
     act: () => send("DELETE", url).then(() => (toast("Deleted the job."), go("#/jobs"))),
   });
-  return card("Record", { actions: remove },
-    facts([["Submitted", moment(job.created_at)], ["Took", jobDuration(job)], ["Attempts", job.attempt > 1 && String(job.attempt)], ["ID", job.id]]),
-    files.length > 0 && [h("h3", "Files"), h("div.row", files.map((file) => download(`↓ ${file}`, artifactUrl(url, file), ".small")))],
-  );
+  const entries = [["Submitted", moment(job.created_at)], ["Took", jobDuration(job)], ["ID", job.id]];
+  return card("Record", { actions: remove }, facts(entries));
 }

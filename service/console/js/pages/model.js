@@ -52,8 +52,8 @@ export async function modelPage({ name: ref, signal }) {
   ];
 }
 
-function about({ ref, name, version, kind, description, aliases, report, job, array, methods, created_at: created, ...details }) {
-  return facts([["Array", array?.replace("x", " × ")], ...factEntries(details), ["Fitted", link(moment(created), jobUrl(job))]]);
+function about({ ref, name, version, kind, description, aliases, report, job, methods, created_at: created, ...details }) {
+  return facts([...factEntries(details), ["Fitted", link(moment(created), jobUrl(job))]]);
 }
 
 function componentsCard(spectra) {

@@ -58,7 +58,9 @@ export function modelsTable(models, { isBrief } = {}) {
 }
 
 export function jobSubject({ spec }) {
-  return [spec.model, spec.dataset ?? spec.paths ?? spec.preset, spec.name].filter(Boolean).join(spec.name ? " → " : " on ");
+  if (spec.name) return [...new Set([spec.dataset ?? spec.preset, spec.name])].filter(Boolean).join(" → ");
+  const models = new Set([spec.model, ...(spec.estimators ?? []).map((each) => each.model)].filter(Boolean));
+  return [[...models].join(", "), spec.dataset].filter(Boolean).join(" on ");
 }
 
 export function jobDuration({ started_at: start, finished_at: end }) {

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { plain, power } from "../format.js";
 import { label, title } from "../labels.js";
 import { datasetUrl, modelUrl } from "../links.js";
-import { callout, card, facts, link } from "./blocks.js";
+import { badge, callout, card, facts, link } from "./blocks.js";
 import { nmseCurves, nmsePlot, nmseTable } from "./nmse.js";
 import { recordsTable } from "./table.js";
 
@@ -19,11 +19,15 @@ const isFact = (value) => !isRecord(value) && !isRecords(value);
 
 /** A record's simple values, as entries for `facts`. */
 export function factEntries(record) {
-  return Object.entries(record).filter(([name, value]) => isFact(value) && !WARNINGS.includes(name)).map(([name, value]) => {
+  const isShown = ([name, value]) => isFact(value) && (value ?? "").length !== 0 && !WARNINGS.includes(name);
+  return Object.entries(record).filter(isShown).map(([name, value]) => {
     const { text, unit } = label(name);
+    if (name === "verdict") return [text, badge(value, value === "match" ? "succeeded" : "failed")];
+    if (name === "shape") return [text, value.map((size) => plain(size)).join(" × ")];
+    if (name === "array") return [text, value.replace("x", " × ")];
     if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
-    if (/^model$/.test(name) && /@/.test(value)) return [text, link(value, modelUrl(value))];
-    if (/(^|_)dataset$/.test(name) && value) return [text, link(value, datasetUrl(value))];
+    if (name === "model" && /@/.test(value)) return [text, link(value, modelUrl(value))];
+    if (/(^|_)dataset$/.test(name)) return [text, link(value, datasetUrl(value))];
     return [text, Array.isArray(value) && value.length > MAX_LISTED ? `${plain(value.slice(0, MAX_LISTED), unit)}, …` : plain(value, unit)];
   });
 }

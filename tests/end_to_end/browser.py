@@ -1,0 +1,106 @@
+"""The console in the system's Chromium, with a record of whatever it should never do."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.backends import program
+
+PATIENCE_MS = 120_000
+
+
+@contextmanager
+def chromium():
+    path = program("chromium")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def console_of(browser, url):
+    """Fails on leaving if the page logged an error that the test did not expect, or called another host."""
+    with browser.new_context(reduced_motion="reduce") as context:
+        console = Console(context.new_page(), url)
+        yield console
+        assert console.errors == []
+        assert [request for request in console.requests if not request.startswith(f"{url}/")] == []
+
+
+class Console:
+    """A user's moves, by the labels and roles that a screen reader would give."""
+
+    def __init__(self, page, url):
+        self.page, self.url, self.errors, self.requests = page, url, [], []
+        self._expected_statuses = []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("console", self._record)
+        page.on("pageerror", lambda error: self.errors.append(error.stack))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def _record(self, message):
+        is_expected = any(f"with a status of {status}" in message.text for status in self._expected_statuses)
+        if message.type in ("error", "warning") and not is_expected:
+            self.errors.append(message.text)
+
+    def allow_status(self, status):
+        """Chromium logs every refused request as an error."""
+        self._expected_statuses.append(status)
+
+    def open(self, address, heading):
+        self.page.goto(f"{self.url}/#/{address}")
+        self.arrive(heading)
+
+    def arrive(self, heading):
+        expect(self.page.get_by_role("heading", level=1)).to_contain_text(heading)
+        expect(self.page.locator("main[inert], .loading")).to_have_count(0)
+
+    def follow(self, link, heading=None):
+        self.page.get_by_role("main").get_by_role("link", name=link, exact=True).first.click()
+        self.arrive(heading or link)
+
+    def press(self, button):
+        self.page.get_by_role("button", name=button, exact=True).last.click()
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def fill(self, values):
+        for label, value in values.items():
+            self.field(label).fill(value)
+
+    def upload(self, file, values=None):
+        self.field("File").set_input_files(file)
+        self.fill(values or {})
+        self.press("Upload")
+
+    def run_job(self):
+        self.press("Start")
+        expect(self.page.locator(".heading .badge:is(.succeeded, .failed)")).to_be_visible()
+        assert self.page.get_by_role("alert").all_inner_texts() == []
+
+    def card(self, heading):
+        return self.page.locator(".card").filter(has=self.page.get_by_role("heading", name=heading, exact=True))
+
+    def fact(self, term):
+        return self.page.locator(f"dt:text-is('{term}') + dd").first
+
+    def figure_widths(self):
+        """In pixels, once each has been decoded."""
+        script = "images => Promise.all(images.map(image => image.decode().then(() => image.naturalWidth)))"
+        return self.page.locator(".figures img").evaluate_all(script)
+
+    def download(self, link):
+        with self.page.expect_download() as started:
+            self.page.get_by_role("link", name=link).first.click()
+        return started.value.path()
+
+    def calls(self, heading):
+        """The curl and the Python call on the card with this heading."""
+        card, calls = self.card(heading), []
+        for language in ("curl", "Python"):
+            card.get_by_role("button", name=language).click()
+            calls.append(card.locator("pre").inner_text())
+        return calls
