@@ -26,8 +26,9 @@ export function scaled(largest, unit) {
 
 export function quantity(value, unit = "") {
   const [factor, shown] = scaled(Math.abs(value), unit);
-  const text = number(value / factor, unit === "dB" && !Number.isInteger(value) ? 2 : undefined);
-  return shown === "°" || !shown ? text + shown : `${text}\u00a0${shown}`;
+  const decimals = Number.isInteger(value / factor) ? undefined : { dB: 2, B: 1 }[unit];
+  const text = number(value / factor, decimals);
+  return [text, shown].join(shown === "°" || !shown ? "" : shown.length > 4 ? " " : "\u00a0");
 }
 
 /** Any JSON value. */

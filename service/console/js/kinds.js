@@ -10,9 +10,9 @@ const TITLES = new Map(Object.entries({
   study: "Study model size",
   mismatch: "Check for mismatch",
   simulate: "Simulate channels",
-  "path-channels": "Turn paths into channels",
   track: "Track clusters",
   "fit-gbdt": "Fit cluster predictor",
+  "path-channels": "Turn paths into channels",
 }));
 
 export const kindTitle = (kind) => TITLES.get(kind) ?? title(kind);

@@ -62,7 +62,7 @@ function failure(error) {
   return h("section.card", h("div.empty",
     h("h1", { tabindex: -1 }, error.status === 404 ? "Not found" : "This page could not be loaded"),
     h("p", error.message),
-    h("div.row", button("Try again", refresh), buttonLink("Overview", "#/")),
+    h("div.row", error.status !== 404 && button("Try again", refresh), buttonLink("Overview", "#/")),
   ));
 }
 

@@ -14,7 +14,9 @@ export const testSetOf = (model, names) => names.find((name) => name === `${mode
 
 export function stepsFromDataset(dataset) {
   return steps((schema) => {
-    const field = schema.required?.find((name) => storedFormat(schema.properties[name]) === `dataset:${dataset.kind}`);
+    // Responses only ever go with paths, so no job requires them.
+    const names = dataset.kind === "responses" ? Object.keys(schema.properties) : schema.required;
+    const field = names?.find((name) => storedFormat(schema.properties[name]) === `dataset:${dataset.kind}`);
     return field && { [field]: (testsModels(schema) && dataset.test_dataset) || dataset.name };
   });
 }

@@ -59,7 +59,7 @@ export function form({ content, fields, action, act, beside }) {
   const showRefusal = (message) => {
     fill(refusal, message ? callout("error", message) : null);
     for (const { name, control, element } of fields) {
-      const isNamed = new RegExp(`(^|[.\\s])${name}(\\.\\S*)?:|^${name} |\\b${name}=`).test(message);
+      const isNamed = new RegExp(`(^|[.\\s])${name}([.[]\\S*)?:|^${name} |\\b${name}=`).test(message);
       control.element.ariaInvalid = isNamed || null;
       if (isNamed) element.closest("details")?.setAttribute("open", "");
     }

@@ -28,7 +28,11 @@ export async function jobFields(schema, given, signal) {
   for (const kind of ["channels", "paths", "responses"]) {
     stored[`dataset:${kind}`] = datasets.filter((dataset) => dataset.kind === kind).map((dataset) => dataset.name);
   }
-  const values = { ...suggestions(schema, given, stored, models), ...given };
+  const settingsOf = (preset) => presets?.find((each) => each.name === preset)?.settings ?? {};
+  // A finished job's spec holds all of its preset, which would override another preset.
+  const implied = settingsOf(given.preset ?? schema.properties.preset?.default);
+  const changes = Object.entries(given).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(implied[name]));
+  const values = { ...suggestions(schema, given, stored, models), ...Object.fromEntries(changes) };
   const isRequired = (name) => schema.required?.includes(name);
 
   const control = (name, property) => {
@@ -42,7 +46,7 @@ export async function jobFields(schema, given, signal) {
 
   const preset = fields.find((each) => each.name === "preset")?.control;
   const showDefaults = () => {
-    const defaults = presets?.find((each) => each.name === preset.read())?.settings ?? {};
+    const defaults = settingsOf(preset?.read());
     for (const each of fields) each.control.showDefault?.(defaults[each.name] ?? schema.properties[each.name].default);
   };
   preset?.element.addEventListener("change", showDefaults);

@@ -15,7 +15,7 @@ import { isActive, jobDuration, jobsTable, jobSubject } from "../ui/listings.js"
 import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
 
 const LONG_WAIT_MS = 10_000;
-const LEADING_FIGURES = ["nmse", "spectral-efficiency", "tracks"];
+const LEADING_FIGURES = ["nmse", "spectral-efficiency", "cluster-tracks", "cluster-power"];
 
 export async function jobPage({ name: id, signal }) {
   const url = path`/v1/jobs/${id}`;
@@ -35,15 +35,16 @@ export async function jobPage({ name: id, signal }) {
     });
   }
   const up = job.parent_id ? ["Parent job", jobUrl(job.parent_id)] : ["Jobs", "#/jobs"];
-  const again = !progress && !job.parent_id && buttonLink("Edit and run again", newJobUrl(job.kind, job.spec));
+  const lead = [jobSubject(job), moment(job.created_at), jobDuration(job) && `took ${jobDuration(job)}`].filter(Boolean).join(" · ");
+  const [again, remove] = progress || job.parent_id ? [] : [buttonLink("Edit and run again", newJobUrl(job.kind, job.spec)), deleteButton(url)];
   return [
-    heading(kindTitle(job.kind), { up, badges: state, lead: jobSubject(job), actions: [await nextSteps(job, signal), again] }),
+    heading(kindTitle(job.kind), { up, badges: state, lead, actions: [await nextSteps(job, signal), again, remove] }),
     progress,
     job.error && callout("error", job.error),
     job.state === "cancelled" && callout("info", "This job was cancelled, and stored nothing."),
     job.result && outcome(job, url),
     parts,
-    h("div.pair", recordCard(job, url), job.parent_id ? card("Spec", {}, facts(factEntries(job.spec))) : codeCard("As a call", jobCalls(job.spec))),
+    job.parent_id ? card("Spec", {}, facts(factEntries(job.spec))) : codeCard("As a call", jobCalls(job.spec), `This job's ID is ${job.id}.`),
   ];
 }
 
@@ -126,13 +127,10 @@ function figure(stem, artifacts, url) {
   return frame;
 }
 
-function recordCard(job, url) {
-  const remove = !isActive(job) && !job.parent_id && confirmButton("Delete", {
+function deleteButton(url) {
+  return confirmButton("Delete", {
     question: "Delete this job?",
     consequence: "Its figures and files go with it. The datasets and models that it made stay.",
-    look: ".small",
     act: () => send("DELETE", url).then(() => (toast("Deleted the job."), go("#/jobs"))),
   });
-  const entries = [["Submitted", moment(job.created_at)], ["Took", jobDuration(job)], ["ID", job.id]];
-  return card("Record", { actions: remove }, facts(entries));
 }

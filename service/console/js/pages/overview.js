@@ -3,7 +3,7 @@
 import { get, poll } from "../api.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
-import { modelUrl, newJobUrl } from "../links.js";
+import { modelUrl, newJobUrl, refresh } from "../links.js";
 import { buttonLink, card, heading, link } from "../ui/blocks.js";
 import { datasetsTable, jobsTable, modelSummary, modelsTable } from "../ui/listings.js";
 import { nmseCurves, nmsePlot } from "../ui/nmse.js";
@@ -12,7 +12,12 @@ export async function overviewPage({ signal }) {
   const newest = (what) => get(`/v1/${what}?limit=5`, signal);
   const [datasets, models, jobs] = await Promise.all(["datasets", "models", "jobs"].map(newest));
   const jobTable = jobsTable(jobs.items);
-  poll(signal, 2000, async () => jobTable.update((await newest("jobs")).items));
+  poll(signal, 2000, async () => {
+    const now = await newest("jobs");
+    const hasNews = now.items.some((job) => job.state === "succeeded" && !jobs.items.some((old) => old.id === job.id && old.state === job.state));
+    if (hasNews || (now.total > 0 && jobs.total === 0)) refresh();
+    else jobTable.update(now.items);
+  });
 
   const list = (text, { total }, content) => total > 0 && card(text, { actions: link(`All ${text.toLowerCase()}`, `#/${text.toLowerCase()}`) }, content);
   const isNew = datasets.total + models.total === 0;

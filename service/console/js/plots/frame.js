@@ -2,10 +2,9 @@
 
 import { fill, h, svg } from "../dom.js";
 import { number } from "../format.js";
+import { withUnit } from "../labels.js";
 
 const MARGIN = { top: 8, right: 14, bottom: 42, left: 56 };
-
-export const axisTitle = ({ text, unit }) => (unit ? `${text} (${unit})` : text);
 
 export function extent(values) {
   return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
@@ -25,7 +24,7 @@ export function padded(values, share = 0.04) {
 export function plot({ x, y, height = 280, description, canvas, draw, read }) {
   const drawing = svg("svg", { width: "100%", height });
   const readout = h("div.readout", { hidden: true });
-  const name = description ?? `${axisTitle(y)} against ${axisTitle(x)}`;
+  const name = description ?? `${withUnit(y)} against ${withUnit(x)}`;
   const frame = h("div.plot", { role: "img", "aria-label": name, style: { height: `${height}px` } }, drawing, canvas, readout);
   let box;
 
@@ -45,8 +44,8 @@ export function plot({ x, y, height = 280, description, canvas, draw, read }) {
         svg("text", { x: box.left - 8, y: toY(value) + 4, "text-anchor": "end" }, number(value)),
       ]),
       svg("line.axis", { x1: box.left, x2: right, y1: bottom, y2: bottom }),
-      svg("text.axis-title", { x: box.left + box.width / 2, y: height - 4, "text-anchor": "middle" }, axisTitle(x)),
-      svg("text.axis-title", { transform: `translate(10 ${box.top + box.height / 2}) rotate(-90)`, "text-anchor": "middle" }, axisTitle(y)),
+      svg("text.axis-title", { x: box.left + box.width / 2, y: height - 4, "text-anchor": "middle" }, withUnit(x)),
+      svg("text.axis-title", { transform: `translate(10 ${box.top + box.height / 2}) rotate(-90)`, "text-anchor": "middle" }, withUnit(y)),
       draw?.({ toX, toY, box }),
     );
   }).observe(frame);

@@ -25,7 +25,7 @@ export function datasetsTable(datasets, { isBrief } = {}) {
   return table("Datasets", [
     { text: "Name", cell: ({ name }) => link(name, datasetUrl(name)) },
     { text: "Holds", cell: ({ kind }) => kind },
-    { text: "Shape", cell: ({ shape }) => shape.map((size) => number(size)).join(" × ") },
+    { text: "Shape", cell: ({ shape }) => (shape.length > 1 ? shape.map((size) => number(size)).join(" × ") : counted(shape[0], "row")) },
     ...(isBrief ? [] : [
       { text: "Array", look: ".minor", cell: ({ array }) => array?.replace("x", " × ") ?? "–" },
       { text: "Size", look: ".number.minor", cell: (dataset) => quantity(dataset.size_bytes, "B") },

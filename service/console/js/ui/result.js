@@ -1,17 +1,17 @@
 // Any job's result or model's report, laid out by the shape of its values.
 
 import { h } from "../dom.js";
-import { plain, power } from "../format.js";
-import { label, title } from "../labels.js";
+import { percent, plain, power } from "../format.js";
+import { label, title, withUnit } from "../labels.js";
 import { datasetUrl, modelUrl } from "../links.js";
 import { badge, callout, card, facts, link } from "./blocks.js";
 import { nmseCurves, nmsePlot, nmseTable } from "./nmse.js";
 import { recordsTable } from "./table.js";
 
 const MAX_LISTED = 16;
-const MAX_OPEN_ROWS = 24;
 const WARNINGS = ["warnings", "notes"];
 const FOLDED = ["candidates", "timings", "responsibilities", "sections", "regularisation"];
+const LEVELS = new Map([["rmse", ["split", "predictor"]]]);
 
 const isRecord = (value) => value?.constructor === Object;
 const isRecords = (value) => Array.isArray(value) && value.length > 0 && value.every(isRecord);
@@ -23,6 +23,7 @@ export function factEntries(record) {
   return Object.entries(record).filter(isShown).map(([name, value]) => {
     const { text, unit } = label(name);
     if (name === "verdict") return [text, badge(value, value === "match" ? "succeeded" : "failed")];
+    if (/_share$|^outlier_threshold$/.test(name)) return [text, percent(value, 2)];
     if (name === "shape") return [text, value.map((size) => plain(size)).join(" × ")];
     if (name === "array") return [text, value.replace("x", " × ")];
     if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
@@ -36,15 +37,18 @@ export function resultCallouts(result) {
   return WARNINGS.flatMap((name) => result[name] ?? []).map((text) => callout("warning", text));
 }
 
-/** A card for each of the result's tables and groups of values. */
+/** A card for each of the result's tables, then a tile for each group of values, then what is folded away. */
 export function resultCards(result, { withPlots = true } = {}) {
-  const cards = Object.entries(result).filter(([, value]) => !isFact(value)).map(([name, value]) => {
-    const curves = !FOLDED.includes(name) && nmseCurves(value);
-    if (curves) return nmseCard(name, value, curves, withPlots);
-    const isFolded = FOLDED.includes(name) || value.length > MAX_OPEN_ROWS;
-    return isFolded ? h("details.card", h("summary", title(name)), group(name, value)) : card(title(name), {}, group(name, value));
-  });
-  return cards.sort((a, b) => a.matches("details") - b.matches("details"));
+  const [tables, tiles, folds] = [[], [], []];
+  for (const [name, value] of Object.entries(result).filter(([, each]) => !isFact(each))) {
+    const [text, curves] = [withUnit(label(name)), nmseCurves(value)];
+    const records = Array.isArray(value) ? value : tableRows(value, LEVELS.get(name) ?? []);
+    const content = () => (records ? recordsTable(text, records) : group(value));
+    if (FOLDED.includes(name)) folds.push(h("details.card", h("summary", text), h("div.stack", content())));
+    else if (curves) tables.push(nmseCard(name, value, curves, withPlots));
+    else (records ? tables : tiles).push(card(text, {}, content()));
+  }
+  return [tables, tiles.length > 0 && h("div.tiles.groups", tiles), folds];
 }
 
 function nmseCard(name, rows, curves, withPlot) {
@@ -55,22 +59,16 @@ function nmseCard(name, rows, curves, withPlot) {
   return card(text, { note }, withPlot ? h("div.pair", nmsePlot(curves), nmseTable(curves)) : nmseTable(curves), more);
 }
 
-function group(name, value) {
-  if (Array.isArray(value)) return recordsTable(title(name), value);
-  const records = flattened(value);
-  if (records) return recordsTable(title(name), records);
-  const parts = Object.entries(value).filter(([, part]) => !isFact(part));
-  return [facts(factEntries(value)), parts.map(([key, part]) => [h("h3", title(key)), group(key, part)])];
+function group(record) {
+  const parts = Object.entries(record).filter(([, part]) => !isFact(part)).map(([name, part]) => {
+    const text = withUnit(label(name));
+    return [h("h3", text), Array.isArray(part) ? recordsTable(text, part) : group(part)];
+  });
+  return [facts(factEntries(record)), parts];
 }
 
-/** Records within records that all have the same names, such as rmse[split][predictor], as a table's rows. */
-function flattened(record, column = " ") {
-  const parts = Object.entries(record);
-  const names = (part) => Object.keys(part).join();
-  if (!parts.length || !parts.every(([, part]) => isRecord(part) && names(part) === names(parts[0][1]))) return null;
-  const rows = parts.map(([key, part]) => {
-    const inner = Object.values(part).every(isFact) ? [part] : flattened(part, `${column} `);
-    return inner?.map((row) => ({ [column]: key, ...row }));
-  });
-  return rows.every(Boolean) ? rows.flat() : null;
+/** Records within records, such as rmse[split][predictor], as rows with a column for each of `levels`. */
+function tableRows(record, [level, ...deeper]) {
+  if (!level) return null;
+  return Object.entries(record).flatMap(([key, part]) => (tableRows(part, deeper) ?? [part]).map((row) => ({ [level]: key, ...row })));
 }
