@@ -52,8 +52,9 @@ class Evidence:
     def powers(self, spread: float) -> Reals:
         """Each channel's power: as measured, but drawn toward 1 where noise blurs it by over `spread`."""
         blur = self.noise / np.sqrt(self.looks * self.beams.shape[1])
-        measured = np.maximum(self.totals - self.noise, blur)
-        powers: Reals = (spread**2 * measured + blur**2) / (spread**2 + blur**2)
+        doubt = blur**2 / (spread**2 + blur**2)
+        linear = (1 - doubt) * (self.totals - self.noise) + doubt
+        powers: Reals = np.maximum(linear, spread * np.sqrt(doubt) / 2)
         return powers
 
     def covariances(self, scales: Reals) -> Channels:

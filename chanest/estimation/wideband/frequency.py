@@ -1,12 +1,13 @@
 """Fits the mixture of frequency covariances, in which all antennas of a channel share one component."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from chanest.estimation.gmm.basis import Basis
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.structures import STRUCTURES
 from chanest.estimation.threads import parallel_map, row_blocks
@@ -22,6 +23,8 @@ ASSIGNMENT_NOISE = 0.01
 """Relative to each channel's power. Components then differ where an estimator can see it."""
 POOLED_CHANNELS = 0.1
 """Each covariance is shrunk toward the pooled one, as if by this many further channels."""
+POOLED_WEIGHT = 0.5
+"""Of the first component, which is the pooled covariance. A channel leaves it only on clear evidence."""
 LEAST_FLOOR = 1e-7
 ITERATION_OPERATIONS = 2**35
 """Iterations are bounded by this work, but lie between 3 and 10."""
@@ -75,7 +78,13 @@ class FrequencyFit:
             previous, labels = labels, self._assign(self._maximise(labels, structure))
             if np.mean(labels != previous) < 0.02:
                 break
-        return self._maximise(labels, structure)
+        mixture = self._maximise(labels, structure)
+        if components == 1:
+            return mixture
+        pooled = self._maximise(np.zeros_like(labels), structure)
+        parts = [(part.eigenvalues, part.eigenvectors, part.direction_powers) for part in (pooled, mixture)]
+        weights = np.append(POOLED_WEIGHT, (1 - POOLED_WEIGHT) * mixture.weights)
+        return _stacked(mixture.basis, weights, parts)
 
     def _first_labels(self, components: int) -> Indices:
         """Groups of like delay spread, split by mean delay. Both follow from neighbours' correlation."""
@@ -146,7 +155,12 @@ class FrequencyFit:
             lambda k: family.fit(covariances[k : k + 1], float(noises[k]), floors[k : k + 1]),
             range(len(counts)),
         )
-        fields: list[Any] = [
-            None if parts[0] is None else np.concatenate(parts) for parts in zip(*fitted, strict=True)
-        ]
-        return Mixture(basis, counts / counts.sum(), None, *fields)
+        return _stacked(basis, counts / counts.sum(), fitted)
+
+
+def _stacked(basis: Basis, weights: Array, covariances: Sequence[tuple[Any, ...]]) -> Mixture:
+    """One mixture from several (eigenvalues, eigenvectors, delay profiles or None)."""
+    fields: list[Any] = [
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*covariances, strict=True)
+    ]
+    return Mixture(basis, weights, None, *fields)
