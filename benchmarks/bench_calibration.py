@@ -109,7 +109,7 @@ def model_b(runs=16):
     title = f"10th / 50th / 90th percentile at 6 GHz, {runs * TERMINALS_PER_RUN:,} terminals"
     print_table(title, ["Scenario", "Metric", *verdicts, "Companies' range"], rows)
     print_table(
-        "Percentiles of coupling gain and spreads inside the companies' range, without those marked as changed",
+        "Percentiles of coupling gain and spreads inside the range, without those marked as changed",
         ["Tables", "Inside", "Target"],
         [[name, f"{sum(verdict)} of {len(verdict)}", "all"] for name, verdict in verdicts.items()],
     )
