@@ -64,7 +64,7 @@ def memory():
     def peak_mb(count):
         return int(subprocess.check_output([sys.executable, "-c", MEMORY_PROGRAM, str(count)])) / 1e6
 
-    simulate_channels(UMI.replace(count=1))  # so that neither process has to compile
+    peak_mb(1)  # compiles the kernels
     rows = [[f"{count:,}", f"{peak_mb(count):.0f} MB", "under 1,000 MB"] for count in (30_000, 300_000)]
     print_table(
         "Peak memory of a process that simulates umi-4x16 to a file", ["Links", "Memory", "Target"], rows

@@ -49,7 +49,7 @@ def _draw_course(axes: Axes, corners_m: Reals) -> None:
         axes.annotate("", tuple(start + 0.6 * step), tuple(start + 0.4 * step), arrowprops=arrow)
     axes.set(title="(a) Route", xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", "datalim")
-    axes.legend()
+    axes.legend(frameon=True)  # so that its markers are not taken for places
 
 
 def _draw_loss(axes: Axes, study: RouteStudy) -> None:

@@ -1,5 +1,6 @@
 """What a simulation is asked for. Every setting is one flat field, so that any can be overridden by name."""
 
+import math
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -40,7 +41,7 @@ class Environment(Settings):
     line_of_sight: Literal["auto", "los", "nlos"] = "auto"
     """auto draws each link's state from the model's LOS probability."""
     indoor_share: Share = 0
-    """Share of terminals in buildings (outdoor-to-indoor), 0 to 1."""
+    """Share of terminals in buildings (outdoor-to-indoor), 0 to 1. A route is indoors only at 1."""
     high_loss_share: Share = 0
     """Share of buildings with coated glass, 0 to 1. Model A has one wall loss up to 6 GHz."""
     car_share: Share = 0
@@ -186,6 +187,15 @@ class SimulationConfig(Radio, Environment):
     def corners_m(self) -> list[tuple[float, ...]]:
         """The waypoints, each with its height."""
         return [(*point, self.ut_height_m)[:3] for point in self.waypoints_m]
+
+    @property
+    def outruns_its_clusters(self) -> bool:
+        """Whether SC-I takes the terminal further from the route's start than its clusters may be."""
+        if not (self.is_route and self.is_consistent):
+            return False
+        start = self.corners_m[0]
+        reach_m = max(math.dist(start, corner) for corner in self.corners_m)
+        return reach_m > math.dist(start, (0, 0, self.bs_height_m))
 
     def replace(self, **overrides: object) -> "SimulationConfig":
         """A checked copy with some fields changed."""

@@ -14,8 +14,8 @@ from chanest.paths import PathSet, has_field, is_path
 from chanest.simulation.antennas import panels
 from chanest.simulation.coefficients import frequency_response, subcarrier_offsets_hz
 from chanest.simulation.draws import LEVELS
-from chanest.simulation.kernel import sum_rays
-from chanest.simulation.path_config import PathChannelConfig, reading
+from chanest.simulation.kernel import LANES, sum_rays
+from chanest.simulation.path_config import FIRST_PATH_WITHIN_DB, PathChannelConfig, reading
 from chanest.simulation.pipeline import pipeline
 from chanest.simulation.rays import SPECULAR_PHASES, Rays
 from chanest.simulation.sizes import snapshots_per_piece
@@ -24,12 +24,12 @@ from chanest.types import Array, Channels, Reals
 __all__ = ["PathChannelConfig", "PathChannels", "channels_from_paths"]
 
 _PATHS_AT_ONCE = 32
-_FIRST_PATH_WITHIN_DB = 40
-"""A receiver does not synchronise to a path that is weaker than the strongest by more than this."""
+_RAYS_PER_PIECE = 2**21
 _FAINTEST_DB = -300
 """Below the strongest path. Fainter ones add nothing, and would only slow the arithmetic."""
 _KEPT_GAIN_DB = (-600, 600)
 _PILOT_SNAPSHOTS = 2048
+_NOTABLE_SHARE_BEHIND = 0.25
 
 
 class PathChannels:
@@ -51,23 +51,41 @@ class PathChannels:
         self._total_db = self._strongest_db + 10 * np.log10(
             np.add.reduceat(10 ** (below_db / 10), self._starts)
         )
-        heard_s = np.where(below_db >= -_FIRST_PATH_WITHIN_DB, paths["delay_s"][self._rows], np.inf)
+        heard_s = np.where(below_db >= -FIRST_PATH_WITHIN_DB, paths["delay_s"][self._rows], np.inf)
         self._origin_s = np.minimum.reduceat(heard_s, self._starts) * (config.delays == "relative")
+        if config.bs_element == "sector":
+            share_db = power_db - np.repeat(self._total_db, self._counts)
+            self._note_facing(10 ** (share_db / 10), paths[self.reading.angle_fields[0]][self._rows])
         if config.path_gain == "keep" and not _KEPT_GAIN_DB[0] < self._total_db.max() < _KEPT_GAIN_DB[1]:
             raise InvalidInputError(
                 f"The strongest snapshot has {self._total_db.max():.0f} dB, which single precision cannot "
                 "hold. Check the unit of power, or remove the path gain."
             )
 
+    def _note_facing(self, power: Reals, azimuth_rad: Reals) -> None:
+        behind = np.cos(azimuth_rad - np.radians(self._config.bs_bearing_deg)) < 0
+        if (share := np.average(behind, weights=power)) > _NOTABLE_SHARE_BEHIND:
+            centre_deg = np.angle(power @ np.exp(1j * azimuth_rad), deg=True)
+            self.reading.notes.append(
+                f"{share:.0%} of the power lies behind the sector elements. The paths centre on an "
+                f"azimuth of {centre_deg:.0f}°: check bs_bearing_deg."
+            )
+
     def __len__(self) -> int:
         return len(self.snapshots) * self._config.draws_per_snapshot
+
+    @property
+    def _quick_count(self) -> int:
+        """As many channels as take a moment, so that work on very rich snapshots can still be cancelled."""
+        return max(LANES, _RAYS_PER_PIECE // int(self._counts.max()))
 
     def pieces(
         self, *, threads: int | None = None, piece_snapshots: int | None = None
     ) -> Generator[Channels, None, None]:
         """(channel, antenna) or (channel, antenna, subcarrier), complex64, a bounded number at a time."""
         config = self._config
-        size = piece_snapshots or snapshots_per_piece(config, _PATHS_AT_ONCE if config.subcarriers > 1 else 1)
+        fitting = snapshots_per_piece(config, _PATHS_AT_ONCE if config.subcarriers > 1 else 1)
+        size = piece_snapshots or min(fitting, self._quick_count)
         if config.path_gain == "keep":
             gains = 10 ** (self._total_db / 20)
         else:
@@ -86,7 +104,9 @@ class PathChannels:
 
     def _unit_power_scale(self) -> float:
         """From evenly chosen channels at the carrier."""
-        numbers = np.unique(np.linspace(0, len(self) - 1, _PILOT_SNAPSHOTS).astype(int))
+        numbers = np.unique(
+            np.linspace(0, len(self) - 1, min(_PILOT_SNAPSHOTS, self._quick_count)).astype(int)
+        )
         channels = self._channels(self._config.model_copy(update={"subcarriers": 1}), numbers)
         power = float(np.mean(np.abs(channels) ** 2, dtype=float))
         if power < 1e-12:

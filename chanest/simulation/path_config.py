@@ -9,6 +9,8 @@ from chanest.errors import InvalidInputError
 from chanest.simulation.antennas import panels
 from chanest.simulation.config import Radio
 
+FIRST_PATH_WITHIN_DB = 40
+"""A receiver does not synchronise to a path that is weaker than the strongest by more than this."""
 _ENDS = {"departure": ("aod_rad", "eod_rad"), "arrival": ("aoa_rad", "eoa_rad")}
 
 

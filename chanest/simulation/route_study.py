@@ -14,6 +14,7 @@ from chanest.paths import PathSet, has_field, is_path
 from chanest.simulation.clusters import direct_share
 from chanest.simulation.config import SimulationConfig
 from chanest.simulation.links import AOD, ZOD, wrap_azimuth
+from chanest.simulation.path_config import FIRST_PATH_WITHIN_DB
 from chanest.simulation.routes import route_blocks
 from chanest.simulation.tables import SPEED_OF_LIGHT_MPS
 from chanest.types import Array, Progress, Reals, ignore_progress, progress_within
@@ -21,7 +22,6 @@ from chanest.types import Array, Progress, Reals, ignore_progress, progress_with
 MOST_SNAPSHOTS = 20_000
 """A longer route is studied at evenly chosen snapshots."""
 STRONGEST = 3
-_FIRST_PATH_WITHIN_DB = 40
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def path_set_deviations(paths: PathSet) -> dict[str, Any]:
     strongest_db, first_s = np.full(len(numbers), -np.inf), np.full(len(numbers), np.inf)
     np.maximum.at(strongest_db, snapshot, power_db)
     power_db -= strongest_db[snapshot]
-    np.minimum.at(first_s, snapshot, np.where(power_db >= -_FIRST_PATH_WITHIN_DB, delay_s, np.inf))
+    np.minimum.at(first_s, snapshot, np.where(power_db >= -FIRST_PATH_WITHIN_DB, delay_s, np.inf))
     aod_rad, eod_rad = (
         paths[name][rows] if has_field(paths, name) else None for name in ("aod_rad", "eod_rad")
     )

@@ -1,4 +1,4 @@
-"""One terminal on a route. Its state (LOS, NLOS or indoors) is that of the route's start.
+"""One terminal on a route. It keeps the LOS state of the route's start.
 
 Shadowing and the other large-scale parameters are fields over the ground. Without SC-I, each snapshot draws
 new clusters from them; with it, the first snapshot's clusters move with the terminal.
@@ -15,7 +15,7 @@ from chanest.simulation.draws import Draws, IndependentDraws, SpatialDraws, rand
 from chanest.simulation.large_scale import LargeScale, by_state, draw_large_scale
 from chanest.simulation.links import AOA, ZOA, Geometry, unit_vectors
 from chanest.simulation.motion import move_clusters
-from chanest.simulation.propagation import draw_indoor, draw_links
+from chanest.simulation.propagation import draw_links
 from chanest.simulation.rays import ray_angles
 from chanest.simulation.tables import SPEED_OF_LIGHT_MPS
 from chanest.types import Array, Reals
@@ -36,7 +36,7 @@ class Route:
         self.spacing_m = float(self._milestones_m[-1] / config.count)
         start = self.geometry(np.zeros(1))
         draws = SpatialDraws(seed, start.position_m[:2])
-        self._start = draw_links(config, start, draw_indoor(config, draws), draws)
+        self._start = draw_links(config, start, np.array([config.indoor_share == 1]), draws)
         self.table = next(by_state(config, self._start))[0]
 
     def geometry(self, travelled_m: Reals) -> Geometry:

@@ -73,8 +73,13 @@ def _pilot(config: SimulationConfig, seed: int) -> tuple[SimulationConfig, int]:
 def _unit_power_scale(config: SimulationConfig, seed: int, threads: int | None) -> float:
     """The factor that gives the channels a mean power of 1, to within a few percent."""
     pilot, seed = _pilot(config, seed)
-    # Power does not depend on an element's place, but a few places average out the fading.
-    few = {"bs_rows": 1, "bs_columns": 4, "bs_column_spacing_wavelengths": 10, "ut_rows": 1, "ut_columns": 1}
+    # An element's mean power does not depend on its place, so a part of a large array will do.
+    few = {
+        "bs_rows": min(config.bs_rows, 4),
+        "bs_columns": min(config.bs_columns, 16),
+        "ut_rows": 1,
+        "ut_columns": 1,
+    }
     pilot = pilot.replace(**few, subcarriers=1, path_gain="remove", response_antennas=0)
     power = np.mean(np.abs(simulate_channels(pilot, seed, threads=threads)) ** 2, dtype=float)
     return 1 / math.sqrt(power)

@@ -117,20 +117,28 @@ class SimulateSpec(SimulationConfig, JobSpec):
                     "snapshots": self.count,
                 }
             info.get("responses", {}).update(bandwidth_hz=self.bandwidth_hz)
-        result = {
+        return {
             "dataset": self.name,
             **{f"{kind}_dataset": name for kind, name in self.outputs.items() if kind != "channels"},
             "shape": [self.count, *self.channel_shape],
             "array": str(self.layout),
             "mean_power": mean_power,
             "snapshots_by_state": dict(states),
+            "warnings": self._warnings(late_power / self.count),
         }
-        if late_power > _NOTABLE_LATE_SHARE * self.count:
-            result["warnings"] = [
-                f"{late_power / self.count:.0%} of the power arrives after the impulse responses end. "
-                "Raise response_taps."
-            ]
-        return result
+
+    def _warnings(self, late_share: float) -> list[str]:
+        warnings = []
+        if late_share > _NOTABLE_LATE_SHARE:
+            warnings.append(
+                f"{late_share:.0%} of the power arrives after the impulse responses end. Raise response_taps."
+            )
+        if self.outruns_its_clusters:
+            warnings.append(
+                "The route leads further from its start than the start is from the base station. SC-I keeps "
+                "the start's clusters, so their spreads drift from the model's. Prefer several short routes."
+            )
+        return warnings
 
     def _study_route(self, job: JobContext, progress: Progress) -> list[dict[str, Any]]:
         from chanest.figures.simulated_route import route_figure

@@ -126,3 +126,12 @@ def test_hopeless_inputs_are_refused(paths):
     paths["power_db"] = -np.inf
     with pytest.raises(InvalidInputError, match="only padding"):
         channels_from_paths(paths, PathChannelConfig())
+
+
+def test_a_sector_that_faces_away_from_the_paths_is_noted(paths):
+    paths["aod_rad"] = np.radians(120)
+    away, facing = (
+        PathChannels(paths, PathChannelConfig(bs_element="sector", bs_bearing_deg=deg)) for deg in (0, 90)
+    )
+    assert "azimuth of 120°" in away.reading.notes[0]
+    assert not facing.reading.notes

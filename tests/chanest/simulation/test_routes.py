@@ -143,7 +143,7 @@ def test_shadowing_along_a_route_has_the_tables_deviation_and_distance():
 
 def test_rural_shadowing_has_no_step_at_the_breakpoint():
     config = PRESETS["rma-2x8"].replace(waypoints_m=[[700, 0], [850, 0]], count=3000, line_of_sight="los")
-    trace = trace_route(config.replace(indoor_share=0), 0)
+    trace = trace_route(config, 0)
     assert np.abs(np.diff(trace.shadowing_db - trace.path_loss_db)).max() < 0.7
 
 
@@ -151,6 +151,12 @@ def test_long_steps_are_subdivided():
     line = WALK.replace(waypoints_m=[[100, 0], [100, 1188]], subcarriers=2)
     coarse, fine = (outputs(line.replace(count=count))["channels"] for count in (12, 1200))  # 99 and 0.99 m
     assert relative_error(coarse, fine[::100]) < 1e-4
+
+
+def test_a_route_is_indoors_only_on_request_and_knows_when_it_is_too_long():
+    assert [Route(WALK.replace(indoor_share=share), 0).table.state for share in (0.99, 1)] == ["NLOS", "O2I"]
+    assert not WALK.outruns_its_clusters
+    assert WALK.replace(waypoints_m=[[50, 0], [500, 0]]).outruns_its_clusters
 
 
 def test_walking_under_a_ceiling_base_station():
