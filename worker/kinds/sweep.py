@@ -1,7 +1,6 @@
 """Compares estimators on a dataset of channels, over a grid of SNRs."""
 
 import json
-from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -105,14 +104,14 @@ class SweepSpec(SweepSettings, JobSpec):
 
     def _contenders(self, job: JobContext, conditions: Conditions) -> list[Contender]:
         models = {ref: job.load_model(ref) for ref in {e.model for e in self.estimators} if ref is not None}
-        contenders, uses = [], Counter[str]()
+        contenders: list[Contender] = []
         for estimator in self.estimators:
             ref, estimates_noise = estimator.model, estimator.estimate_noise
             model, info = (None, None) if ref is None else (models[ref], job.model(ref).info)
             method = check_method(estimator.method, info, estimates_noise, conditions)
             label = estimator.label or default_label(method, ref, info, estimates_noise)
-            uses[label] += 1
-            label += f" #{uses[label]}" if uses[label] > 1 else ""
+            while any(label == earlier.label for earlier in contenders):
+                label += f" #{len(contenders) + 1}"
             contenders.append(Contender(label, method, model, estimates_noise))
         return contenders
 

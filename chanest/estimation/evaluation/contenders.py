@@ -15,6 +15,7 @@ from chanest.estimation.narrowband import least_squares
 from chanest.estimation.observation import read_observation
 from chanest.estimation.omp import genie_omp_estimate, omp_estimate
 from chanest.estimation.options import Estimate, EstimateOptions
+from chanest.estimation.wideband.subbands import interpolate
 from chanest.layout import ArrayLayout
 from chanest.types import Array, Channels
 
@@ -124,8 +125,7 @@ class Receiver:
 
         h, errors = as_band(result.h), result.error_variance
         if pilots is not None:
-            weights = np.array([np.interp(range(subcarriers), pilots, unit) for unit in np.eye(len(pilots))])
-            h, errors = h @ weights.astype(h.dtype), None  # the error between the pilots is not predicted
+            h, errors = interpolate(h, pilots, subcarriers), None  # no error is predicted between pilots
         return replace(result, h=h, error_variance=None if errors is None else as_band(errors))
 
     def _run(self, y: Channels, options: EstimateOptions, truth: Channels) -> Estimate:

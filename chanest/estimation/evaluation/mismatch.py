@@ -102,9 +102,9 @@ def score_observations(
     variances = model.estimate(samples, replace(options, method="ls")).noise_variance
     if variances is None:
         variances = model.estimate(samples).noise_variance
-    entries = model.layout.antennas * (model.describe().get("subcarriers") or 1)
-    samples = samples.reshape(1, -1) if samples.size == entries == model.layout.antennas else samples
-    samples = samples[None] if samples.size == entries and len(samples) > 1 else samples
+    subcarriers = model.describe().get("subcarriers")
+    samples = samples.reshape(-1, model.layout.antennas, *([subcarriers] if subcarriers else []))
+    entries = samples[0].size
     variances = np.broadcast_to(np.asarray(variances, float), len(samples))
 
     held_out = model.held_out_scores
