@@ -112,9 +112,10 @@ class MixtureEstimator:
         with single_threaded_blas():
             posterior = request.any_noise_posterior("f" if is_ordinary else "d")
             energies = posterior.energies(y.astype(np.complex64) if is_ordinary else y)
-            variance = most_likely_variance(
-                energies, request.eigenvalues, self.mixture.weights, power, len(filled)
-            )
+            # The fallback is left out, since its white part would pass for noise.
+            learned = slice(self.mixture.components - self.mixture.has_fallback)
+            spectra, weights = request.eigenvalues[learned], self.mixture.weights[learned]
+            variance = most_likely_variance(energies[learned], spectra, weights, power, len(filled))
         return variance * request.amplitude**2
 
     def warm(self) -> None:

@@ -12,6 +12,7 @@ from chanest.checkpoint import Checkpoint
 from chanest.estimation.gmm.basis import BASES
 from chanest.estimation.gmm.em import Assigner, EmState, Family, Regularisation, iterate, maximise
 from chanest.estimation.gmm.estimator import MixtureEstimator
+from chanest.estimation.gmm.fallback import learned_components, with_fallback
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.moments import Moments
 from chanest.estimation.gmm.selection import Candidate, Selection
@@ -80,10 +81,11 @@ class MixtureFit:
         moments = Moments.of(z, state.responsibilities, family.basis)
         best = self.selection.tune(moments, family, regularisation, thorough=True)
         self._advance(0.88)
-        held_out, scores = self._assess(best.mixture, baseline)
+        held_out, scores = self._assess(with_fallback(best.mixture, moments, family, self.settings), baseline)
         self._advance(0.92)
+        mixture = self._learn_from_every_row(best)
         report = {
-            "components": best.mixture.components,
+            "components": mixture.components,
             "covariance": self.structure.name,
             "zero_mean": family.zero_mean,
             "forward_backward": family.forward_backward,
@@ -96,15 +98,17 @@ class MixtureFit:
             "held_out": held_out,
             "candidates": self.selection.tried,
         }
-        return FittedMixture(self._learn_from_every_row(best), scores, report)
+        return FittedMixture(mixture, scores, report)
 
     def _choose(self) -> tuple[Family, Regularisation, EmState]:
         chosen = self.selection.choose(lambda share: self._advance(0.4 * share))
-        if self.settings.components in ("auto", chosen.mixture.components):
+        components = chosen.mixture.components
+        if self.settings.components != "auto":
+            components = learned_components(self.settings.components)
+        if components == chosen.mixture.components:
             state = self.selection.go_on(self.samples, chosen.mixture)
         else:
-            z = chosen.family.basis.forward(self.samples)
-            state = self.selection.start(z, chosen.family, int(self.settings.components))
+            state = self.selection.start(chosen.family.basis.forward(self.samples), chosen.family, components)
         return chosen.family, chosen.regularisation, state
 
     def _snapshot(self, family: Family, regularisation: Regularisation, state: EmState) -> dict[str, Array]:
@@ -150,12 +154,10 @@ class MixtureFit:
         steps = 2 if len(rows) > 2 * len(self.samples) and mixture.components > 1 else 1
         parts = row_blocks(len(rows), min(self.data.block_rows, MAX_RESPONSIBILITIES // mixture.components))
         for step in range(steps):
-            assign, total = Assigner(mixture, self.data.noise_variance), None
+            assign, total = Assigner(mixture, self.data.noise_variance), Moments.empty()
             for part in parts:
                 z = basis.forward(self.data.load(rows[part]))
-                moments = Moments.of(z, assign(z, tick=self._tick)[0], basis)
-                total = moments if total is None else total + moments
+                total += Moments.of(z, assign(z, tick=self._tick)[0], basis)
                 self._advance(0.92 + 0.08 * (step + part.stop / len(rows)) / steps)
-            assert total is not None
             mixture = maximise(total, best.family, best.regularisation)
-        return mixture
+        return with_fallback(mixture, total, best.family, self.settings)

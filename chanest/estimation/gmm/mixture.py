@@ -47,6 +47,8 @@ class Mixture:
     """(component, dimension, eigenvector), real or complex. None if the covariances are diagonal."""
     direction_powers: Reals | None = None
     """(component, direction): the c of Toeplitz covariances, from which the two arrays above follow."""
+    has_fallback: bool = False
+    """Whether the last component is a broad one for unfamiliar channels, rather than learned."""
 
     @property
     def components(self) -> int:
@@ -85,6 +87,7 @@ class Mixture:
             "eigenvalues": self.eigenvalues,
             "eigenvectors": self.eigenvectors,
             "direction_powers": self.direction_powers,
+            "has_fallback": np.array(self.has_fallback),
         }
         return {prefix + name: array for name, array in arrays.items() if array is not None}
 
@@ -97,4 +100,5 @@ class Mixture:
             arrays[prefix + "eigenvalues"],
             arrays.get(prefix + "eigenvectors"),
             arrays.get(prefix + "direction_powers"),
+            bool(arrays[prefix + "has_fallback"]),
         )

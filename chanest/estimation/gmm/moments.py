@@ -65,5 +65,10 @@ class Moments:
         parallel_map(accumulate, range(components))
         return cls(counts, sums[:, :size] + 1j * sums[:, size:], scatters)
 
+    @classmethod
+    def empty(cls) -> Self:
+        """Of no samples, to which any others can be added."""
+        return cls(np.zeros(()), np.zeros((), np.complex128), np.zeros(()))
+
     def __add__(self, other: Self) -> Self:
         return type(self)(self.counts + other.counts, self.sums + other.sums, self.scatters + other.scatters)

@@ -65,7 +65,7 @@ class Selection:
     def choose(self, progress: Progress) -> Candidate:
         """The best of short runs of EM. With an explicit K, only the family and regularisation count."""
         ladder = self._ladder()
-        affordable = max(2, MAX_AUTO_ENTRIES // 4 // self.samples.shape[1] ** 2)
+        affordable = max(3, MAX_AUTO_ENTRIES // 4 // self.samples.shape[1] ** 2)
         probe = max(count for count in ladder if count <= min(PROBE_COMPONENTS, affordable))
         trials = self._best_family(probe, progress)
         if self.settings.components != "auto":
@@ -83,14 +83,18 @@ class Selection:
         return best
 
     def _ladder(self) -> list[int]:
-        """Powers of two, up to the K that was asked for or that the data and the array's size allow."""
+        """Numbers of learned components that the data and the array's size allow.
+
+        With the fallback, each makes a power of two.
+        """
         size = self.samples.shape[1]
         most = min(MAX_AUTO_COMPONENTS, len(self.samples) // MIN_SAMPLES_PER_COMPONENT)
         if not self.structure.is_diagonal:
             most = min(most, MAX_AUTO_ENTRIES // size**2)
-        if self.settings.components != "auto":
-            most = min(most, self.settings.components)
-        return [2**power for power in range(max(most, 1).bit_length())]
+        ladder = [2**power - 1 for power in range(1, max(most, 2).bit_length())]
+        if self.settings.components == "auto":
+            return ladder
+        return sorted({min(count, self.settings.components) for count in ladder})
 
     def _best_family(self, probe: int, progress: Progress) -> dict[int, Candidate]:
         """Trials of the best family at K = 1 and `probe`. The symmetry is settled first, then the means."""
@@ -104,7 +108,7 @@ class Selection:
 
         def wins(challenger: dict[int, Candidate], holder: dict[int, Candidate]) -> bool:
             lowest = [min(trial.nmse_db for trial in trials.values()) for trials in (challenger, holder)]
-            return lowest[0] < lowest[1] - FAMILY_MARGIN_DB - self.chance_db
+            return lowest[0] < lowest[1] - FAMILY_MARGIN_DB - 3 * self.chance_db
 
         def challenge(holder: dict[int, Candidate], family: Family) -> dict[int, Candidate]:
             challenger = trials_of(family)
@@ -141,7 +145,7 @@ class Selection:
         candidate = self.tune(moments, family, regularisation, thorough=components == 1)
         self.tried.append(
             {
-                "components": components,
+                "learned_components": components,
                 "zero_mean": family.zero_mean,
                 "forward_backward": family.forward_backward,
                 "nmse_db": round(candidate.nmse_db, 3),

@@ -67,6 +67,19 @@ def test_little_data_is_no_worse_than_the_baselines(rows):
     assert_no_worse_than_the_baselines(fit(TRAIN[:rows])[0], TEST)
 
 
+@pytest.mark.parametrize("settings", [{}, {"components": 16, "covariance": "toeplitz"}])
+def test_channels_from_a_direction_never_seen_are_not_harmed(settings):
+    model, report = fit(plane_waves(500, 12), ArrayLayout(1, 12), **settings)
+    assert (
+        len(model.parameters()["weights"])
+        == report["components"]
+        == settings.get("components", report["components"])
+    )
+    elsewhere = plane_waves(500, 12, seed=1) * np.exp(0.6j * np.arange(12))
+    for snr_db in (20, 40):
+        assert error_db(model, elsewhere, snr_db) < error_db(model, elsewhere, snr_db, "ls") + 0.1
+
+
 def test_white_channels_get_one_component():
     model, report = fit(complex_noise((1500, 12), 1, 0))
     assert report["components"] == 1
