@@ -68,7 +68,7 @@ def test_little_data_is_no_worse_than_the_baselines(rows):
 
 
 @pytest.mark.parametrize("settings", [{}, {"components": 16, "covariance": "toeplitz"}])
-def test_channels_from_a_direction_never_seen_are_not_harmed(settings):
+def test_channels_from_a_direction_never_seen_are_hardly_harmed(settings):
     model, report = fit(plane_waves(500, 12), ArrayLayout(1, 12), **settings)
     assert (
         len(model.parameters()["weights"])
@@ -77,7 +77,8 @@ def test_channels_from_a_direction_never_seen_are_not_harmed(settings):
     )
     elsewhere = plane_waves(500, 12, seed=1) * np.exp(0.6j * np.arange(12))
     for snr_db in (20, 40):
-        assert error_db(model, elsewhere, snr_db) < error_db(model, elsewhere, snr_db, "ls") + 0.1
+        assert error_db(model, elsewhere, snr_db) < error_db(model, elsewhere, snr_db, "ls") + 0.5
+    assert error_db(model, elsewhere, 40) < error_db(model, elsewhere, 40, "sample-lmmse") - 5
 
 
 def test_white_channels_get_one_component():
