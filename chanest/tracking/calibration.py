@@ -16,8 +16,9 @@ from chanest.types import Array, Reals
 
 # Delay in seconds and angle in degrees.
 _NARROWEST = (1e-9, 1.0)
-_WIDEST = (1e-5, 25.0)
-_TRIAL_SPEED = (2e-9, 2.0)  # per step
+_WIDEST = (150e-9, 30.0)
+_UNMEASURED = (4e-9, 4.0)
+_TRIAL_SPEED = (3e-9, 3.0)  # per step
 _SLOWEST = 0.05  # spreads per step
 _TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 3, 8, 16
 _PAIRS = 20_000
@@ -38,10 +39,15 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
     bounds = sparsity * space.by_term(*_NARROWEST), space.by_term(*_WIDEST)
     spreads = _spreads_of_pairs(route, space, points, bounds)
     for _ in range(_TRIALS):
-        trial = Scales(spreads, np.maximum(space.by_term(*_TRIAL_SPEED) / spreads, 1.0))
-        measured = _measure_trial(route, space, points, trial)
-        speeds = measured.speeds * spreads
-        spreads = np.clip(measured.spreads * spreads, *bounds)
+        measured, speeds, clusters = _measure_trial(route, space, points, spreads)
+        spreads = np.clip(measured, *bounds)
+    fallback = space.by_term(*_UNMEASURED)
+    if measured[0] > bounds[1][0] or (clusters < 2.5 and np.any(measured > bounds[1])):
+        # The paths form clouds wider than any cluster: each is then best taken for a reflection of its own.
+        spreads = np.minimum(spreads, fallback)
+        speeds = _measure_trial(route, space, points, spreads)[1]
+    elif measured[0] < bounds[0][0] / 2:
+        spreads[0] = fallback[0]  # a channel model's taps, whose rays share one delay
     if options.delay_weight is not None:
         weights = paper_scales(space, route, options.delay_weight)
         spreads = weights * np.max(spreads / weights)
@@ -73,15 +79,19 @@ def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[R
     return np.asarray(np.clip(np.sqrt(variances[0]), *bounds))
 
 
-def _measure_trial(route: Route, space: Space, points: Reals, trial: Scales) -> Scales:
-    """The spreads and speeds of the tracks found in some short stretches, both in the trial's spreads."""
+def _measure_trial(route: Route, space: Space, points: Reals, spreads: Reals) -> tuple[Reals, Reals, float]:
+    """Track some short stretches with `spreads`, and measure the result in seconds and radians.
+
+    Returns the spreads, the speeds, and the number of equal clusters that the paths of a snapshot amount to.
+    """
+    first_speeds = np.maximum(space.by_term(*_TRIAL_SPEED), spreads)
     clock = route.clock()
     windows = min(_TRIAL_WINDOWS, -(-len(route) // _TRIAL_LENGTH))
-    variances, freedoms, speeds, powers = [], [], [], []
+    variances, counts, speeds, powers, clusters = [], [], [], [], []
     for first in np.linspace(0, max(len(route) - _TRIAL_LENGTH, 0), windows).astype(int):
         indices = np.arange(first, min(first + _TRIAL_LENGTH, len(route)))
-        tracker = OnlineTracker(space, trial.speeds, TrackingOptions(max_gap=1))
-        scaled = [points[route.span(index)] / trial.spreads[space.term_of] for index in indices]
+        tracker = OnlineTracker(space, first_speeds / spreads, TrackingOptions(max_gap=1))
+        scaled = [points[route.span(index)] / spreads[space.term_of] for index in indices]
         shares = [route.shares[route.span(index)] for index in indices]
         steps = np.diff(clock[indices], prepend=clock[first])
         tracks = np.concatenate(list(map(tracker.advance, scaled, shares, steps)))
@@ -91,20 +101,21 @@ def _measure_trial(route: Route, space: Space, points: Reals, trial: Scales) -> 
         variances.append(
             space.sum_terms(unbiased(*sightings.power_variances(window_points, window_shares, centroids)))
         )
-        freedoms.append(sightings.counts() - 1)
+        counts.append(sightings.counts())
+        clusters.append(sum(len(each) ** 2 for each in shares) / np.sum(counts[-1] ** 2))
         for start, end in zip(*sightings.bounds(), strict=True):
             if end - start + 1 >= min(6, max(len(route), 2)):
                 life = slice(start, end + 1)
                 slopes = np.polyfit(clock[sightings.snapshots[life]] - clock[first], centroids[life], 1)[0]
                 speeds.append(np.sqrt(space.sum_terms(slopes**2)))
                 powers.append(np.sqrt(totals[life].sum()))
-    weights = np.concatenate(freedoms)
-    weights = np.r_[np.sqrt(weights), 1.0]
+    weights = np.r_[np.sqrt(np.concatenate(counts) - 1), 1.0]
     widths = np.concatenate([*variances, np.ones((1, len(space.terms)))])
     # Clusters that the trial failed to part are far wider than the rest, and must not widen the next trial.
     widths = np.minimum(widths, _quantile(widths, weights, 0.8))
-    spreads = 1.07 * np.sqrt(weights @ widths / weights.sum())
-    return Scales(spreads, _quantile(np.array(speeds), np.array(powers), 0.9) if speeds else trial.speeds)
+    measured = 1.07 * np.sqrt(weights @ widths / weights.sum())  # the factor makes up for that cut
+    fastest = spreads * _quantile(np.array(speeds), np.array(powers), 0.9) if speeds else first_speeds
+    return spreads * measured, fastest, float(np.mean(clusters))
 
 
 def _quantile(values: Array, weights: Reals, level: float) -> Reals:

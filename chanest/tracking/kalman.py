@@ -44,6 +44,13 @@ def predict(state: Reals, step: float, noise: Noise) -> None:
     rate_variance += step * (noise.rate + noise.acceleration)
 
 
+def doubt_rates(state: Reals, step: float, variance: Reals) -> None:
+    """Allow, in place, for the rates having jumped by `variance` at the start of the last `step`."""
+    state[..., POSITION_VARIANCE] += step**2 * variance
+    state[..., COVARIANCE] += step * variance
+    state[..., RATE_VARIANCE] += variance
+
+
 def update(state: Reals, centroids: Reals, variance: Reals | float) -> Reals:
     """The states after observing `centroids`, (track, coordinate), with noise R = `variance`."""
     state = state.copy()

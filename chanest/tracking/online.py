@@ -23,6 +23,7 @@ _ESTABLISHED_HITS = 3
 _MEMORY_PATHS = (5.0, 100.0)  # the weight of a track's remembered spread, at birth and at most
 _DRIFT = 0.15  # spreads per √step by which a centroid wanders
 _AGILITY = 0.15  # the part of its speed by which a centroid's rate changes per √step
+_TURN = 1.0  # the same, at a corner
 _FIRST_SPEED = 1.5  # of a new track, as a multiple of the route's
 
 
@@ -75,7 +76,9 @@ class OnlineTracker:
                 points, shares, positions, seeds["variances"], seeds["misses"] == 0
             )
         clusters = self._measure(points, shares, labels)
-        rows, columns = self._associate(clusters)
+        rows, columns = self._associate(tracks, clusters, np.arange(len(clusters.counts)))
+        if self._options.kalman == "scaled":
+            rows, columns = self._follow_turns(clusters, step, rows, columns)
         tracks["misses"] += 1
         tracks[rows] = self._update(tracks[rows], clusters, columns)
         ids = np.full(len(clusters.counts), -1)
@@ -92,10 +95,11 @@ class OnlineTracker:
     def _noise(self) -> kalman.Noise:
         if self._options.kalman == "identity":
             return kalman.Noise(position=1.0, rate=1.0)
-        own = self._tracks["state"][..., kalman.RATE] ** 2 @ self._same_term
-        return kalman.Noise(
-            position=_DRIFT**2, acceleration=_AGILITY**2 * np.maximum(own, self._squared_speeds)
-        )
+        return kalman.Noise(position=_DRIFT**2, acceleration=_AGILITY**2 * self._pace(self._tracks))
+
+    def _pace(self, tracks: Array) -> Reals:
+        """(track, coordinate): the square of a track's speed, or of the route's if that is higher."""
+        return np.asarray(np.maximum(tracks["state"][..., kalman.RATE] ** 2 @ self._same_term, self._squared_speeds))
 
     def _measure(self, points: Reals, shares: Reals, labels: Array) -> _Clusters:
         members = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
@@ -106,25 +110,41 @@ class OnlineTracker:
         variances = unbiased(members @ (points - centroids[labels]) ** 2 @ self._same_term, concentrations)
         return _Clusters(counts, totals, centroids, 1 / concentrations, variances * (counts - 1)[:, None])
 
-    def _associate(self, clusters: _Clusters) -> tuple[Array, Array]:
-        """Pairs of track and cluster: the optimal assignment among those within the gate."""
-        tracks = self._tracks
-        # A centroid is steadier than a path, but still jumps when its cluster merges or splits.
-        variances = tracks["variances"][:, None] * (0.5 + 0.5 / clusters.effective_counts[:, None])
+    def _follow_turns(self, clusters: _Clusters, step: float, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """Add the pairs that fit if the terminal has just turned a corner, which changes every rate at once."""
+        lost = (self._tracks["misses"] <= 1) & (self._tracks["hits"] >= _ESTABLISHED_HITS)
+        free = np.ones(len(clusters.counts), bool)
+        lost[rows] = free[columns] = False
+        if not (lost.any() and free.any()):
+            return rows, columns
+        turned = self._tracks[lost]
+        kalman.doubt_rates(turned["state"], min(step, 2.0), _TURN**2 * self._pace(turned))
+        found, found_columns = self._associate(turned, clusters, np.flatnonzero(free))
+        found_rows = np.flatnonzero(lost)[found]
+        self._tracks[found_rows] = turned[found]
+        return np.concatenate([rows, found_rows]), np.concatenate([columns, found_columns])
+
+    def _associate(self, tracks: Array, clusters: _Clusters, free: Array) -> tuple[Array, Array]:
+        """Pairs of track and `free` cluster: the optimal assignment among those within the gate."""
+        # A centroid is steadier than a path, but still jumps when its cluster merges or splits. A track that
+        # went unseen has less excuse, so that a death here and a birth close by stay two tracks.
+        jumps = np.where(tracks["misses"] > 0, 0.15, 0.5)[:, None]
+        parts = jumps + (1 - jumps) / clusters.effective_counts[free]
+        variances = tracks["variances"][:, None] * parts[..., None]
         if self._options.kalman == "scaled":
             variances = variances + tracks["state"][:, None, :, kalman.POSITION_VARIANCE]
         elif self._options.kalman == "off":
             variances = variances + self._squared_speeds
-        offsets = clusters.centroids - tracks["state"][:, None, :, kalman.POSITION]
+        offsets = clusters.centroids[free] - tracks["state"][:, None, :, kalman.POSITION]
         distances = np.sum(offsets**2 / variances, axis=2)
         # Where clusters merge or split, a track stays with its power, and an established one comes first.
         costs = distances + np.log(variances) @ self._once_per_term
-        costs += 2 * np.minimum(np.abs(np.log(clusters.shares / tracks["share"][:, None])), 8)
+        costs += 2 * np.minimum(np.abs(np.log(clusters.shares[free] / tracks["share"][:, None])), 8)
         costs += (np.minimum(tracks["misses"], 2) + 6 / tracks["hits"])[:, None]
         likeness = np.where(distances < GATE**2, np.exp(-costs / 4), 0.0)
         rows, columns = linear_sum_assignment(likeness, maximize=True)
         gated = likeness[rows, columns] > 0
-        return rows[gated], columns[gated]
+        return rows[gated], free[columns[gated]]
 
     def _update(self, tracks: Array, clusters: _Clusters, columns: Array) -> Array:
         centroids, freedom = clusters.centroids[columns], clusters.counts[columns] - 1

@@ -77,6 +77,8 @@ def _drop_chance(route: Route, space: Space, points: Reals, tracks: Array) -> tu
     if route.shares[kept[tracks]].sum() < len(route) / 2:
         # Nothing lasts, as with independent snapshots of few paths. Power is then the only evidence.
         kept |= peaks >= 0.01
+    # Where all paths lie close together, the supposed strays are the clusters' own tails.
+    density *= volume / max(np.prod(np.maximum(widths, 3 * _FRINGE)), volume)
     return renumber(np.where(kept[tracks], tracks, -1)), float(density)
 
 
