@@ -13,11 +13,11 @@ MAX_ITERATIONS = 100
 MAX_NEW_CLUSTERS = 200
 REACH = 5.0
 """A path this many spreads from every centroid starts a cluster."""
-SEPARATION = 3.3
+SEPARATION = 3.0
 """Spreads between two large clusters that stay apart. The halves of one normal cluster are 2.65 apart."""
 LEEWAY = 1.4
 """The most by which a variance may exceed the expected one, so that wide clusters cannot swallow the rest."""
-_DOUBT_NEW, _DOUBT_KNOWN = 2.0, 0.7  # standard errors added to it: fewer where tracks foresaw both clusters
+_DOUBT_NEW, _DOUBT_KNOWN = 2.0, 0.4  # standard errors added to it: fewer where tracks foresaw both clusters
 _PRIOR_PATHS = 5.0  # the expected spread counts as much as this many paths
 _TIE = 1 + 1e-9  # so that rounding never decides between paths placed symmetrically
 

@@ -99,7 +99,9 @@ class OnlineTracker:
 
     def _pace(self, tracks: Array) -> Reals:
         """(track, coordinate): the square of a track's speed, or of the route's if that is higher."""
-        return np.asarray(np.maximum(tracks["state"][..., kalman.RATE] ** 2 @ self._same_term, self._squared_speeds))
+        return np.asarray(
+            np.maximum(tracks["state"][..., kalman.RATE] ** 2 @ self._same_term, self._squared_speeds)
+        )
 
     def _measure(self, points: Reals, shares: Reals, labels: Array) -> _Clusters:
         members = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
@@ -110,8 +112,10 @@ class OnlineTracker:
         variances = unbiased(members @ (points - centroids[labels]) ** 2 @ self._same_term, concentrations)
         return _Clusters(counts, totals, centroids, 1 / concentrations, variances * (counts - 1)[:, None])
 
-    def _follow_turns(self, clusters: _Clusters, step: float, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """Add the pairs that fit if the terminal has just turned a corner, which changes every rate at once."""
+    def _follow_turns(
+        self, clusters: _Clusters, step: float, rows: Array, columns: Array
+    ) -> tuple[Array, Array]:
+        """Add the pairs that fit if the terminal just turned a corner, which changes every rate."""
         lost = (self._tracks["misses"] <= 1) & (self._tracks["hits"] >= _ESTABLISHED_HITS)
         free = np.ones(len(clusters.counts), bool)
         lost[rows] = free[columns] = False
@@ -132,7 +136,11 @@ class OnlineTracker:
         parts = jumps + (1 - jumps) / clusters.effective_counts[free]
         variances = tracks["variances"][:, None] * parts[..., None]
         if self._options.kalman == "scaled":
-            variances = variances + tracks["state"][:, None, :, kalman.POSITION_VARIANCE]
+            # Bounded, or after a long gap in the snapshots any cluster would fit any track.
+            doubt = np.minimum(
+                tracks["state"][..., kalman.POSITION_VARIANCE], 4 + GATE**2 * self._pace(tracks)
+            )
+            variances = variances + doubt[:, None]
         elif self._options.kalman == "off":
             variances = variances + self._squared_speeds
         offsets = clusters.centroids[free] - tracks["state"][:, None, :, kalman.POSITION]

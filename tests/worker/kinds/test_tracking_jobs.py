@@ -54,7 +54,9 @@ def test_track_answers_for_every_uploaded_row(api):
     assert result["lifetime_m"]["median"] == pytest.approx(0.025 * result["lifetime_snapshots"]["median"])
     document = json.loads(api.artifact(job, "tracks.json"))
     clusters = pd.read_csv(io.BytesIO(api.artifact(job, "clusters.csv")))
-    np.testing.assert_allclose(document["tracks"][1]["course"]["aod_deg"], clusters.aod_deg[clusters.track == 1])
+    np.testing.assert_allclose(
+        document["tracks"][1]["course"]["aod_deg"], clusters.aod_deg[clusters.track == 1]
+    )
     for name in ("cluster-power", "cluster-tracks", "births-deaths", "lifetimes"):
         assert api.artifact(job, f"{name}.png").startswith(b"\x89PNG")
 
@@ -84,7 +86,9 @@ def test_rmse_is_that_of_the_listed_predictions(api, trees):
         for predictor in ("gbdt", "nearest", "mean"):
             for name in ("delay_s", "aod_deg", "eod_deg"):
                 errors = rows[f"{predictor}_{name}"] - rows[name]
-                assert trees["result"]["rmse"][split][predictor][name] == pytest.approx(np.sqrt(np.mean(errors**2)))
+                assert trees["result"]["rmse"][split][predictor][name] == pytest.approx(
+                    np.sqrt(np.mean(errors**2))
+                )
 
 
 def test_predict_gives_the_same_in_every_format(api, trees):
@@ -100,7 +104,9 @@ def test_predict_gives_the_same_in_every_format(api, trees):
     paths = {name: PATHS[name][:150].reshape(5, 30).tolist() for name in ("delay_s", "power_db")}
     answers.append(predict(api, json.dumps(paths), "application/json").json())
     scipy.io.savemat(body := io.BytesIO(), {"responses": responses})
-    answers.append(scipy.io.loadmat(io.BytesIO(predict(api, body.getvalue(), "application/x-matlab-data").content)))
+    answers.append(
+        scipy.io.loadmat(io.BytesIO(predict(api, body.getvalue(), "application/x-matlab-data").content))
+    )
     for fields in answers:
         for name, values in expected.items():
             np.testing.assert_allclose(fields[name], values, rtol=1e-6)
@@ -126,7 +132,13 @@ def test_bad_predict_requests(api, trees, body, message):
 def test_uploaded_responses_and_tracked_targets_add_a_version(api, trees):
     responses = np.random.default_rng(0).normal(size=(40, 2, 16, 2)) @ [1, 1j]
     api.upload("measured", responses, kind="responses")
-    spec = {"dataset": "route", "responses": "measured", "targets": "tracking", "features": "taps", "rounds": 2}
+    spec = {
+        "dataset": "route",
+        "responses": "measured",
+        "targets": "tracking",
+        "features": "taps",
+        "rounds": 2,
+    }
     result = api.run(kind="fit-gbdt", name="trees", clusters=1, **spec)["result"]
     assert (result["model"], result["taps"], result["targets"]) == ("trees@2", 16, "tracking")
     assert np.load(io.BytesIO(predict(api, npy(responses), ref="trees@2").content)).shape == (40, 1, 3)

@@ -1,0 +1,171 @@
+"""Cluster tracking: accuracy on known clusters, ray-traced routes, speed against scikit-learn, and GBDT."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.harness import best_seconds, print_table, shared_file
+from benchmarks.synthetic_routes import RECIPES, Recipe, synthetic_route
+from chanest.formats.paths import read_paths
+from chanest.paths import PathSet
+from chanest.simulation.presets import PRESETS
+from chanest.simulation.simulator import simulate
+from chanest.tracking.gbdt.evaluation import PREDICTORS, evaluate
+from chanest.tracking.gbdt.options import GbdtOptions
+from chanest.tracking.gbdt.training import make_examples
+from chanest.tracking.mcd import embed, paper_scales
+from chanest.tracking.options import TrackingOptions
+from chanest.tracking.report import TrackReport
+from chanest.tracking.route import Route
+from chanest.tracking.scores import score_tracks
+from chanest.tracking.tracker import track_clusters
+
+LINE_OF_SIGHT = ("parking-lot", "v2i-ds1-right", "v2i-ds2-right", "v2i-ds7-right")
+OBSTRUCTED = ("v2i-ds1-front", "v2i-ds2-front", "v2i-ds7-front")
+SEEDS = (1001, 1002, 1003)
+
+
+def reference_route(name: str) -> PathSet:
+    return read_paths(shared_file(f"routes/{name}.csv"))
+
+
+def simulated_route(line_of_sight: str, count: int) -> tuple[PathSet, np.ndarray]:
+    config = PRESETS["uma-pedestrian"].replace(
+        count=count, line_of_sight=line_of_sight, bs_rows=1, bs_columns=1
+    )
+    pieces = list(simulate(config, 3))
+    return np.concatenate([piece.paths for piece in pieces]), np.concatenate(
+        [piece.responses for piece in pieces]
+    )
+
+
+def score_row(routes: list[PathSet], options: TrackingOptions | None = None) -> list[str]:
+    scores = [score_tracks(track_clusters(paths, options)) for paths in routes]
+    rand_index, switches, ratio = np.mean(
+        [
+            (
+                s.rand_index,
+                s.switches_per_cluster,
+                s.median_lifetime_snapshots / s.true_median_lifetime_snapshots,
+            )
+            for s in scores
+        ],
+        axis=0,
+    )
+    return [f"{rand_index:.4f}", f"{switches:.2f}", f"{100 * (ratio - 1):+.0f} %"]
+
+
+def synthetic_accuracy() -> None:
+    rows = [
+        [name, *score_row([synthetic_route(recipe, seed) for seed in SEEDS])]
+        for name, recipe in RECIPES.items()
+    ]
+    rows += [
+        [f"uma-pedestrian, {sight}", *score_row([simulated_route(sight, 1000)[0]])]
+        for sight in ("los", "nlos")
+    ]
+    header = ["Route", "Rand index", "Switches per cluster", "Median lifetime error"]
+    print_table("Generated routes (target at 1.5x spread and closer clusters: 0.95 and 0.2)", header, rows)
+
+
+def reference_accuracy() -> None:
+    known = reference_route("known-clusters")
+    settings = ({}, {"kalman": "identity", "delay_weight": 5}, {"kalman": "off"})
+    print_table(
+        "known-clusters.csv (target for the defaults: 0.97, 0.1 and ±15 %)",
+        ["Options", "Rand index", "Switches per cluster", "Median lifetime error"],
+        [[options or "defaults", *score_row([known], TrackingOptions(**options))] for options in settings],
+    )
+    rows = []
+    for name in LINE_OF_SIGHT + OBSTRUCTED:
+        tracking = track_clusters(reference_route(name))
+        summary, route = TrackReport.of(tracking).summary(), tracking.route
+        delays_s = route.per_path("delay_s")
+        direct = {
+            tracking.tracks[span][np.argmin(delays_s[span])] for span in map(route.span, range(len(route)))
+        }
+        rows.append(
+            [
+                name,
+                summary["tracks"],
+                f"{summary['clusters_per_snapshot']:.1f}",
+                f"{100 * summary['stray_power_share']:.2f} %",
+                len(direct) if name in LINE_OF_SIGHT else "",
+            ]
+        )
+    header = ["Route", "Tracks", "Clusters per snapshot", "Power in strays", "Tracks of the direct path"]
+    print_table("Ray-traced routes (target: the direct path keeps 1 track)", header, rows)
+
+
+def baseline_seconds_per_snapshot(paths: PathSet, sample: int = 60) -> float:
+    """One KMeans, weighted by power, for each K from 2 to 10, on the points of the paper's MCD."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    route = Route.of(paths)
+    space, points = embed(route)
+    points /= paper_scales(space, route, 5.0)[space.term_of]
+
+    def cluster_sample() -> None:
+        for span in map(route.span, np.linspace(0, len(route) - 1, sample).astype(int)):
+            for count in range(2, 11):
+                KMeans(count, n_init=1, random_state=0).fit(points[span], sample_weight=route.shares[span])
+
+    with threadpool_limits(1):  # its quickest on so few points
+        return best_seconds(cluster_sample, 2) / sample
+
+
+def speed() -> None:
+    paths = synthetic_route(replace(Recipe(), snapshots=12_000), SEEDS[0])
+    track_clusters(paths[:2000])
+    baseline_s, rows = baseline_seconds_per_snapshot(paths), []
+    for snapshots in (3000, 6000, 12_000):
+        start = time.perf_counter()
+        track_clusters(paths[: 100 * snapshots])
+        seconds = time.perf_counter() - start
+        each_ms = f"{1e3 * seconds / snapshots:.2f}"
+        rows.append(
+            [
+                snapshots,
+                f"{seconds:.1f}",
+                each_ms,
+                f"{1e3 * baseline_s:.1f}",
+                f"{baseline_s * snapshots / seconds:.0f}x",
+            ]
+        )
+    header = ["Snapshots", "Seconds", "ms per snapshot", "scikit-learn, ms per snapshot", "Speed-up"]
+    print_table("Tracking 100 paths a snapshot (target: 10x, and linear time)", header, rows)
+
+
+def gbdt_rows(name: str, paths: PathSet, responses: np.ndarray | None = None) -> list[list[str]]:
+    options = GbdtOptions()
+    rows = []
+    for split, rmse in evaluate(make_examples(paths, responses, options), options).rmse().items():
+        factors = {"delay_s": 1e9, "aod_deg": 1.0, "eod_deg": 1.0}
+        cells = [
+            " / ".join(f"{rmse[p][q] * factor:.3g}" for p in PREDICTORS) for q, factor in factors.items()
+        ]
+        rows.append([name, split, *cells])
+    return rows
+
+
+def gbdt() -> None:
+    nlos, responses = simulated_route("nlos", 12_000)
+    rows = gbdt_rows("Simulated LOS", simulated_route("los", 12_000)[0]) + gbdt_rows("Simulated NLOS", nlos)
+    rows += gbdt_rows("Simulated NLOS, fading responses", nlos, responses)
+    for name in ("v2i-ds2-front", "v2i-ds2-right"):
+        rows += gbdt_rows(name, reference_route(name))
+    header = ["Route", "Split", "Delay (ns)", "AoD (°)", "EoD (°)"]
+    print_table("RMSE of GBDT / nearest neighbour / training mean, three strongest clusters", header, rows)
+
+
+def main() -> None:
+    speed()
+    synthetic_accuracy()
+    reference_accuracy()
+    gbdt()
+
+
+if __name__ == "__main__":
+    main()

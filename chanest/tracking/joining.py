@@ -1,0 +1,86 @@
+"""Making one track of those that are parts of one cluster."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chanest.tracking.courses import Courses
+from chanest.tracking.kpower_means import SEPARATION
+from chanest.tracking.labelled import renumber, sum_by
+from chanest.types import Array, Reals
+
+_DOUBTFUL = (
+    1.35  # up to this multiple of the needed separation, two tracks must also have a valley between them
+)
+_VALLEY = 0.75
+
+
+def join_tracks(courses: Courses, points: Reals, snapshots: Array, tracks: Array) -> Array:
+    """Make a track part of a larger one from which it is not separate over the time that they share.
+
+    `points` are (path, coordinate), and `snapshots` and `tracks` (path,).
+    """
+    sizes = np.bincount(tracks[tracks >= 0])
+    ranks = np.argsort(np.argsort(sizes, kind="stable"))
+    if not (sums := list(_pair_sums(courses, ranks))):
+        return tracks
+    table = np.concatenate(sums)
+    keys, pair = np.unique(table[:, 0].astype(int), return_inverse=True)
+    weights, distances, parts = sum_by(pair, table[:, 1:]).T
+    guests, hosts = np.divmod(keys, len(sizes))
+    # A short track needs more room, and so does a thin one: a cluster's tail lies further out than its half.
+    needed = SEPARATION + 5 / np.sqrt(sizes[guests]) + 8 * np.maximum(0.5 - parts / weights, 0) ** 2
+    separations = distances / weights / needed
+
+    paths_of, courses_of = _by_track(tracks), _by_track(courses.tracks)
+    targets = np.arange(len(sizes))
+    for index in np.argsort(-separations, kind="stable")[np.count_nonzero(separations >= _DOUBTFUL) :]:
+        guest, host = guests[index], hosts[index]
+        if separations[index] >= 1:
+            paths = np.r_[paths_of[guest], paths_of[host]]
+            if not _is_filled(courses, courses_of[guest], courses_of[host], points[paths], snapshots[paths]):
+                continue
+        targets[guest] = host
+    for track in np.argsort(-ranks):
+        targets[track] = targets[targets[track]]
+    return renumber(np.r_[targets, -1][tracks])
+
+
+def _pair_sums(courses: Courses, ranks: Array) -> Iterator[Reals]:
+    """Rows of a pair's key, the smaller track's paths, and their summed distance and part of both's paths."""
+    for shift in range(1, np.bincount(courses.snapshots).max()):
+        one = np.flatnonzero(courses.snapshots[shift:] == courses.snapshots[:-shift])
+        two = one + shift
+        guest, host = np.where(
+            ranks[courses.tracks[one]] < ranks[courses.tracks[two]], [one, two], [two, one]
+        )
+        guest_tracks, host_tracks = courses.tracks[guest], courses.tracks[host]
+        part = (courses.counts[guest] / (courses.counts[guest] + courses.counts[host]))[:, None]
+        variances = part * courses.variances[guest_tracks] + (1 - part) * courses.variances[host_tracks]
+        distances = np.sqrt(np.sum((courses.centres[guest] - courses.centres[host]) ** 2 / variances, axis=1))
+        keys, pair = np.unique(guest_tracks * len(ranks) + host_tracks, return_inverse=True)
+        yield np.c_[
+            keys, sum_by(pair, courses.counts[guest, None] * np.c_[np.ones(len(pair)), distances, part])
+        ]
+
+
+def _by_track(tracks: Array) -> list[Array]:
+    """For each track, the indices that hold it, ascending."""
+    return np.split(np.argsort(tracks, kind="stable"), np.cumsum(np.bincount(tracks + 1))[:-1])[1:]
+
+
+def _is_filled(courses: Courses, guest: Array, host: Array, points: Reals, snapshots: Array) -> bool:
+    """Whether paths are about as dense midway between two tracks as at their centres.
+
+    The halves of an evenly filled cluster are 3.5 spreads apart, so distance alone would part them.
+    """
+    shared, own, other = np.intersect1d(
+        courses.snapshots[guest], courses.snapshots[host], return_indices=True
+    )
+    inside = np.isin(snapshots, shared)
+    when = np.searchsorted(shared, snapshots[inside])
+    starts = courses.centres[host[other]][when]
+    lines = courses.centres[guest[own]][when] - starts
+    places = np.sum((points[inside] - starts) * lines, axis=1) / (np.sum(lines**2, axis=1) + 1e-12)
+    at_host, midway, at_guest = (np.count_nonzero(np.abs(places - middle) < 0.2) for middle in (0, 0.5, 1))
+    return bool(midway > max(_VALLEY * np.sqrt(at_host * at_guest), 10))

@@ -1,0 +1,94 @@
+import io
+
+import numpy as np
+import pytest
+
+from chanest.errors import InvalidInputError, LimitExceededError
+from chanest.model_file import load_model, save_model
+from chanest.paths import path_set
+from chanest.tracking.gbdt.evaluation import evaluate, splits
+from chanest.tracking.gbdt.options import GbdtOptions
+from chanest.tracking.gbdt.responses import TapGrid
+from chanest.tracking.gbdt.training import fit_gbdt, make_examples
+from chanest.tracking.route import Route
+
+OPTIONS = GbdtOptions(rounds=40)
+
+
+def two_reflections(count=200):
+    """The stronger passes an azimuth of 180°. The weaker comes first, and only for a while."""
+    along = np.linspace(0, 1, count)[:, None]
+    return path_set(
+        snapshot=np.arange(count)[:, None],
+        delay_s=[3e-7, 1e-7] + along * [2e-7, -5e-8],
+        power_db=np.where(along < 0.7, [-80, -86], [-80, -np.inf]),
+        aod_rad=np.angle(np.exp(1j * np.radians([150, 20] + along * [60, -30]))),
+        eod_rad=np.radians([-10, 5] + along * 4),
+        true_cluster=[7, 3],
+    )
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return make_examples(two_reflections(), None, OPTIONS)
+
+
+def test_rebuilt_response_is_a_sum_of_sinc_pulses():
+    delays_s, powers_db = np.array([50e-9, 63.1e-9, 63.1e-9, 171e-9]), np.array([-700.0, -703, -706, -710])
+    route = Route.of(path_set(snapshot=0, delay_s=delays_s, power_db=powers_db))
+    grid = TapGrid.covering(route, 200e6)
+    assert (grid.first_delay_s, grid.taps) == (0, 40)
+    expected = 10 ** (powers_db / 10) @ np.sinc(200e6 * delays_s[:, None] - np.arange(40)) ** 2
+    np.testing.assert_allclose(grid.rebuild(route)[0] ** 2, expected, rtol=1e-5)
+    with pytest.raises(LimitExceededError, match="bandwidth_hz"):
+        TapGrid.covering(route, 1e12)
+
+
+def test_targets_are_ranked_by_power(examples):
+    np.testing.assert_allclose(examples.targets["aod_deg"][[0, -1]], [[150, 20], [-150, np.nan]])
+    tracked = make_examples(two_reflections(), None, GbdtOptions(targets="tracking"))
+    np.testing.assert_allclose(tracked.targets["delay_s"], examples.targets["delay_s"])
+
+
+def test_responses_may_have_rows_for_empty_snapshots():
+    paths = two_reflections(30)
+    paths["power_db"][paths["snapshot"] == 4] = -np.inf
+    responses = np.eye(30) * (np.arange(30) != 4)
+    examples = make_examples(paths, responses, OPTIONS)
+    assert np.array_equal(examples.profiles.levels_db.argmax(axis=1), examples.snapshots)
+    with pytest.raises(InvalidInputError, match="31 responses for 29 snapshots"):
+        make_examples(paths, np.eye(31), OPTIONS)
+
+
+def test_splits_hold_out_a_fifth():
+    blocked, random = splits(1000, 0.2, seed=0).values()
+    assert blocked.sum() == random.sum() == 200
+    assert np.count_nonzero(np.diff(blocked)) == 8 and np.count_nonzero(np.diff(random)) > 200
+
+
+def test_trees_learn_and_the_simple_predictors_are_what_they_say(examples):
+    evaluation = evaluate(examples, OPTIONS)
+    rmse = evaluation.rmse()
+    assert rmse["random"]["gbdt"]["aod_deg"] < 2 and rmse["blocked"]["gbdt"]["delay_s"] < 1e-9
+    assert 10 < rmse["random"]["mean"]["aod_deg"] < 20  # not 180°, although the azimuth wraps
+
+    test, delays_s = evaluation.held_out["blocked"], examples.targets["delay_s"]
+    errors = delays_s[test] - np.nanmean(delays_s[~test], axis=0)
+    assert rmse["blocked"]["mean"]["delay_s"] == pytest.approx(np.sqrt(np.nanmean(errors**2)))
+    levels_db = examples.profiles.levels_db + examples.profiles.peak_db[:, None]
+    nearest = np.argmin(np.linalg.norm(levels_db[test][:, None] - levels_db[~test], axis=2), axis=1)
+    assert np.array_equal(
+        evaluation.predictions["blocked"]["nearest"]["delay_s"][:, 0], delays_s[~test][nearest, 0]
+    )
+
+
+def test_the_seed_and_the_file_keep_the_predictions(examples):
+    options = GbdtOptions(rounds=5)
+    model = fit_gbdt(examples, options, seed=3)
+    assert model.trees == fit_gbdt(examples, options, seed=3).trees
+    save_model(model, file := io.BytesIO())
+    loaded = load_model(io.BytesIO(file.getvalue()))
+    pairs = np.stack([examples.responses, 0 * examples.responses], axis=-1)
+    for name, values in model.predict(examples.responses).items():
+        assert np.array_equal(loaded.predict(pairs)[name], values)
+        np.testing.assert_allclose(loaded.predict(examples.responses[2])[name], values[2])
