@@ -6,6 +6,7 @@ These two scales are all that the tracker needs to know about a site. They hold 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from chanest.tracking.labelled import Sightings
 from chanest.tracking.mcd import Space, paper_scales
@@ -20,7 +21,8 @@ _WIDEST = (150e-9, 30.0)
 _UNMEASURED = (4e-9, 4.0)
 _TRIAL_SPEED = (3e-9, 3.0)  # per step
 _SLOWEST = 0.05  # spreads per step
-_TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 3, 8, 16
+_TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 6, 8, 16
+_NEIGHBOUR_SPREADS = 1.5
 _PAIRS = 20_000
 
 
@@ -38,9 +40,14 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
     sparsity = np.clip(48 / np.median(np.diff(route.starts)), 1, 3)
     bounds = sparsity * space.by_term(*_NARROWEST), space.by_term(*_WIDEST)
     spreads = _spreads_of_pairs(route, space, points, bounds)
+    # Too narrow a guess would leave every path alone, and the trials with no cluster to measure.
+    loneliness = _neighbour_distance(route, points, spreads[space.term_of]) / _NEIGHBOUR_SPREADS
+    spreads = np.clip(spreads * max(loneliness, 1.0), *bounds)
     for _ in range(_TRIALS):
         measured, speeds, clusters = _measure_trial(route, space, points, spreads)
-        spreads = np.clip(measured, *bounds)
+        tried, spreads = spreads, np.clip(measured, *bounds)
+        if np.abs(np.log(spreads / tried)).max() < 0.2:
+            break
     fallback = space.by_term(*_UNMEASURED)
     if measured[0] > bounds[1][0] or (clusters < 2.5 and np.any(measured > bounds[1])):
         # The paths form clouds wider than any cluster: each is then best taken for a reflection of its own.
@@ -77,6 +84,16 @@ def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[R
         parts /= parts.sum(axis=0)
         weights, variances = parts.mean(axis=1), parts @ squares / parts.sum(axis=1)[:, None]
     return np.asarray(np.clip(np.sqrt(variances[0]), *bounds))
+
+
+def _neighbour_distance(route: Route, points: Reals, units: Reals) -> float:
+    """The distance, in `units`, within which a third of the paths have another of their snapshot."""
+    samples = [
+        points[route.span(index)] / units
+        for index in np.unique(np.linspace(0, len(route) - 1, 20).astype(int))
+    ]
+    distances = [KDTree(sample).query(sample, [2])[0] for sample in samples if len(sample) > 1]
+    return float(np.quantile(np.concatenate(distances), 1 / 3)) if distances else 0.0
 
 
 def _measure_trial(route: Route, space: Space, points: Reals, spreads: Reals) -> tuple[Reals, Reals, float]:
