@@ -35,7 +35,10 @@ class WorkerSupervisor:
             # In a process group of its own, the worker hears of Ctrl-C only from here.
             command = [sys.executable, "-P", "-m", "worker.main"]
             with subprocess.Popen(
-                command, stdin=subprocess.PIPE, process_group=0 if os.name == "posix" else None
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                process_group=0 if os.name == "posix" else None,
             ) as process:
                 while process.poll() is None and not self._stop.wait(0.2):
                     pass
