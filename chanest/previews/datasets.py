@@ -19,12 +19,15 @@ from chanest.previews.pictures import (
 from chanest.types import Array, Channels
 
 MAX_ENTRIES = 2**21
-"""Values that one preview reads or transforms, unless a single row has more."""
+"""Values that one preview reads, unless a single row has more."""
+MAX_BEAMS = 2**23
+"""Vectors times directions in one angular spectrum."""
 MAX_ROWS = 4096
 MAX_PATHS = 8000
 MAX_PICTURE = (240, 320)
 """Points of a picture of impulse responses: snapshots, taps."""
 HISTOGRAM_BINS = 40
+HISTOGRAM_DEPTH_DB = 150
 
 
 def channels_preview(channels: Channels, layout: ArrayLayout) -> Preview:
@@ -35,8 +38,10 @@ def channels_preview(channels: Channels, layout: ArrayLayout) -> Preview:
     rows = evenly_spaced(len(channels), min(MAX_ENTRIES // channels[0].size, MAX_ROWS))
     sample = channels[rows].astype(np.complex128).reshape(len(rows), layout.antennas, -1)
     vectors = sample.transpose(0, 2, 1).reshape(-1, layout.antennas)
-    vectors = vectors[evenly_spaced(len(vectors), 4 * MAX_ENTRIES // math.prod(direction_grid(layout)))]
+    most_vectors = min(MAX_BEAMS // math.prod(direction_grid(layout)), MAX_ROWS)
+    vectors = vectors[evenly_spaced(len(vectors), most_vectors)]
     power_db = decibels(np.mean(np.abs(sample) ** 2, axis=(1, 2)))
+    power_db = np.maximum(power_db, power_db.max() - HISTOGRAM_DEPTH_DB)
     counts, edges_db = np.histogram(power_db, HISTOGRAM_BINS, (power_db.min() - 0.5, power_db.max() + 0.5))
     preview = {
         "rows_used": len(rows),

@@ -38,7 +38,7 @@ def pooled(power: Reals, axis: int, most: int) -> tuple[Reals, NDArray[np.intp]]
 def direction_grid(layout: ArrayLayout) -> tuple[int, int]:
     """Four directions per antenna along each axis, or more for a small array. A single antenna has one."""
     vertical = max(4 * layout.rows, 32) if layout.rows > 1 else 1
-    horizontal = max(4 * layout.columns, 128) if layout.columns > 1 else 1
+    horizontal = max(4 * layout.columns, 128 if layout.rows == 1 else 64) if layout.columns > 1 else 1
     return vertical, horizontal
 
 
@@ -53,7 +53,7 @@ def angular_spectrum(channels: Channels, layout: ArrayLayout) -> Preview:
     beams = scipy.fft.fft2(planes.astype(np.complex64).reshape(-1, layout.rows, layout.columns), grid)
     power = np.mean(np.abs(beams) ** 2, axis=0, dtype=np.float64) / layout.antennas
     vertical, horizontal = (np.fft.fftshift(np.fft.fftfreq(points)) for points in grid)
-    return spectrum_picture(np.fft.fftshift(power), vertical, horizontal)
+    return spectrum_picture(np.fft.fftshift(power), vertical, horizontal) | {"vectors": len(channels)}
 
 
 def spectrum_picture(power: Reals, vertical: Reals, horizontal: Reals) -> Preview:

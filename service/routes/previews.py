@@ -1,5 +1,6 @@
 """Numbers for the console to draw: a dataset at a glance, a model's components, and a trial estimate."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.cache import BoundedCache
@@ -26,27 +28,25 @@ router = APIRouter(prefix="/v1", tags=["previews"], responses=_JSON_OBJECT)
 
 BLOCK_ENTRIES = 2**18
 
-# Opening a stored file checks all of it, so what was read is kept, under the hash of the file's content.
+# Opening a stored file checks all of it. So that never happens on the threads that estimate, and what was
+# read is kept, under the hash of the file's content.
 _cache = BoundedCache(64 * 2**20)
+_readers = threading.BoundedSemaphore(2)
 
 
 @router.get("/datasets/{name}/preview")
-async def preview_dataset(name: NameInPath, services: Shared, request: Request) -> Response:
+def preview_dataset(name: NameInPath, services: Shared) -> Response:
     """From a bounded sample: channels' angular spectrum and power, paths, or impulse responses' power."""
+    dataset = services.store.datasets.get(name)
+    layout = dataset.layout if dataset.kind == "channels" else None
 
-    def answer(_: bytes) -> Response:
-        dataset = services.store.datasets.get(name)
-        layout = dataset.layout if dataset.kind == "channels" else None
+    def preview() -> Preview:
+        with _opened(services, dataset) as data:
+            if layout:
+                return channels_preview(data, layout)
+            return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
-        def preview() -> Preview:
-            with _opened(services, dataset) as data:
-                if layout:
-                    return channels_preview(data, layout)
-                return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
-
-        return _remembered((dataset.file["sha256"], layout), preview)
-
-    return await services.compute.run(request, answer)
+    return _remembered((dataset.file["sha256"], layout), preview)
 
 
 @router.get("/models/{ref}/spectra")
@@ -70,20 +70,17 @@ async def try_estimate(
 ) -> Response:
     """Adds noise to one stored channel, and estimates it with each of the model's methods."""
     version, model = await channel_model(services, ref)
-
-    def answer(_: bytes) -> Response:
-        channels = services.store.datasets.get(dataset)
-        if channels.kind != "channels":
-            raise InvalidInputError(f"The dataset {dataset!r} holds {channels.kind}. Choose one of channels.")
-        check_model(version.ref, version.info, tuple(channels.shape), channels.layout)
-        channel = _row(services, channels, row)[antenna_order(model.layout, channels.layout)]
-        if channel.ndim == 2 and not version.info.get("subcarriers"):
-            channel = channel[:, channel.shape[1] // 2]  # a narrowband model gets the carrier
-        result = trial(model, channel, snr_db, seed)
-        origin = {"model": version.ref, "is_training_data": version.was_trained_on(channels)}
-        return Response(_as_json(origin | result), media_type="application/json")
-
-    return await services.compute.run(request, answer)
+    channels = await run_in_threadpool(services.store.datasets.get, dataset)
+    if channels.kind != "channels":
+        raise InvalidInputError(f"The dataset {dataset!r} holds {channels.kind}. Choose one of channels.")
+    check_model(version.ref, version.info, tuple(channels.shape), channels.layout)
+    channel = await run_in_threadpool(_row, services, channels, row)
+    channel = channel[antenna_order(model.layout, channels.layout)]
+    if channel.ndim == 2 and not version.info.get("subcarriers"):
+        channel = channel[:, channel.shape[1] // 2]  # a narrowband model gets the carrier
+    result = await services.compute.run(request, lambda _: trial(model, channel, snr_db, seed))
+    origin = {"model": version.ref, "is_training_data": version.was_trained_on(channels)}
+    return Response(_as_json(origin | result), media_type="application/json")
 
 
 def _row(services: Services, dataset: Dataset, row: int) -> Array:
@@ -102,7 +99,7 @@ def _row(services: Services, dataset: Dataset, row: int) -> Array:
 
 @contextmanager
 def _opened(services: Services, dataset: Dataset) -> Iterator[Array]:
-    with services.store.files.local(dataset.file, f"the dataset {dataset.name!r}") as path:
+    with _readers, services.store.files.local(dataset.file, f"the dataset {dataset.name!r}") as path:
         yield np.load(path, mmap_mode="r")
 
 

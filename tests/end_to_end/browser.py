@@ -15,18 +15,31 @@ def chromium():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield browser
+        yield browser.new_context(reduced_motion="reduce").new_page()  # one tab, as each is slow to open
         browser.close()
 
 
 @contextmanager
-def console_of(browser, url):
+def console_of(page, url):
     """Fails on leaving if the page logged an error that the test did not expect, or called another host."""
-    with browser.new_context(reduced_motion="reduce") as context:
-        console = Console(context.new_page(), url)
+    console = Console(page, url)
+    listeners = {
+        "console": console.record,
+        "pageerror": lambda error: console.errors.append(error.stack),
+        "request": lambda request: console.requests.append(request.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.set_default_timeout(PATIENCE_MS)
+    try:
         yield console
-        assert console.errors == []
-        assert [request for request in console.requests if not request.startswith(f"{url}/")] == []
+    finally:
+        page.goto("about:blank")
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+    assert console.errors == []
+    assert [request for request in console.requests if not request.startswith(f"{url}/")] == []
 
 
 class Console:
@@ -35,12 +48,8 @@ class Console:
     def __init__(self, page, url):
         self.page, self.url, self.errors, self.requests = page, url, [], []
         self._expected_statuses = []
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("console", self._record)
-        page.on("pageerror", lambda error: self.errors.append(error.stack))
-        page.on("request", lambda request: self.requests.append(request.url))
 
-    def _record(self, message):
+    def record(self, message):
         is_expected = any(f"with a status of {status}" in message.text for status in self._expected_statuses)
         if message.type in ("error", "warning") and not is_expected:
             self.errors.append(message.text)
@@ -82,7 +91,9 @@ class Console:
         assert self.page.get_by_role("alert").all_inner_texts() == []
 
     def card(self, heading):
-        return self.page.locator(".card").filter(has=self.page.get_by_role("heading", name=heading, exact=True))
+        return self.page.locator(".card").filter(
+            has=self.page.get_by_role("heading", name=heading, exact=True)
+        )
 
     def fact(self, term):
         return self.page.locator(f"dt:text-is('{term}') + dd").first

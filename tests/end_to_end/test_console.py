@@ -21,9 +21,9 @@ KEY = "sésame-ouvre-toi"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
+def tab():
+    with chromium() as tab:
+        yield tab
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +31,14 @@ def server(tmp_path_factory):
     """Holds the dataset and the model `known`."""
     with threaded_server(tmp_path_factory.mktemp("data")) as server, chanest.Client(server.url) as client:
         client.upload("known", plane_waves(400), array="2x4", description=MARKUP)
-        client.fit("known", components=4, description=MARKUP)
+        client.fit("known", components=4, zero_mean=True, forward_backward=False, description=MARKUP)
         server.client = client
         yield server
 
 
 @pytest.fixture
-def console(browser, server):
-    with console_of(browser, server.url) as console:
+def console(tab, server):
+    with console_of(tab, server.url) as console:
         yield console
 
 
@@ -57,11 +57,11 @@ def run_copied(calls, folder, between=lambda: None):
     return names
 
 
-def test_from_an_empty_console_through_upload_fit_and_sweep_to_a_figure(browser, tmp_path):
+def test_from_an_empty_console_through_upload_fit_and_sweep_to_a_figure(tab, tmp_path):
     channels = plane_waves(510)
     channels[:10] = 0
     scipy.io.savemat(tmp_path / "my site.mat", {"H": channels})
-    with threaded_server(tmp_path / "data") as server, console_of(browser, server.url) as console:
+    with threaded_server(tmp_path / "data") as server, console_of(tab, server.url) as console:
         console.open("", "Learn your site")
         console.follow("Upload a file")
         console.upload(tmp_path / "my site.mat", {"Test share": "0.2"})
@@ -142,7 +142,9 @@ def test_a_job_is_started_and_cancelled_by_keyboard_alone(console, server):
         for _ in range(30):
             console.page.keyboard.press("Tab")
             if console.page.locator(":focus").aria_snapshot().split("\n")[0].count(f'"{name}'):
-                assert console.page.evaluate("getComputedStyle(document.activeElement).outlineStyle") != "none"
+                assert (
+                    console.page.evaluate("getComputedStyle(document.activeElement).outlineStyle") != "none"
+                )
                 return console.page.keyboard
         raise AssertionError(f"Tab never reaches {name}")
 
@@ -161,7 +163,14 @@ def test_a_job_is_started_and_cancelled_by_keyboard_alone(console, server):
 def test_every_kind_has_a_form_whose_fields_are_labelled_and_fit_a_phone(console):
     console.page.set_viewport_size({"width": 360, "height": 700})
     kinds = {kind: spec for kind, spec in job_kinds().items() if not spec.child_only}
-    for address in [*(f"new/{kind}" for kind in kinds), "upload", "", "jobs", "datasets/known", "models/known"]:
+    for address in [
+        *(f"new/{kind}" for kind in kinds),
+        "upload",
+        "",
+        "jobs",
+        "datasets/known",
+        "models/known",
+    ]:
         console.page.evaluate("document.querySelector('h1')?.remove()")
         console.open(address, "")
         if spec := kinds.get(address.removeprefix("new/")):
@@ -228,9 +237,9 @@ def test_the_copied_calls_run_and_keep_users_text_as_text(console, server, tmp_p
     assert not (tmp_path / "oops").exists()
 
 
-def test_signing_in_leaves_the_key_in_no_address_and_no_storage(browser, tmp_path):
+def test_signing_in_leaves_the_key_in_no_address_and_no_storage(tab, tmp_path):
     np.save(tmp_path / "site.npy", plane_waves(50))
-    with threaded_server(tmp_path / "data", KEY) as server, console_of(browser, server.url) as console:
+    with threaded_server(tmp_path / "data", KEY) as server, console_of(tab, server.url) as console:
         console.allow_status(401)
         console.open("upload", "Sign in")
         console.field("API key").fill("wrong")
@@ -246,7 +255,11 @@ def test_signing_in_leaves_the_key_in_no_address_and_no_storage(browser, tmp_pat
         console.arrive("site")
         assert np.load(console.download("Download .npy")).shape == (50, 8)
 
-        assert console.page.evaluate("[document.cookie, localStorage.length, sessionStorage.length]") == ["", 0, 0]
+        assert console.page.evaluate("[document.cookie, localStorage.length, sessionStorage.length]") == [
+            "",
+            0,
+            0,
+        ]
         assert "ouvre" not in str([console.requests, console.page.context.cookies(), console.page.content()])
         console.press("Sign out")
         console.arrive("Sign in")

@@ -27,18 +27,22 @@ export function controlFor(schema, { value, isRequired, stored }) {
     return items.type === "object" ? typed(h("textarea", { rows: 4 }), value, typedJson) : typed(h("input"), value, typedList);
   }
   if (!others.length && (namesOf(first) || first.type === "boolean")) return choice(namesOf(first) ?? [true, false], value, isRequired);
-  if (first.type === "object") return typed(h("textarea", { rows: 4 }), value, typedJson);
+  if (first.type === "object") {
+    const placeholder = `{${Object.keys(first.properties ?? {}).map((name) => `"${name}": …`).join(", ")}}`;
+    return typed(h("textarea", { rows: 3, placeholder }), value, typedJson);
+  }
   if (first.type === "string" && !others.length) return typed(h("input"), value, String);
   const hasLists = [first, ...others].some((each) => each.type === "array");
   return typed(h("input"), value, (text) => (text === "null" ? null : hasLists && /[\s,;:]/.test(text) ? typedList(text) : typedNumber(text)));
 }
 
 function typed(element, value, parse) {
+  const { placeholder } = element;
   Object.assign(element, { value: asTyped(value), spellcheck: false, autocomplete: "off" });
   return {
     element,
     read: () => (element.value.trim() ? parse(element.value.trim()) : undefined),
-    showDefault: (fallback) => (element.placeholder = fallback === null ? "" : asTyped(fallback)),
+    showDefault: (fallback) => (element.placeholder = asTyped(fallback ?? placeholder)),
   };
 }
 

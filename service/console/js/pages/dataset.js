@@ -53,7 +53,7 @@ function channelPictures({ rows_used: rows, angular_spectrum: spectrum, power_hi
   const from = `${rows < dataset.shape[0] ? "" : "all "}${counted(rows, "sample")}`;
   const axes = { x: { text: "Mean power per entry", unit: "dB" }, y: { text: "Samples", unit: "%" }, height: 306 };
   return h("div.pair",
-    dataset.shape[1] > 1 && card("Angular spectrum", { note: `Mean over ${from}. Spatial frequency is (d/λ)\u00a0sin\u00a0θ.` }, spectrumPlot(spectrum, spectrum.power_db)),
+    dataset.shape[1] > 1 && card("Angular spectrum", { note: `Mean over ${counted(spectrum.vectors, "channel vector")}. Spatial frequency is (d/λ)\u00a0sin\u00a0θ.` }, spectrumPlot(spectrum, spectrum.power_db)),
     card("Power of the samples", { note: `Over ${from}, in the data's own units.` }, histogram(powers.edges_db, powers.share.map((share) => 100 * share), axes)),
     profile && card("Delay profile", { note: `Mean over ${from} and all antennas.` }, linePlot([{ x: profile.tap, y: profile.power_db }], {
       x: { text: "Delay", unit: "taps of 1 / bandwidth" }, y: { text: "Power under the peak", unit: "dB" }, depth: 60,

@@ -7,7 +7,7 @@ import { linePlot } from "./lines.js";
 
 // From dark violet to yellow, with a lightness that only rises, so that it survives colour blindness.
 const STOPS = [[36, 18, 72], [62, 72, 138], [42, 122, 144], [38, 168, 132], [128, 208, 82], [250, 232, 48]];
-const DEPTH_DB = 30;
+const [LEAST_DEPTH_DB, DEPTH_DB] = [15, 30];
 const FREQUENCY = { unit: "cycles/element", ticks: [-0.5, -0.25, 0, 0.25, 0.5], range: [-0.5, 0.5] };
 
 function colour(value, [low, high]) {
@@ -16,10 +16,10 @@ function colour(value, [low, high]) {
   return STOPS[stop].map((from, channel) => Math.round(from + (STOPS[stop + 1][channel] - from) * (place - stop)));
 }
 
-/** Whole decibels from the peak down to the least value, or by `depthDb` if that is less far. */
+/** Whole decibels from the peak down to the least value: at most `depthDb`, and enough that a ripple looks flat. */
 function levels(valuesDb, depthDb) {
   const [least, peak] = extent(valuesDb);
-  return [Math.min(Math.max(Math.floor(least), Math.ceil(peak) - depthDb), Math.ceil(peak) - 1), Math.ceil(peak)];
+  return [Math.min(Math.max(Math.floor(least), Math.ceil(peak) - depthDb), Math.ceil(peak) - LEAST_DEPTH_DB), Math.ceil(peak)];
 }
 
 /** One pixel for each value. The first row is at the bottom. */
