@@ -141,7 +141,7 @@ class Client:
 
     # Jobs
 
-    def submit(self, kind: str, *, idempotency_key: str | None = None, **spec: Any) -> Job:
+    def submit(self, /, kind: str, *, idempotency_key: str | None = None, **spec: Any) -> Job:
         """Queue a job and return at once. The same `idempotency_key` and spec give the same job again."""
         try:
             body = json.dumps({"kind": kind, **spec}, default=_plain, allow_nan=False)
@@ -171,7 +171,7 @@ class Client:
             raise (JobCancelledError if job.state == "cancelled" else JobFailedError)(job)
         return job
 
-    def run(self, kind: str, **spec: Any) -> Job:
+    def run(self, /, kind: str, **spec: Any) -> Job:
         """Submit a job and wait for it. Ctrl-C cancels it."""
         job = self.submit(kind, **spec)
         try:

@@ -62,19 +62,20 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def json(self, method: str, path: str, *, repeatable: bool = True, **request: Any) -> Any:
-        response = self.send(method, path, repeatable=repeatable, **request)
-        try:
-            return response.json()
-        except ValueError:
-            raise self._stranger(response) from None
+    def json(self, method: str, path: str, *, expected: str = "created_at", **request: Any) -> Any:
+        """An object with the field `expected`. Other programs use port 8000 and /v1/models too."""
+        response = self.send(method, path, **request)
+        with suppress(ValueError):
+            if isinstance(answer := response.json(), dict) and expected in answer:
+                return answer
+        raise self._stranger(response)
 
     def pages(self, path: str, **filters: str | None) -> Iterator[Any]:
         """Every item of a listing, fetched as needed."""
         query = httpx.QueryParams({name: value for name, value in filters.items() if value})
         following = f"{path}?{query}"
         while following:
-            page = self.json("GET", following)
+            page = self.json("GET", following, expected="items")
             yield from page["items"]
             following = page["next"] and f"{path}?{httpx.URL(page['next']).params}"
 

@@ -57,7 +57,7 @@ def blocks_of(markdown, url):
                 assert old in code, f"line {token.map[0] + 1}: {old!r} is not in the block"
                 code = code.replace(old, new)
             code = _COUNT.sub(lambda match: f"{match[1]}{min(int(match[2]), MOST_COUNT)}", code)
-            code = re.sub(r"(http://)?(127\.0\.0\.1|localhost):8000", url, code)
+            code = re.sub(r"(127\.0\.0\.1|localhost):8000", url.removeprefix("http://"), code)
             yield Block(token.info, code, token.map[0] + 1)
         comments = comments + token.content if token.type == "html_block" else ""
 

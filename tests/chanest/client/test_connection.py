@@ -115,7 +115,7 @@ def test_a_cut_off_download_leaves_the_old_file(server, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("model.npz", "old")]
 
 
-@pytest.mark.parametrize("answer", [ok(b"<html>"), (404, {"detail": "Not Found"}, {})])
+@pytest.mark.parametrize("answer", [ok(b"<html>"), ok({"data": []}), (404, {"detail": "Not Found"}, {})])
 def test_another_kind_of_server_is_named_as_such(server, answer):
     server.answers = [answer]
     with pytest.raises(chanest.ServerError, match="not as chanest does"):
