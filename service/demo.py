@@ -12,7 +12,7 @@ MARK = "Made by chanest demo."
 """The description by which the demo tells its own datasets and models from the user's."""
 
 PRESET = "umi-4x16"
-TRAINING_COUNT = 20_000
+TRAINING_COUNT = 10_000
 TEST_COUNT = 2_000
 SNRS_DB = [-10, 0, 10, 20]
 
