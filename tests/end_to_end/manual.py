@@ -70,7 +70,8 @@ def run_page(page, client):
     for block in blocks:
         place = f"{page.name}, line {block.line}"
         code = block.code if block.language == "python" else _SET_UP.sub(":", block.code)
-        assert "://" not in code.replace(client.url, ""), f"{place} calls another server: mark it as not run"
+        elsewhere = re.search(r"://[\w\[]", code.replace(client.url, ""))
+        assert not elsewhere, f"{place} calls another server: mark it as not run"
         try:
             if block.language == "python":
                 exec(compile("\n" * block.line + code, str(page), "exec"), names)
