@@ -137,6 +137,20 @@ def test_a_refusal_stands_beside_the_form_in_the_servers_words(console, tmp_path
     expect(console.field("SNR (dB)")).to_have_attribute("aria-invalid", "true")
 
 
+def test_a_failed_job_shows_its_cause_and_can_be_edited_or_deleted(console, server):
+    job = server.client.submit("fit", dataset="known", name="drowned", noise_variance=50)
+    console.open(f"jobs/{job.id}", "Fit a model")
+    expect(console.page.get_by_role("alert")).to_contain_text("leaves no signal")
+    console.follow("Edit and run again", "Fit a model")
+    expect(console.field("Noise variance")).to_have_value("50")
+
+    console.page.go_back()
+    console.press("Delete")
+    console.press("Delete")
+    console.arrive("Jobs")
+    assert job.id not in [each.id for each in server.client.jobs()]
+
+
 def test_a_job_is_started_and_cancelled_by_keyboard_alone(console, server):
     def tab_to(name):
         for _ in range(30):

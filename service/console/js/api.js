@@ -12,13 +12,19 @@ const NO_ANSWER = "The server does not answer. Check that it is running, then tr
 
 /** A template tag that escapes what it inserts: path`/v1/models/${ref}`. */
 export function path(parts, ...values) {
-  return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value).replaceAll("%40", "@")));
+  return String.raw(
+    { raw: parts },
+    ...values.map((value) => encodeURIComponent(value).replaceAll("%40", "@")),
+  );
 }
 
 export const get = (url, signal) => send("GET", url, undefined, { signal });
 
 export async function send(method, url, body, { signal, headers } = {}) {
-  const json = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } };
+  const json = body && {
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json", ...headers },
+  };
   let response, text;
   try {
     response = await fetch(url, { method, signal, ...json });
@@ -32,7 +38,7 @@ export async function send(method, url, body, { signal, headers } = {}) {
 /** Every item of a paged listing. */
 export async function all(url, signal) {
   const items = [];
-  for (let next = `${url}${url.includes("?") ? "&" : "?"}limit=1000`; next; ) {
+  for (let next = `${url}${url.includes("?") ? "&" : "?"}limit=1000`; next;) {
     const page = await get(next, signal);
     items.push(...page.items);
     next = page.next;
@@ -51,7 +57,8 @@ export async function upload(url, form, onProgress, signal) {
     request.send(form);
   });
   signal.throwIfAborted();
-  if (!request.status) throw new ApiError("The upload broke off. Check the server, and choose the file again.");
+  if (!request.status)
+    throw new ApiError("The upload broke off. Check the server, and choose the file again.");
   return answer(request.status, request.responseText);
 }
 

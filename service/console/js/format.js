@@ -1,9 +1,24 @@
 // Numbers, quantities and times as text.
 
 const PREFIXES = {
-  s: [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]],
-  Hz: [[1e9, "GHz"], [1e6, "MHz"], [1e3, "kHz"], [1, "Hz"]],
-  B: [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
+  s: [
+    [1, "s"],
+    [1e-3, "ms"],
+    [1e-6, "µs"],
+    [1e-9, "ns"],
+  ],
+  Hz: [
+    [1e9, "GHz"],
+    [1e6, "MHz"],
+    [1e3, "kHz"],
+    [1, "Hz"],
+  ],
+  B: [
+    [2 ** 30, "GiB"],
+    [2 ** 20, "MiB"],
+    [2 ** 10, "KiB"],
+    [1, "B"],
+  ],
 };
 
 const withMinus = (text) => text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");
@@ -11,10 +26,14 @@ const withMinus = (text) => text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "�
 /** Whole numbers in full, others to four digits unless `decimals` is given. */
 export function number(value, decimals) {
   const size = Math.abs(value);
-  if (decimals === undefined && size && (size < 1e-3 || size >= 1e15)) return withMinus(Number(value.toPrecision(3)).toExponential());
-  const digits = decimals !== undefined ? { minimumFractionDigits: decimals, maximumFractionDigits: decimals }
-    : size >= 1000 ? { maximumFractionDigits: 0 }
-    : { maximumSignificantDigits: 4 };
+  if (decimals === undefined && size && (size < 1e-3 || size >= 1e15))
+    return withMinus(Number(value.toPrecision(3)).toExponential());
+  const digits =
+    decimals !== undefined
+      ? { minimumFractionDigits: decimals, maximumFractionDigits: decimals }
+      : size >= 1000
+        ? { maximumFractionDigits: 0 }
+        : { maximumSignificantDigits: 4 };
   return withMinus(value.toLocaleString("en", digits));
 }
 
@@ -37,7 +56,9 @@ export function plain(value, unit) {
   if (typeof value === "number") return quantity(value, unit);
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) {
-    const items = value.map((item) => (typeof item === "object" && item ? `(${plain(item, unit)})` : plain(item, unit)));
+    const items = value.map((item) =>
+      typeof item === "object" && item ? `(${plain(item, unit)})` : plain(item, unit),
+    );
     return items.join(", ") || "–";
   }
   return typeof value === "object" ? plain(Object.values(value)) : String(value);
@@ -52,11 +73,19 @@ export const power = (value) => `${number(value)} (${number(10 * Math.log10(valu
 export function duration(seconds) {
   if (seconds < 59.5) return `${number(Math.max(seconds, 0), seconds < 10 ? 1 : 0)} s`;
   const minutes = Math.floor(Math.round(seconds) / 60);
-  return minutes < 60 ? `${minutes} min ${Math.round(seconds) % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min ${Math.round(seconds) % 60} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 export function moment(iso) {
   const date = new Date(iso);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return date.toLocaleString("en-GB", { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+  return date.toLocaleString("en-GB", {
+    year,
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+  });
 }

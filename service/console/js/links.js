@@ -5,7 +5,8 @@ import { path } from "./api.js";
 export const datasetUrl = (name) => path`#/datasets/${name}`;
 export const modelUrl = (ref) => path`#/models/${ref}`;
 export const jobUrl = (id) => path`#/jobs/${id}`;
-export const newJobUrl = (kind, spec) => path`#/new/${kind}` + (spec ? path`?spec=${JSON.stringify(spec)}` : "");
+export const newJobUrl = (kind, spec) =>
+  path`#/new/${kind}` + (spec ? path`?spec=${JSON.stringify(spec)}` : "");
 
 export function go(url) {
   location.hash = url;

@@ -42,7 +42,11 @@ async function show(event) {
   try {
     const page = pages[name ? 1 : 0];
     if (!page) throw new ApiError("The console has no page at this address.", 404);
-    content = await page({ name: name && decodeURIComponent(name), query: new URLSearchParams(search), signal });
+    content = await page({
+      name: name && decodeURIComponent(name),
+      query: new URLSearchParams(search),
+      signal,
+    });
   } catch (error) {
     if (!(signal.aborted || error instanceof ApiError)) console.error(error);
     content = failure(error);
@@ -59,17 +63,23 @@ async function show(event) {
 }
 
 function failure(error) {
-  return h("section.card", h("div.empty",
-    h("h1", { tabindex: -1 }, error.status === 404 ? "Not found" : "This page could not be loaded"),
-    h("p", error.message),
-    h("div.row", error.status !== 404 && button("Try again", refresh), buttonLink("Overview", "#/")),
-  ));
+  return h(
+    "section.card",
+    h(
+      "div.empty",
+      h("h1", { tabindex: -1 }, error.status === 404 ? "Not found" : "This page could not be loaded"),
+      h("p", error.message),
+      h("div.row", error.status !== 404 && button("Try again", refresh), buttonLink("Overview", "#/")),
+    ),
+  );
 }
 
 async function showActivity() {
   const [count, connection] = ["active-jobs", "connection"].map((id) => document.getElementById(id));
   try {
-    const pages = await Promise.all(["queued", "running"].map((state) => get(`/v1/jobs?state=${state}&limit=1`)));
+    const pages = await Promise.all(
+      ["queued", "running"].map((state) => get(`/v1/jobs?state=${state}&limit=1`)),
+    );
     const active = pages[0].total + pages[1].total;
     Object.assign(count, { textContent: active, title: `${active} queued or running`, hidden: !active });
     connection.hidden = true;
@@ -85,7 +95,10 @@ addEventListener("hashchange", show);
 addEventListener("hashchange", showActivity);
 
 await showActivity();
-access.usesKey = await get("/sign-in").then((answer) => answer.uses_key, () => false);
+access.usesKey = await get("/sign-in").then(
+  (answer) => answer.uses_key,
+  () => false,
+);
 signOut.hidden = !access.usesKey;
 poll(null, 3000, showActivity);
 show();

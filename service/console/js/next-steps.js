@@ -35,6 +35,10 @@ export function comparison(model, ref = model?.name) {
 }
 
 async function steps(specFor) {
-  const offered = (await jobKinds()).map(({ kind, schema }) => [kind, specFor(schema)]).filter(([, spec]) => spec);
-  return offered.map(([kind, spec], index) => buttonLink(kindTitle(kind), newJobUrl(kind, spec), index === 0));
+  const offered = (await jobKinds())
+    .map(({ kind, schema }) => [kind, specFor(schema)])
+    .filter(([, spec]) => spec);
+  return offered.map(([kind, spec], index) =>
+    buttonLink(kindTitle(kind), newJobUrl(kind, spec), index === 0),
+  );
 }

@@ -8,9 +8,13 @@ key.form.addEventListener("submit", async (event) => {
   refusal.textContent = "";
   const bytes = String.fromCharCode(...new TextEncoder().encode(key.value.trim())); // a header holds bytes
   try {
-    const response = await fetch("/sign-in", { method: "POST", headers: { Authorization: `Bearer ${bytes}` } });
+    const response = await fetch("/sign-in", {
+      method: "POST",
+      headers: { Authorization: `Bearer ${bytes}` },
+    });
     if (response.ok) return location.reload();
-    refusal.textContent = response.status === 401 ? "That is not this server's key." : (await response.json()).detail;
+    refusal.textContent =
+      response.status === 401 ? "That is not this server's key." : (await response.json()).detail;
   } catch {
     refusal.textContent = "The server does not answer.";
   }

@@ -17,11 +17,14 @@ function literal(value) {
   if (typeof value === "boolean") return value ? "True" : "False";
   if (Array.isArray(value)) return `[${value.map(literal).join(", ")}]`;
   if (typeof value !== "object") return JSON.stringify(value);
-  return `{${Object.entries(value).map(([key, item]) => `${literal(key)}: ${literal(item)}`).join(", ")}}`;
+  return `{${Object.entries(value)
+    .map(([key, item]) => `${literal(key)}: ${literal(item)}`)
+    .join(", ")}}`;
 }
 
 function call(method, values, keywords = {}) {
-  const spread = (value) => (isRecords(value) ? `[\n${indented(value.map(literal), 8)},\n    ]` : literal(value));
+  const spread = (value) =>
+    isRecords(value) ? `[\n${indented(value.map(literal), 8)},\n    ]` : literal(value);
   const named = Object.entries(keywords).map(([name, value]) => `${name}=${spread(value)}`);
   const parts = [...values, ...named];
   return `client.${method}(${parts.join(", ").length < 40 ? parts.join(", ") : `\n${indented(parts, 4)},\n`})`;
@@ -37,10 +40,22 @@ function python(lines, imports = []) {
 }
 
 export function jobCalls({ kind, ...fields }) {
-  const json = (value) => (isRecords(value) ? `[\n${indented(value.map((item) => JSON.stringify(item)), 6)}\n    ]` : JSON.stringify(value));
-  const lines = Object.entries({ kind, ...fields }).map(([name, value]) => `${JSON.stringify(name)}: ${json(value)}`);
+  const json = (value) =>
+    isRecords(value)
+      ? `[\n${indented(
+          value.map((item) => JSON.stringify(item)),
+          6,
+        )}\n    ]`
+      : JSON.stringify(value);
+  const lines = Object.entries({ kind, ...fields }).map(
+    ([name, value]) => `${JSON.stringify(name)}: ${json(value)}`,
+  );
   return {
-    curl: curl(url("/v1/jobs"), "-H 'Content-Type: application/json'", `-d ${shell(`{\n${indented(lines, 4)}\n  }`)}`),
+    curl: curl(
+      url("/v1/jobs"),
+      "-H 'Content-Type: application/json'",
+      `-d ${shell(`{\n${indented(lines, 4)}\n  }`)}`,
+    ),
     Python: python([`job = ${call("run", [literal(kind)], fields)}`, "print(job.result)"]),
   };
 }
@@ -48,7 +63,9 @@ export function jobCalls({ kind, ...fields }) {
 export function uploadCalls(fileName, { name = "", ...fields }) {
   // curl gives a meaning to , and ; in a file's name, and to a leading @ or < in a value of -F.
   const file = /[,;"\\]/.test(fileName) ? `"${fileName.replace(/["\\]/g, "\\$&")}"` : fileName;
-  const values = Object.entries({ name, ...fields }).map(([field, value]) => `--form-string ${shell(`${field}=${value}`)}`);
+  const values = Object.entries({ name, ...fields }).map(
+    ([field, value]) => `--form-string ${shell(`${field}=${value}`)}`,
+  );
   return {
     curl: curl(url("/v1/datasets"), `-F ${shell(`file=@${file}`)}`, ...values),
     Python: python([call("upload", [literal(name), literal(fileName)], fields)]),
@@ -59,13 +76,26 @@ export function estimateCalls(ref, snrDb) {
   const route = path`/v1/models/${ref}/estimate?snr_db=${snrDb}`;
   return {
     curl: curl(url(route), "-H 'Content-Type: application/x-npy'", "--data-binary @y.npy -o h.npy"),
-    Python: python(['y = np.load("y.npy")', `h = ${call("estimate", [literal(ref), "y"], { snr_db: snrDb })}`], ["import numpy as np"]),
+    Python: python(
+      ['y = np.load("y.npy")', `h = ${call("estimate", [literal(ref), "y"], { snr_db: snrDb })}`],
+      ["import numpy as np"],
+    ),
   };
 }
 
 export function predictCalls(ref) {
   return {
-    curl: curl(url(path`/v1/models/${ref}/predict`), "-H 'Content-Type: application/x-npy'", "--data-binary @example-responses.npy -o clusters.npy"),
-    Python: python(['responses = np.load("example-responses.npy")', `clusters = ${call("predict", [literal(ref), "responses"])}`], ["import numpy as np"]),
+    curl: curl(
+      url(path`/v1/models/${ref}/predict`),
+      "-H 'Content-Type: application/x-npy'",
+      "--data-binary @example-responses.npy -o clusters.npy",
+    ),
+    Python: python(
+      [
+        'responses = np.load("example-responses.npy")',
+        `clusters = ${call("predict", [literal(ref), "responses"])}`,
+      ],
+      ["import numpy as np"],
+    ),
   };
 }

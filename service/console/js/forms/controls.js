@@ -6,8 +6,10 @@ import { plain } from "../format.js";
 import { asTyped, typedJson, typedList, typedNumber, typedRows } from "./typed.js";
 
 /** The schema's alternatives, without null. */
-export function alternatives(schema) {
-  return (schema.anyOf ?? [schema]).filter((each) => each.type !== "null").map((each) => ({ format: schema.format, ...each }));
+function alternatives(schema) {
+  return (schema.anyOf ?? [schema])
+    .filter((each) => each.type !== "null")
+    .map((each) => ({ format: schema.format, ...each }));
 }
 
 /** The format that names something stored, such as "dataset:paths", if the schema has one. */
@@ -24,16 +26,23 @@ export function controlFor(schema, { value, isRequired, stored }) {
     const items = first.items ?? first.prefixItems[0];
     if (namesOf(items)) return checks(namesOf(items), value ?? schema.default ?? [], schema.default);
     if (items.type === "array") return typed(h("textarea", { rows: 4 }), value, typedRows);
-    return items.type === "object" ? typed(h("textarea", { rows: 4 }), value, typedJson) : typed(h("input"), value, typedList);
+    return items.type === "object"
+      ? typed(h("textarea", { rows: 4 }), value, typedJson)
+      : typed(h("input"), value, typedList);
   }
-  if (!others.length && (namesOf(first) || first.type === "boolean")) return choice(namesOf(first) ?? [true, false], value, isRequired);
+  if (!others.length && (namesOf(first) || first.type === "boolean"))
+    return choice(namesOf(first) ?? [true, false], value, isRequired);
   if (first.type === "object") {
-    const placeholder = `{${Object.keys(first.properties ?? {}).map((name) => `"${name}": …`).join(", ")}}`;
+    const placeholder = `{${Object.keys(first.properties ?? {})
+      .map((name) => `"${name}": …`)
+      .join(", ")}}`;
     return typed(h("textarea", { rows: 3, placeholder }), value, typedJson);
   }
   if (first.type === "string" && !others.length) return typed(h("input"), value, String);
   const hasLists = [first, ...others].some((each) => each.type === "array");
-  return typed(h("input"), value, (text) => (text === "null" ? null : hasLists && /[\s,;:]/.test(text) ? typedList(text) : typedNumber(text)));
+  return typed(h("input"), value, (text) =>
+    text === "null" ? null : hasLists && /[\s,;:]/.test(text) ? typedList(text) : typedNumber(text),
+  );
 }
 
 function typed(element, value, parse) {
@@ -47,15 +56,20 @@ function typed(element, value, parse) {
 }
 
 export function choice(offered, value, isRequired) {
-  const values = value === undefined || value === null || offered.includes(value) ? offered : [value, ...offered];
+  const values =
+    value === undefined || value === null || offered.includes(value) ? offered : [value, ...offered];
   const blank = h("option", { value: "" }, values.length ? "Choose…" : "None stored yet");
-  const options = values.map((each) => h("option", { value: String(each), selected: each === value }, plain(each)));
+  const options = values.map((each) =>
+    h("option", { value: String(each), selected: each === value }, plain(each)),
+  );
   const element = h("select", (!isRequired || !values.includes(value)) && blank, options);
   return {
     element,
     read: () => values.find((each) => String(each) === element.value),
     showDefault: (fallback) => {
-      if (!isRequired) blank.textContent = fallback === null || fallback === undefined ? "Left out" : `${plain(fallback)} (default)`;
+      if (!isRequired)
+        blank.textContent =
+          fallback === null || fallback === undefined ? "Left out" : `${plain(fallback)} (default)`;
     },
   };
 }
@@ -67,14 +81,23 @@ function checks(values, chosen, fallback = []) {
     const ticked = values.filter((_, index) => boxes[index].checked);
     return String(ticked) === String(fallback ?? []) ? undefined : ticked;
   };
-  return { element: h("div.checks", values.length ? labels : h("span.note", "None stored yet")), read, isGroup: true, isWide: true };
+  return {
+    element: h("div.checks", values.length ? labels : h("span.note", "None stored yet")),
+    read,
+    isGroup: true,
+    isWide: true,
+  };
 }
 
 /** Radio buttons that each explain themselves. `options` are { value, text, note }. */
 export function cards(options, value) {
   const name = newId();
-  const radios = options.map((option) => h("input", { type: "radio", name, checked: option.value === value }));
-  const labels = options.map(({ text, note }, index) => h("label", radios[index], text, h("span.note", note)));
+  const radios = options.map((option) =>
+    h("input", { type: "radio", name, checked: option.value === value }),
+  );
+  const labels = options.map(({ text, note }, index) =>
+    h("label", radios[index], text, h("span.note", note)),
+  );
   return {
     element: h(options.length === 3 ? "div.options.three" : "div.options", labels),
     read: () => options[radios.findIndex((radio) => radio.checked)]?.value,

@@ -8,7 +8,14 @@ const MODEL_FREE_METHODS = ["ls", "omp", "omp-noise-stopped"];
 
 /** `models` maps each reference on offer to its model. */
 export function estimatorsControl(value, models) {
-  const list = h("div.entries", h("div.entry.titles", { "aria-hidden": "true" }, ["Model", "Method", "Label", "Blind to σ²"].map((text) => h("span", text))));
+  const list = h(
+    "div.entries",
+    h(
+      "div.entry.titles",
+      { "aria-hidden": "true" },
+      ["Model", "Method", "Label", "Blind to σ²"].map((text) => h("span", text)),
+    ),
+  );
   const entries = new Set();
   const changed = () => list.dispatchEvent(new Event("input", { bubbles: true }));
   const add = (estimator) => {
@@ -21,13 +28,24 @@ export function estimatorsControl(value, models) {
     entries.add(entry);
     return list.appendChild(entry.element);
   };
-  const more = button("Add an estimator", () => {
-    const used = [...entries].map((entry) => models.get(entry.read().model));
-    add({ model: [...models.keys()].find((ref) => !used.includes(models.get(ref))) }).querySelector("select").focus();
-    changed();
-  }, ".small");
+  const more = button(
+    "Add an estimator",
+    () => {
+      const used = [...entries].map((entry) => models.get(entry.read().model));
+      add({ model: [...models.keys()].find((ref) => !used.includes(models.get(ref))) })
+        .querySelector("select")
+        .focus();
+      changed();
+    },
+    ".small",
+  );
   value.forEach(add);
-  return { element: h("div", list, more), read: () => [...entries].map((entry) => entry.read()), isGroup: true, isWide: true };
+  return {
+    element: h("div", list, more),
+    read: () => [...entries].map((entry) => entry.read()),
+    isGroup: true,
+    isWide: true,
+  };
 }
 
 function estimatorEntry(estimator, models, onRemove) {
@@ -36,15 +54,26 @@ function estimatorEntry(estimator, models, onRemove) {
   model.element.ariaLabel = "Model";
   const method = h("select", { "aria-label": "Method" });
   const label = h("input", { "aria-label": "Label", placeholder: "automatic", value: estimator.label });
-  const isBlind = h("input", { type: "checkbox", checked: estimator.estimate_noise, "aria-label": "Blind to σ²: estimate the noise level" });
+  const isBlind = h("input", {
+    type: "checkbox",
+    checked: estimator.estimate_noise,
+    "aria-label": "Blind to σ²: estimate the noise level",
+  });
   const ownMethods = () => models.get(model.read())?.methods ?? [];
   const offerMethods = (chosen) => {
     const names = new Set([...ownMethods(), ...MODEL_FREE_METHODS]);
-    fill(method, [...names].map((name) => h("option", { selected: name === chosen }, name)));
+    fill(
+      method,
+      [...names].map((name) => h("option", { selected: name === chosen }, name)),
+    );
   };
   offerMethods(estimator.method);
   model.element.addEventListener("input", () => offerMethods());
-  const remove = h("button.quiet", { type: "button", "aria-label": "Remove this estimator", onclick: onRemove }, "×");
+  const remove = h(
+    "button.quiet",
+    { type: "button", "aria-label": "Remove this estimator", onclick: onRemove },
+    "×",
+  );
   const read = () => {
     const fields = {
       model: model.read(),
@@ -54,5 +83,15 @@ function estimatorEntry(estimator, models, onRemove) {
     };
     return Object.fromEntries(Object.entries(fields).filter(([, given]) => given));
   };
-  return { element: h("div.entry", model.element, method, label, h("label", isBlind, h("span.note", "Blind to σ²")), remove), read };
+  return {
+    element: h(
+      "div.entry",
+      model.element,
+      method,
+      label,
+      h("label", isBlind, h("span.note", "Blind to σ²")),
+      remove,
+    ),
+    read,
+  };
 }

@@ -20,11 +20,23 @@ export function field(name, control, { text = label(name).text, hint, isRequired
   return { name, control, element };
 }
 
-export const grid = (fields) => h("div.fields", fields.map((each) => each.element));
+export const grid = (fields) =>
+  h(
+    "div.fields",
+    fields.map((each) => each.element),
+  );
 
 /** Fields folded away, unless one of them already has a value. */
 export function fold(text, fields) {
-  return fields.length > 0 && h("details", { open: fields.some((each) => each.control.read() !== undefined) }, h("summary", text), grid(fields));
+  return (
+    fields.length > 0 &&
+    h(
+      "details",
+      { open: fields.some((each) => each.control.read() !== undefined) },
+      h("summary", text),
+      grid(fields),
+    )
+  );
 }
 
 /** What the user has set. A field that cannot be read throws, or with `isLenient` is left out. */

@@ -26,28 +26,42 @@ export async function jobFields(schema, given, signal) {
   ]);
   const stored = { model: [...models.keys()] };
   for (const kind of ["channels", "paths", "responses"]) {
-    stored[`dataset:${kind}`] = datasets.filter((dataset) => dataset.kind === kind).map((dataset) => dataset.name);
+    stored[`dataset:${kind}`] = datasets
+      .filter((dataset) => dataset.kind === kind)
+      .map((dataset) => dataset.name);
   }
   const settingsOf = (preset) => presets?.find((each) => each.name === preset)?.settings ?? {};
   // A finished job's spec holds all of its preset, which would override another preset.
   const implied = settingsOf(given.preset ?? schema.properties.preset?.default);
-  const changes = Object.entries(given).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(implied[name]));
+  const changes = Object.entries(given).filter(
+    ([name, value]) => JSON.stringify(value) !== JSON.stringify(implied[name]),
+  );
   const values = { ...suggestions(schema, given, stored, models), ...Object.fromEntries(changes) };
   const isRequired = (name) => schema.required?.includes(name);
 
   const control = (name, property) => {
     if (name === "estimators") return estimatorsControl(values.estimators, models);
-    if (name !== "preset") return controlFor(property, { value: values[name], isRequired: isRequired(name), stored });
-    return cards(presets.map((each) => ({ value: each.name, text: each.name, note: each.description })), values.preset ?? property.default);
+    if (name !== "preset")
+      return controlFor(property, { value: values[name], isRequired: isRequired(name), stored });
+    return cards(
+      presets.map((each) => ({ value: each.name, text: each.name, note: each.description })),
+      values.preset ?? property.default,
+    );
   };
-  const fields = Object.entries(schema.properties).filter(([name]) => name !== "kind").map(([name, property]) =>
-    field(name, control(name, property), { hint: name !== "preset" && property.description, isRequired: isRequired(name) }),
-  );
+  const fields = Object.entries(schema.properties)
+    .filter(([name]) => name !== "kind")
+    .map(([name, property]) =>
+      field(name, control(name, property), {
+        hint: name !== "preset" && property.description,
+        isRequired: isRequired(name),
+      }),
+    );
 
   const preset = fields.find((each) => each.name === "preset")?.control;
   const showDefaults = () => {
     const defaults = settingsOf(preset?.read());
-    for (const each of fields) each.control.showDefault?.(defaults[each.name] ?? schema.properties[each.name].default);
+    for (const each of fields)
+      each.control.showDefault?.(defaults[each.name] ?? schema.properties[each.name].default);
   };
   preset?.element.addEventListener("change", showDefaults);
   showDefaults();
@@ -60,33 +74,56 @@ export async function jobFields(schema, given, signal) {
 function arranged(unordered, { properties, required = [] }) {
   const rank = ({ name }) => {
     const isInput = storedFormat(properties[name]) && properties[name].type !== "array";
-    return [name === "preset", isInput, required.includes(name), properties[name].essential, name !== "seed", true].findIndex(Boolean);
+    return [
+      name === "preset",
+      isInput,
+      required.includes(name),
+      properties[name].essential,
+      name !== "seed",
+      true,
+    ].findIndex(Boolean);
   };
   const fields = [...unordered].sort((a, b) => rank(a) - rank(b));
   const rest = fields.filter((each) => rank(each) >= 4);
-  const groupOf = ({ name }) => (rest.length > MAX_IN_ONE_FOLD && GROUPS.find(([, pattern]) => pattern.test(name))?.[0]) || "More options";
-  const folds = [...GROUPS.map(([text]) => text), "More options"].map((text) => fold(text, rest.filter((each) => groupOf(each) === text)));
+  const groupOf = ({ name }) =>
+    (rest.length > MAX_IN_ONE_FOLD && GROUPS.find(([, pattern]) => pattern.test(name))?.[0]) ||
+    "More options";
+  const folds = [...GROUPS.map(([text]) => text), "More options"].map((text) =>
+    fold(
+      text,
+      rest.filter((each) => groupOf(each) === text),
+    ),
+  );
   return { fields, content: [grid(fields.filter((each) => rank(each) < 4)), folds] };
 }
 
 /** The likeliest inputs: the newest data to learn from, or a model with the data kept apart for its test. */
 function suggestions(schema, given, stored, models) {
-  const names = schema.required?.includes("dataset") ? stored[storedFormat(schema.properties.dataset)] ?? [] : [];
+  const names = schema.required?.includes("dataset")
+    ? (stored[storedFormat(schema.properties.dataset)] ?? [])
+    : [];
   if (!testsModels(schema)) return { dataset: names.find((name) => !name.endsWith("-test")) };
   const candidates = [...models.values()];
-  const model = models.get(given.model ?? given.estimators?.[0]?.model)
-    ?? candidates.find((each) => !given.dataset || [each.dataset, testSetOf(each, names)].includes(given.dataset));
+  const model =
+    models.get(given.model ?? given.estimators?.[0]?.model) ??
+    candidates.find(
+      (each) => !given.dataset || [each.dataset, testSetOf(each, names)].includes(given.dataset),
+    );
   return { dataset: model && testSetOf(model, names), model: model?.name, estimators: comparison(model) };
 }
 
 /** Each channel model under its name, and its versions under their numbers and aliases. */
 async function modelsByRef(areNeeded, signal) {
   const newest = areNeeded ? (await all("/v1/models", signal)).filter(estimatesChannels) : [];
-  const entries = await Promise.all(newest.map(async (model, index) => {
-    const hasOlder = model.version > 1 && index < MAX_MODELS_WITH_VERSIONS;
-    const versions = hasOlder ? await all(path`/v1/models/${model.name}/versions`, signal) : [model];
-    const refs = versions.flatMap((each) => [each.version, ...each.aliases].map((tag) => [`${each.name}@${tag}`, each]));
-    return [[model.name, model], ...refs];
-  }));
+  const entries = await Promise.all(
+    newest.map(async (model, index) => {
+      const hasOlder = model.version > 1 && index < MAX_MODELS_WITH_VERSIONS;
+      const versions = hasOlder ? await all(path`/v1/models/${model.name}/versions`, signal) : [model];
+      const refs = versions.flatMap((each) =>
+        [each.version, ...each.aliases].map((tag) => [`${each.name}@${tag}`, each]),
+      );
+      return [[model.name, model], ...refs];
+    }),
+  );
   return new Map(entries.flat());
 }

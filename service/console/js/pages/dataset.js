@@ -9,7 +9,18 @@ import { stepsFromDataset } from "../next-steps.js";
 import { extent } from "../plots/frame.js";
 import { histogram, linePlot } from "../plots/lines.js";
 import { heatmap, scatter, spectrumPlot } from "../plots/pictures.js";
-import { badge, callout, card, deferred, download, facts, heading, link, segments, toast } from "../ui/blocks.js";
+import {
+  badge,
+  callout,
+  card,
+  deferred,
+  download,
+  facts,
+  heading,
+  link,
+  segments,
+  toast,
+} from "../ui/blocks.js";
 import { confirmButton } from "../ui/confirm.js";
 import { namedAxes } from "../ui/listings.js";
 import { factEntries } from "../ui/result.js";
@@ -23,11 +34,23 @@ export async function datasetPage({ name, signal }) {
     question: `Delete the dataset ${name}?`,
     consequence: "This cannot be undone. Models that were fitted on it stay.",
     look: ".small",
-    act: () => send("DELETE", url).then(() => (toast(`Deleted ${name}.`), go("#/datasets"))),
+    act: async () => {
+      await send("DELETE", url);
+      toast(`Deleted ${name}.`);
+      go("#/datasets");
+    },
   });
-  const actions = [download(dataset.kind === "paths" ? "Download CSV" : "Download .npy", `${url}/data`, ".small"), remove];
+  const actions = [
+    download(dataset.kind === "paths" ? "Download CSV" : "Download .npy", `${url}/data`, ".small"),
+    remove,
+  ];
   return [
-    heading(name, { up: ["Datasets", "#/datasets"], badges: badge(dataset.kind), lead: dataset.description, actions: await stepsFromDataset(dataset) }),
+    heading(name, {
+      up: ["Datasets", "#/datasets"],
+      badges: badge(dataset.kind),
+      lead: dataset.description,
+      actions: await stepsFromDataset(dataset),
+    }),
     leftOut(dataset),
     card("What was understood", { actions }, understood(dataset)),
     deferred(async () => PICTURES[dataset.kind](await get(`${url}/preview`, signal), dataset)),
@@ -35,12 +58,27 @@ export async function datasetPage({ name, signal }) {
 }
 
 function leftOut({ dropped_zero_rows: zero, dropped_nan_rows: nan }) {
-  const causes = [zero && `${counted(zero, "row")} of zeros`, nan && `${counted(nan, "row")} with NaN`].filter(Boolean);
+  const causes = [
+    zero && `${counted(zero, "row")} of zeros`,
+    nan && `${counted(nan, "row")} with NaN`,
+  ].filter(Boolean);
   return causes.length > 0 && callout("warning", `Left out of the file: ${causes.join(" and ")}.`);
 }
 
 function understood(dataset) {
-  const { name, kind, description, shape, sha256, job, array, rows, size_bytes: size, created_at: created, ...details } = dataset;
+  const {
+    name,
+    kind,
+    description,
+    shape,
+    sha256,
+    job,
+    array,
+    rows,
+    size_bytes: size,
+    created_at: created,
+    ...details
+  } = dataset;
   return facts([
     ...namedAxes(dataset).map(([length, axis]) => [`${title(axis)}s`, number(length)]),
     ...factEntries({ array, ...details }),
@@ -49,15 +87,45 @@ function understood(dataset) {
   ]);
 }
 
-function channelPictures({ rows_used: rows, angular_spectrum: spectrum, power_histogram: powers, delay_profile: profile }, dataset) {
+function channelPictures(
+  { rows_used: rows, angular_spectrum: spectrum, power_histogram: powers, delay_profile: profile },
+  dataset,
+) {
   const from = `${rows < dataset.shape[0] ? "" : "all "}${counted(rows, "sample")}`;
-  const axes = { x: { text: "Mean power per entry", unit: "dB" }, y: { text: "Samples", unit: "%" }, height: 306 };
-  return h("div.pair",
-    dataset.shape[1] > 1 && card("Angular spectrum", { note: `Mean over ${counted(spectrum.vectors, "channel vector")}. Spatial frequency is (d/λ)\u00a0sin\u00a0θ.` }, spectrumPlot(spectrum, spectrum.power_db)),
-    card("Power of the samples", { note: `Over ${from}, in the data's own units.` }, histogram(powers.edges_db, powers.share.map((share) => 100 * share), axes)),
-    profile && card("Delay profile", { note: `Mean over ${from} and all antennas.` }, linePlot([{ x: profile.tap, y: profile.power_db }], {
-      x: { text: "Delay", unit: "taps of 1 / bandwidth" }, y: { text: "Power under the peak", unit: "dB" }, depth: 60,
-    })),
+  const axes = {
+    x: { text: "Mean power per entry", unit: "dB" },
+    y: { text: "Samples", unit: "%" },
+    height: 306,
+  };
+  return h(
+    "div.pair",
+    dataset.shape[1] > 1 &&
+      card(
+        "Angular spectrum",
+        {
+          note: `Mean over ${counted(spectrum.vectors, "channel vector")}. Spatial frequency is (d/λ)\u00a0sin\u00a0θ.`,
+        },
+        spectrumPlot(spectrum, spectrum.power_db),
+      ),
+    card(
+      "Power of the samples",
+      { note: `Over ${from}, in the data's own units.` },
+      histogram(
+        powers.edges_db,
+        powers.share.map((share) => 100 * share),
+        axes,
+      ),
+    ),
+    profile &&
+      card(
+        "Delay profile",
+        { note: `Mean over ${from} and all antennas.` },
+        linePlot([{ x: profile.tap, y: profile.power_db }], {
+          x: { text: "Delay", unit: "taps of 1 / bandwidth" },
+          y: { text: "Power under the peak", unit: "dB" },
+          depth: 60,
+        }),
+      ),
   );
 }
 
@@ -74,11 +142,19 @@ function pathPictures({ rows_used: rows, paths }) {
       fill(place, scatter(xs, ys, paths.power_db, { x, y, height: 340 }));
     };
     show(names[0]);
-    const actions = names.length > 1 && segments(`${text}: vertical axis`, names.map((name) => [name, title(name)]), names[0], show);
+    const actions =
+      names.length > 1 &&
+      segments(
+        `${text}: vertical axis`,
+        names.map((name) => [name, title(name)]),
+        names[0],
+        show,
+      );
     return card(text, { note: `${counted(rows, "path")} drawn.`, actions }, place);
   };
   const angles = Object.keys(paths).filter((name) => name.endsWith("_deg"));
-  return h("div.pair",
+  return h(
+    "div.pair",
     chooser("Along the route", "snapshot", ["delay_s", ...angles]),
     chooser("Against delay", "delay_s", angles.length ? angles : ["power_db"]),
   );
@@ -87,9 +163,26 @@ function pathPictures({ rows_used: rows, paths }) {
 function responsePictures({ rows_used: rows, responses }, { shape }) {
   const note = `${counted(rows, "snapshot")}${shape.length > 2 ? " of the first antenna" : ""}, in the data's own units.`;
   const tap = { text: "Delay", unit: "taps", isWhole: true };
-  const axes = { x: { ...tap, range: [-0.5, shape.at(-1) - 0.5] }, y: { text: "Snapshot", range: [-0.5, shape[0] - 0.5], isWhole: true } };
-  return h("div.pair",
-    card("Impulse responses", { note }, heatmap(responses.power_db, { ...axes, height: 340, text: "Power", depthDb: 45 })),
-    card("Mean delay profile", { note }, linePlot([{ x: responses.tap, y: responses.mean_power_db }], { x: tap, y: { text: "Power", unit: "dB" }, height: 366, depth: 60 })),
+  const axes = {
+    x: { ...tap, range: [-0.5, shape.at(-1) - 0.5] },
+    y: { text: "Snapshot", range: [-0.5, shape[0] - 0.5], isWhole: true },
+  };
+  return h(
+    "div.pair",
+    card(
+      "Impulse responses",
+      { note },
+      heatmap(responses.power_db, { ...axes, height: 340, text: "Power", depthDb: 45 }),
+    ),
+    card(
+      "Mean delay profile",
+      { note },
+      linePlot([{ x: responses.tap, y: responses.mean_power_db }], {
+        x: tap,
+        y: { text: "Power", unit: "dB" },
+        height: 366,
+        depth: 60,
+      }),
+    ),
   );
 }

@@ -35,16 +35,28 @@ export async function jobPage({ name: id, signal }) {
     });
   }
   const up = job.parent_id ? ["Parent job", jobUrl(job.parent_id)] : ["Jobs", "#/jobs"];
-  const lead = [jobSubject(job), moment(job.created_at), jobDuration(job) && `took ${jobDuration(job)}`].filter(Boolean).join(" · ");
-  const [again, remove] = progress || job.parent_id ? [] : [buttonLink("Edit and run again", newJobUrl(job.kind, job.spec)), deleteButton(url)];
+  const lead = [jobSubject(job), moment(job.created_at), jobDuration(job) && `took ${jobDuration(job)}`]
+    .filter(Boolean)
+    .join(" · ");
+  const [again, remove] =
+    progress || job.parent_id
+      ? []
+      : [buttonLink("Edit and run again", newJobUrl(job.kind, job.spec)), deleteButton(url)];
   return [
-    heading(kindTitle(job.kind), { up, badges: state, lead, actions: [await nextSteps(job, signal), again, remove] }),
+    heading(kindTitle(job.kind), {
+      up,
+      badges: state,
+      lead,
+      actions: [await nextSteps(job, signal), again, remove],
+    }),
     progress,
     job.error && callout("error", job.error),
     job.state === "cancelled" && callout("info", "This job was cancelled, and stored nothing."),
     job.result && outcome(job, url),
     parts,
-    job.parent_id ? card("Spec", {}, facts(factEntries(job.spec))) : codeCard("As a call", jobCalls(job.spec), `This job's ID is ${job.id}.`),
+    job.parent_id
+      ? card("Spec", {}, facts(factEntries(job.spec)))
+      : codeCard("As a call", jobCalls(job.spec), `This job's ID is ${job.id}.`),
   ];
 }
 
@@ -61,20 +73,36 @@ function progressCard(job, url) {
     if (state === "running") bar.value = progress;
     else bar.removeAttribute("value");
     share.textContent = state === "running" ? percent(progress) : "";
-    status.textContent = state === "running" ? `Running for ${jobDuration({ started_at: start, finished_at: Date.now() })}.`
-      : Date.now() - openedAt < LONG_WAIT_MS ? "Waiting for a worker."
-      : "Still waiting for a worker. If no other job is running, start one with: chanest worker";
+    status.textContent =
+      state === "running"
+        ? `Running for ${jobDuration({ started_at: start, finished_at: Date.now() })}.`
+        : Date.now() - openedAt < LONG_WAIT_MS
+          ? "Waiting for a worker."
+          : "Still waiting for a worker. If no other job is running, start one with: chanest worker";
   };
   update(job);
-  return Object.assign(card("Progress", { actions: cancel }, h("div.meter", bar, h("div.row", status, share))), { update });
+  return Object.assign(
+    card("Progress", { actions: cancel }, h("div.meter", bar, h("div.row", status, share))),
+    { update },
+  );
 }
 
 /** The child jobs, told apart by the fields in which they differ. */
 function partsCard(children) {
-  const differs = (name) => children.some((child) => plain(child.spec[name]) !== plain(children[0].spec[name]));
-  const subject = ({ spec }) => Object.keys(spec).filter(differs).map((name) => `${title(name).toLowerCase()} ${plain(spec[name])}`).join(", ");
+  const differs = (name) =>
+    children.some((child) => plain(child.spec[name]) !== plain(children[0].spec[name]));
+  const subject = ({ spec }) =>
+    Object.keys(spec)
+      .filter(differs)
+      .map((name) => `${title(name).toLowerCase()} ${plain(spec[name])}`)
+      .join(", ");
   const table = jobsTable(children, subject);
-  const parts = h("details.card.parts", { open: children.length === 0 || children.some(isActive) }, h("summary", "Child jobs"), table);
+  const parts = h(
+    "details.card.parts",
+    { open: children.length === 0 || children.some(isActive) },
+    h("summary", "Child jobs"),
+    table,
+  );
   const update = (now) => {
     children = now;
     parts.hidden = now.length === 0;
@@ -119,7 +147,9 @@ const artifactUrl = (url, file) => url + path`/artifacts/${file}`;
 
 function figure(stem, artifacts, url) {
   const formats = ["png", "svg"].filter((suffix) => artifacts.includes(`${stem}.${suffix}`));
-  const actions = formats.map((suffix) => download(suffix.toUpperCase(), artifactUrl(url, `${stem}.${suffix}`), ".small"));
+  const actions = formats.map((suffix) =>
+    download(suffix.toUpperCase(), artifactUrl(url, `${stem}.${suffix}`), ".small"),
+  );
   const image = h("img", { src: artifactUrl(url, `${stem}.png`), alt: `Figure: ${title(stem)}` });
   const frame = card(title(stem), { actions }, image);
   // Room in proportion to the figure's width, so that the type is of one size in all of them.
@@ -131,6 +161,10 @@ function deleteButton(url) {
   return confirmButton("Delete", {
     question: "Delete this job?",
     consequence: "Its figures and files go with it. The datasets and models that it made stay.",
-    act: () => send("DELETE", url).then(() => (toast("Deleted the job."), go("#/jobs"))),
+    act: async () => {
+      await send("DELETE", url);
+      toast("Deleted the job.");
+      go("#/jobs");
+    },
   });
 }

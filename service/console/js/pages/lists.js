@@ -11,10 +11,21 @@ const PAGE_SIZE = 50;
 
 export async function datasetsPage({ query, signal }) {
   const { items, pager } = await listing("datasets", query, signal);
-  const actions = () => [buttonLink("Upload a file", "#/upload", true), buttonLink("Simulate channels", newJobUrl("simulate"))];
+  const actions = () => [
+    buttonLink("Upload a file", "#/upload", true),
+    buttonLink("Simulate channels", newJobUrl("simulate")),
+  ];
   return [
-    heading("Datasets", { lead: "Channels, path sets and impulse responses.", actions: items.length > 0 && actions() }),
-    h("section.card.listing", items.length ? datasetsTable(items) : empty("No datasets yet", "Upload channels or paths from your site, or simulate some.", actions())),
+    heading("Datasets", {
+      lead: "Channels, path sets and impulse responses.",
+      actions: items.length > 0 && actions(),
+    }),
+    h(
+      "section.card.listing",
+      items.length
+        ? datasetsTable(items)
+        : empty("No datasets yet", "Upload channels or paths from your site, or simulate some.", actions()),
+    ),
     pager,
   ];
 }
@@ -23,8 +34,16 @@ export async function modelsPage({ query, signal }) {
   const { items, pager } = await listing("models", query, signal);
   const action = () => buttonLink("Fit a model", newJobUrl("fit"), true);
   return [
-    heading("Models", { lead: "What was learned from your datasets. NMSE is on held-out channels.", actions: items.length > 0 && action() }),
-    h("section.card.listing", items.length ? modelsTable(items) : empty("No models yet", "A model learns a site from a dataset of its channels.", action())),
+    heading("Models", {
+      lead: "What was learned from your datasets. NMSE is on held-out channels.",
+      actions: items.length > 0 && action(),
+    }),
+    h(
+      "section.card.listing",
+      items.length
+        ? modelsTable(items)
+        : empty("No models yet", "A model learns a site from a dataset of its channels.", action()),
+    ),
     pager,
   ];
 }
@@ -39,8 +58,14 @@ export async function jobsPage({ query, signal }) {
     else if (items.length) refresh();
   });
   return [
-    heading("Jobs", { lead: "Fits, sweeps, simulations and tracking, newest first.", actions: table && action() }),
-    h("section.card.listing", table || empty("No jobs yet", "Whatever takes longer than an estimate runs as a job.", action())),
+    heading("Jobs", {
+      lead: "Fits, sweeps, simulations and tracking, newest first.",
+      actions: table && action(),
+    }),
+    h(
+      "section.card.listing",
+      table || empty("No jobs yet", "Whatever takes longer than an estimate runs as a job.", action()),
+    ),
     pager,
   ];
 }
@@ -49,10 +74,14 @@ async function listing(what, query, signal) {
   const offset = Math.max(Number.parseInt(query.get("offset")) || 0, 0);
   const url = `/v1/${what}?limit=${PAGE_SIZE}&offset=${offset}`;
   const { items, total, next } = await get(url, signal);
-  const pager = (offset > 0 || next) && h("nav.row", { "aria-label": "Pages" },
-    offset > 0 && buttonLink("Previous", `#/${what}?offset=${offset - PAGE_SIZE}`),
-    next && buttonLink("Next", `#/${what}?offset=${offset + PAGE_SIZE}`),
-    h("span.note", `${number(offset + 1)} to ${number(offset + items.length)} of ${number(total)}`),
-  );
+  const pager =
+    (offset > 0 || next) &&
+    h(
+      "nav.row",
+      { "aria-label": "Pages" },
+      offset > 0 && buttonLink("Previous", `#/${what}?offset=${offset - PAGE_SIZE}`),
+      next && buttonLink("Next", `#/${what}?offset=${offset + PAGE_SIZE}`),
+      h("span.note", `${number(offset + 1)} to ${number(offset + items.length)} of ${number(total)}`),
+    );
   return { items, pager, url };
 }

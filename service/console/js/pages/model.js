@@ -33,7 +33,11 @@ export async function modelPage({ name: ref, signal }) {
       else go(versions.length > 1 ? modelUrl(model.name) : "#/models");
     },
   });
-  const actions = [download("Model file", `${url}/file`, ".small"), download("Parameters", `${url}/parameters`, ".small"), remove];
+  const actions = [
+    download("Model file", `${url}/file`, ".small"),
+    download("Parameters", `${url}/parameters`, ".small"),
+    remove,
+  ];
   const errors = Object.fromEntries(Object.entries(model.report).filter(([name]) => ERRORS.includes(name)));
   return [
     heading(model.ref, {
@@ -46,22 +50,48 @@ export async function modelPage({ name: ref, signal }) {
     card("About this version", { actions }, about(model)),
     resultCards(errors),
     estimatesChannels(model)
-      ? [deferred(async () => componentsCard(await get(`${url}/spectra`, signal))), deferred(() => trialCards(model, signal))]
-      : codeCard("Predict", predictCalls(model.ref), ["The input is impulse responses, snapshots × taps. ", link("The fit's page", jobUrl(model.job)), " has an example to download."]),
+      ? [
+          deferred(async () => componentsCard(await get(`${url}/spectra`, signal))),
+          deferred(() => trialCards(model, signal)),
+        ]
+      : codeCard("Predict", predictCalls(model.ref), [
+          "The input is impulse responses, snapshots × taps. ",
+          link("The fit's page", jobUrl(model.job)),
+          " has an example to download.",
+        ]),
     versionsCard(model, versions),
   ];
 }
 
-function about({ ref, name, version, kind, description, aliases, report, job, methods, created_at: created, ...details }) {
+function about({
+  ref,
+  name,
+  version,
+  kind,
+  description,
+  aliases,
+  report,
+  job,
+  methods,
+  created_at: created,
+  ...details
+}) {
   return facts([...factEntries(details), ["Fitted", link(moment(created), jobUrl(job))]]);
 }
 
 function componentsCard(spectra) {
   const { count, index, weight, power_db: powersDb } = spectra;
-  if (count === 1) return card("Angular spectrum", { note: "Where the site's power comes from." }, spectrumPlot(spectra, powersDb[0]));
+  if (count === 1)
+    return card(
+      "Angular spectrum",
+      { note: "Where the site's power comes from." },
+      spectrumPlot(spectra, powersDb[0]),
+    );
   const [name, large] = [h("h3"), h("div")];
   const show = (chosen) => {
-    buttons.forEach((each, rank) => Object.assign(each, { ariaPressed: rank === chosen, tabIndex: rank === chosen ? 0 : -1 }));
+    buttons.forEach((each, rank) =>
+      Object.assign(each, { ariaPressed: rank === chosen, tabIndex: rank === chosen ? 0 : -1 }),
+    );
     fill(name, `Component ${index[chosen]} `, h("span.unit", `· weight ${percent(weight[chosen], 1)}`));
     fill(large, spectrumPlot(spectra, powersDb[chosen]));
   };
@@ -79,7 +109,15 @@ function componentsCard(spectra) {
     next.focus();
   };
   show(0);
-  const note = `The angular spectrum of ${index.length < count ? `the ${index.length} heaviest of ${count}` : `each of the ${count}`}, heaviest first.`;
-  const gallery = h("div.gallery", h("div.components", { role: "toolbar", "aria-label": "Components, by the arrow keys", onkeydown }, buttons));
+  const which = index.length < count ? `${index.length} of the ${count}` : `all ${count}`;
+  const note = `The angular spectra of ${which}, heaviest first.`;
+  const gallery = h(
+    "div.gallery",
+    h(
+      "div.components",
+      { role: "toolbar", "aria-label": "Components, by the arrow keys", onkeydown },
+      buttons,
+    ),
+  );
   return card("Components", { note }, h("div.pair", gallery, h("div", name, large)));
 }

@@ -11,9 +11,13 @@ import { callout, heading, link } from "../ui/blocks.js";
 import { codeCard } from "../ui/code.js";
 
 export async function chooseJobPage() {
-  const tile = ({ kind, summary }) => h("a.card", { href: newJobUrl(kind) }, h("h2", kindTitle(kind)), h("p.note", summary));
+  const tile = ({ kind, summary }) =>
+    h("a.card", { href: newJobUrl(kind) }, h("h2", kindTitle(kind)), h("p.note", summary));
   return [
-    heading("New job", { up: ["Jobs", "#/jobs"], lead: "Jobs run on the server, and go on if you close this page." }),
+    heading("New job", {
+      up: ["Jobs", "#/jobs"],
+      lead: "Jobs run on the server, and go on if you close this page.",
+    }),
     h("div.tiles", (await jobKinds()).map(tile)),
   ];
 }
@@ -53,7 +57,15 @@ function specIn(query) {
 }
 
 function lackOf(format) {
-  if (format === "model") return callout("info", "This job needs a model. ", link("Fit one", newJobUrl("fit")), " first.");
+  if (format === "model")
+    return callout("info", "This job needs a model. ", link("Fit one", newJobUrl("fit")), " first.");
   const kind = format.split(":")[1];
-  return callout("info", `This job needs a dataset of ${kind}. `, link("Upload one", `#/upload?kind=${kind}`), " or ", link("simulate one", newJobUrl("simulate")), " first.");
+  return callout(
+    "info",
+    `This job needs a dataset of ${kind}. `,
+    link("Upload one", `#/upload?kind=${kind}`),
+    " or ",
+    link("simulate one", newJobUrl("simulate")),
+    " first.",
+  );
 }

@@ -14,49 +14,91 @@ export async function overviewPage({ signal }) {
   const jobTable = jobsTable(jobs.items);
   poll(signal, 2000, async () => {
     const now = await newest("jobs");
-    const hasNews = now.items.some((job) => job.state === "succeeded" && !jobs.items.some((old) => old.id === job.id && old.state === job.state));
+    const hasNews = now.items.some(
+      (job) =>
+        job.state === "succeeded" && !jobs.items.some((old) => old.id === job.id && old.state === job.state),
+    );
     if (hasNews || (now.total > 0 && jobs.total === 0)) refresh();
     else jobTable.update(now.items);
   });
 
-  const list = (text, { total }, content) => total > 0 && card(text, { actions: link(`All ${text.toLowerCase()}`, `#/${text.toLowerCase()}`) }, content);
+  const list = (text, { total }, content) =>
+    total > 0 &&
+    card(text, { actions: link(`All ${text.toLowerCase()}`, `#/${text.toLowerCase()}`) }, content);
   const isNew = datasets.total + models.total === 0;
   return [
     isNew
-      ? heading("Learn your site, then estimate its channels", { lead: "chanest fits a Gaussian mixture to channels from your site, and turns noisy observations into estimates." })
+      ? heading("Learn your site, then estimate its channels", {
+          lead: "chanest fits a Gaussian mixture to channels from your site, and turns noisy observations into estimates.",
+        })
       : heading("Overview", {
-        lead: [counted(datasets.total, "dataset"), counted(models.total, "model"), counted(jobs.total, "job")].join(" · "),
-        actions: [buttonLink("New job", "#/new", true), buttonLink("Upload a file", "#/upload")],
-      }),
+          lead: [
+            counted(datasets.total, "dataset"),
+            counted(models.total, "model"),
+            counted(jobs.total, "job"),
+          ].join(" · "),
+          actions: [buttonLink("New job", "#/new", true), buttonLink("Upload a file", "#/upload")],
+        }),
     models.total === 0 && firstSteps(datasets.total > 0),
-    isNew && h("p.note", "Have paths from a channel sounder or a ray tracer? ", link("Upload them", "#/upload?kind=paths"), " to track their clusters."),
-    h("div.pair", newestModel(models.items), h("div.stack",
-      list("Models", models, modelsTable(models.items, { isBrief: true })),
-      list("Datasets", datasets, datasetsTable(datasets.items, { isBrief: true })),
-    )),
+    isNew &&
+      h(
+        "p.note",
+        "Have paths from a channel sounder or a ray tracer? ",
+        link("Upload them", "#/upload?kind=paths"),
+        " to track their clusters.",
+      ),
+    h(
+      "div.pair",
+      newestModel(models.items),
+      h(
+        "div.stack",
+        list("Models", models, modelsTable(models.items, { isBrief: true })),
+        list("Datasets", datasets, datasetsTable(datasets.items, { isBrief: true })),
+      ),
+    ),
     list("Jobs", jobs, jobTable),
   ];
 }
 
 function firstSteps(hasData) {
   const steps = [
-    ["Bring channels", "Upload measured or ray-traced channels from MATLAB or NumPy. With none at hand, simulate a site.",
-      [buttonLink("Upload a file", "#/upload", !hasData), buttonLink("Simulate", newJobUrl("simulate"))]],
-    ["Fit a model", "The fit chooses its own settings, and reports its error on channels that it has not seen.",
-      hasData && buttonLink("Fit a model", newJobUrl("fit"), true)],
-    ["Estimate and compare", "Send noisy observations from curl, Python or MATLAB, and sweep the model against the baselines."],
+    [
+      "Bring channels",
+      "Upload measured or ray-traced channels from MATLAB or NumPy. With none at hand, simulate a site.",
+      [buttonLink("Upload a file", "#/upload", !hasData), buttonLink("Simulate", newJobUrl("simulate"))],
+    ],
+    [
+      "Fit a model",
+      "The fit chooses its own settings, and reports its error on channels that it has not seen.",
+      hasData && buttonLink("Fit a model", newJobUrl("fit"), true),
+    ],
+    [
+      "Estimate and compare",
+      "Send noisy observations from curl, Python or MATLAB, and sweep the model against the baselines.",
+    ],
   ];
   const current = hasData ? 1 : 0;
-  return h("ol.steps", steps.map(([text, advice, actions], index) =>
-    h(index < current ? "li.card.done" : "li.card", { "aria-current": index === current && "step" },
-      h("span.mark", index < current ? "✓" : index + 1), h("h2", text), h("p", advice), h("div.row", actions),
+  return h(
+    "ol.steps",
+    steps.map(([text, advice, actions], index) =>
+      h(
+        index < current ? "li.card.done" : "li.card",
+        { "aria-current": index === current && "step" },
+        h("span.mark", index < current ? "✓" : index + 1),
+        h("h2", text),
+        h("p", advice),
+        h("div.row", actions),
+      ),
     ),
-  ));
+  );
 }
 
 function newestModel(models) {
   const model = models.find((each) => nmseCurves(each.report.held_out));
   if (!model) return null;
-  const about = { note: `${modelSummary(model)}, fitted on ${model.dataset}.`, actions: link("Open", modelUrl(model.ref)) };
+  const about = {
+    note: `${modelSummary(model)}, fitted on ${model.dataset}.`,
+    actions: link("Open", modelUrl(model.ref)),
+  };
   return card(`Held-out NMSE of ${model.ref}`, about, nmsePlot(nmseCurves(model.report.held_out), 320));
 }

@@ -17,16 +17,35 @@ const KINDS = [
   { value: "responses", text: "Impulse responses", note: "Snapshots × taps, along the route of a path set." },
 ];
 const FIRST = ["name", "array", "antenna_order", "test_share", "description"];
-const ONLY_FOR = { array: "channels", antenna_order: "channels", axes: "channels", test_share: "channels", columns: "paths", units: "paths" };
+const ONLY_FOR = {
+  array: "channels",
+  antenna_order: "channels",
+  axes: "channels",
+  test_share: "channels",
+  columns: "paths",
+  units: "paths",
+};
 
 export async function uploadPage({ query, signal }) {
-  const [{ properties, required }, datasets] = await Promise.all([bodySchema("/v1/datasets"), all("/v1/datasets", signal)]);
-  const kind = field("kind", cards(KINDS, KINDS.find((each) => each.value === query.get("kind"))?.value ?? "channels"), { text: "The file holds" });
-  const others = [...new Set([...FIRST, ...Object.keys(properties)])].filter((name) => properties[name] && !["file", "kind"].includes(name)).map((name) => {
-    const control = controlFor(properties[name], {});
-    control.showDefault(properties[name].default);
-    return field(name, control, { hint: properties[name].description, isRequired: required.includes(name) });
-  });
+  const [{ properties, required }, datasets] = await Promise.all([
+    bodySchema("/v1/datasets"),
+    all("/v1/datasets", signal),
+  ]);
+  const kind = field(
+    "kind",
+    cards(KINDS, KINDS.find((each) => each.value === query.get("kind"))?.value ?? "channels"),
+    { text: "The file holds" },
+  );
+  const others = [...new Set([...FIRST, ...Object.keys(properties)])]
+    .filter((name) => properties[name] && !["file", "kind"].includes(name))
+    .map((name) => {
+      const control = controlFor(properties[name], {});
+      control.showDefault(properties[name].default);
+      return field(name, control, {
+        hint: properties[name].description,
+        isRequired: required.includes(name),
+      });
+    });
   const fields = [kind, ...others];
   const [drop, picker] = dropZone();
   const meter = h("div.stack");
@@ -46,7 +65,14 @@ export async function uploadPage({ query, signal }) {
     }
   };
   const isFirst = (each) => each === kind || FIRST.includes(each.name);
-  const content = [drop, grid(fields.filter(isFirst)), fold("How to read the file", fields.filter((each) => !isFirst(each)))];
+  const content = [
+    drop,
+    grid(fields.filter(isFirst)),
+    fold(
+      "How to read the file",
+      fields.filter((each) => !isFirst(each)),
+    ),
+  ];
   const uploadForm = form({ content, fields, action: "Upload", act, beside: meter });
 
   const nameInput = others[0].control.element;
@@ -56,13 +82,19 @@ export async function uploadPage({ query, signal }) {
     if (fileName && document.activeElement !== nameInput && nameInput.value === suggested) {
       nameInput.value = suggested = unusedName(fileName, datasets);
     }
-    for (const { name, element } of fields) element.hidden = name in ONLY_FOR && ONLY_FOR[name] !== kind.control.read();
-    code.show(uploadCalls(fileName ?? "site.mat", { name: "site", ...readFields(fields, { isLenient: true }) }));
+    for (const { name, element } of fields)
+      element.hidden = name in ONLY_FOR && ONLY_FOR[name] !== kind.control.read();
+    code.show(
+      uploadCalls(fileName ?? "site.mat", { name: "site", ...readFields(fields, { isLenient: true }) }),
+    );
   };
   uploadForm.addEventListener("input", update);
   update();
   return [
-    heading("Upload a file", { up: ["Datasets", "#/datasets"], lead: "The next page shows what was understood of it." }),
+    heading("Upload a file", {
+      up: ["Datasets", "#/datasets"],
+      lead: "The next page shows what was understood of it.",
+    }),
     h("div.split", uploadForm, h("div.sticky", code)),
   ];
 }
@@ -74,7 +106,9 @@ function dropZone() {
   const show = () => {
     const [file] = picker.files;
     name.textContent = file?.name ?? "Drop a file here, or choose one";
-    detail.textContent = file ? quantity(file.size, "B") : ".mat, .npy, .npz, .h5 or .csv, and .json for paths";
+    detail.textContent = file
+      ? quantity(file.size, "B")
+      : ".mat, .npy, .npz, .h5 or .csv, and .json for paths";
   };
   picker.addEventListener("input", show);
   for (const type of ["dragenter", "dragleave", "drop"]) {
@@ -85,7 +119,12 @@ function dropZone() {
 }
 
 function unusedName(fileName, datasets) {
-  const stem = fileName.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-").replace(/^[.-]+|-+$/g, "").slice(0, 100) || "data";
+  const stem =
+    fileName
+      .replace(/\.[^.]*$/, "")
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^[.-]+|-+$/g, "")
+      .slice(0, 100) || "data";
   let name = stem;
   for (let count = 2; datasets.some((dataset) => dataset.name === name); count++) name = `${stem}-${count}`;
   return name;

@@ -7,7 +7,10 @@ import { withUnit } from "../labels.js";
 const MARGIN = { top: 8, right: 14, bottom: 42, left: 56 };
 
 export function extent(values) {
-  return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+  return values.reduce(
+    ([low, high], value) => [Math.min(low, value), Math.max(high, value)],
+    [Infinity, -Infinity],
+  );
 }
 
 /** The values' extent with a little room at both ends. */
@@ -25,30 +28,56 @@ export function plot({ x, y, height = 280, description, canvas, draw, read }) {
   const drawing = svg("svg", { width: "100%", height });
   const readout = h("div.readout", { hidden: true });
   const name = description ?? `${withUnit(y)} against ${withUnit(x)}`;
-  const frame = h("div.plot", { role: "img", "aria-label": name, style: { height: `${height}px` } }, drawing, canvas, readout);
+  const frame = h(
+    "div.plot",
+    { role: "img", "aria-label": name, style: { height: `${height}px` } },
+    drawing,
+    canvas,
+    readout,
+  );
   let box;
 
-  new ResizeObserver(([{ contentRect: { width } }]) => {
-    if (!width) return;
-    box = { left: MARGIN.left, top: MARGIN.top, width: width - MARGIN.left - MARGIN.right, height: height - MARGIN.top - MARGIN.bottom };
-    const [right, bottom] = [box.left + box.width, box.top + box.height];
-    const [toX, toY] = [linear(x.range, [box.left, right]), linear(y.range, [bottom, box.top])];
-    if (canvas) for (const [side, pixels] of Object.entries(box)) canvas.style[side] = `${pixels}px`;
-    fill(drawing,
-      ticks(x, box.width / 70).map((value) => [
-        svg("line.grid", { x1: toX(value), x2: toX(value), y1: box.top, y2: bottom + 4 }),
-        svg("text", { x: toX(value), y: bottom + 17, "text-anchor": "middle" }, number(value)),
-      ]),
-      ticks(y, box.height / 36).map((value) => [
-        svg("line.grid", { x1: box.left - 4, x2: right, y1: toY(value), y2: toY(value) }),
-        svg("text", { x: box.left - 8, y: toY(value) + 4, "text-anchor": "end" }, number(value)),
-      ]),
-      svg("line.axis", { x1: box.left, x2: right, y1: bottom, y2: bottom }),
-      svg("text.axis-title", { x: box.left + box.width / 2, y: height - 4, "text-anchor": "middle" }, withUnit(x)),
-      svg("text.axis-title", { transform: `translate(10 ${box.top + box.height / 2}) rotate(-90)`, "text-anchor": "middle" }, withUnit(y)),
-      draw?.({ toX, toY, box }),
-    );
-  }).observe(frame);
+  new ResizeObserver(
+    ([
+      {
+        contentRect: { width },
+      },
+    ]) => {
+      if (!width) return;
+      box = {
+        left: MARGIN.left,
+        top: MARGIN.top,
+        width: width - MARGIN.left - MARGIN.right,
+        height: height - MARGIN.top - MARGIN.bottom,
+      };
+      const [right, bottom] = [box.left + box.width, box.top + box.height];
+      const [toX, toY] = [linear(x.range, [box.left, right]), linear(y.range, [bottom, box.top])];
+      if (canvas) for (const [side, pixels] of Object.entries(box)) canvas.style[side] = `${pixels}px`;
+      fill(
+        drawing,
+        ticks(x, box.width / 70).map((value) => [
+          svg("line.grid", { x1: toX(value), x2: toX(value), y1: box.top, y2: bottom + 4 }),
+          svg("text", { x: toX(value), y: bottom + 17, "text-anchor": "middle" }, number(value)),
+        ]),
+        ticks(y, box.height / 36).map((value) => [
+          svg("line.grid", { x1: box.left - 4, x2: right, y1: toY(value), y2: toY(value) }),
+          svg("text", { x: box.left - 8, y: toY(value) + 4, "text-anchor": "end" }, number(value)),
+        ]),
+        svg("line.axis", { x1: box.left, x2: right, y1: bottom, y2: bottom }),
+        svg(
+          "text.axis-title",
+          { x: box.left + box.width / 2, y: height - 4, "text-anchor": "middle" },
+          withUnit(x),
+        ),
+        svg(
+          "text.axis-title",
+          { transform: `translate(10 ${box.top + box.height / 2}) rotate(-90)`, "text-anchor": "middle" },
+          withUnit(y),
+        ),
+        draw?.({ toX, toY, box }),
+      );
+    },
+  ).observe(frame);
 
   if (read) {
     frame.addEventListener("pointerleave", () => (readout.hidden = true));
@@ -71,7 +100,9 @@ function linear([fromLow, fromHigh], [toLow, toHigh]) {
 function ticks({ range: [low, high], ticks: given, isWhole }, most) {
   if (given) return given;
   const least = Math.max((high - low) / Math.max(most, 3), isWhole ? 1 : 0);
-  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
+  const step = [1, 2, 5, 10]
+    .map((factor) => factor * 10 ** Math.floor(Math.log10(least)))
+    .find((each) => each >= least);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
 }

@@ -7,7 +7,7 @@ import { extent, padded, plot } from "./frame.js";
 const COLOURS = 6;
 const DASHES = ["none", "6 3", "2 3", "9 3 2 3", "12 4"];
 
-/** A series is { name, x, y, hasMarkers, hasLine, colour, dash }. `depth` cuts the y axis that far below the top. */
+/** A series is { name, x, y, hasMarkers, hasLine, colour }. The y axis ends `depth` below its top. */
 export function linePlot(series, { x, y, height, depth = Infinity }) {
   const floor = extent(series.flatMap((each) => each.y))[1] - depth;
   const styled = series.map((each, index) => ({
@@ -20,21 +20,57 @@ export function linePlot(series, { x, y, height, depth = Infinity }) {
   const xs = series.flatMap((each) => each.x);
   const frame = plot({
     x: { range: padded(xs, 0.02), ...x },
-    y: { range: padded(styled.flatMap((each) => each.shown), 0.06), ...y },
+    y: {
+      range: padded(
+        styled.flatMap((each) => each.shown),
+        0.06,
+      ),
+      ...y,
+    },
     height,
-    draw: ({ toX, toY }) => styled.map((each) => marks(each, each.x.map((value, index) => [toX(value), toY(each.shown[index])]))).reverse(),
+    draw: ({ toX, toY }) =>
+      styled
+        .map((each) =>
+          marks(
+            each,
+            each.x.map((value, index) => [toX(value), toY(each.shown[index])]),
+          ),
+        )
+        .reverse(),
     read: (pointer) => {
-      const at = xs.reduce((best, value) => (Math.abs(value - pointer) < Math.abs(best - pointer) ? value : best));
-      const lines = series.filter((each) => each.x.includes(at)).map((each) => `${each.name ?? y.text}: ${quantity(each.y[each.x.indexOf(at)], y.unit)}`);
+      const at = xs.reduce((best, value) =>
+        Math.abs(value - pointer) < Math.abs(best - pointer) ? value : best,
+      );
+      const lines = series
+        .filter((each) => each.x.includes(at))
+        .map((each) => `${each.name ?? y.text}: ${quantity(each.y[each.x.indexOf(at)], y.unit)}`);
       return [`${x.text} ${quantity(at, x.unit)}`, ...lines].join("\n");
     },
   });
-  const key = (each) => h("span", svg("svg", { width: 26, height: 10, "aria-hidden": "true" }, marks(each, [[0, 5], [26, 5]], [[13, 5]])), each.name);
+  const key = (each) =>
+    h(
+      "span",
+      svg(
+        "svg",
+        { width: 26, height: 10, "aria-hidden": "true" },
+        marks(
+          each,
+          [
+            [0, 5],
+            [26, 5],
+          ],
+          [[13, 5]],
+        ),
+      ),
+      each.name,
+    );
   return h("figure", frame, series.length > 1 && h("figcaption.legend", styled.map(key)));
 }
 
 function marks({ colour, dash, hasLine, hasMarkers }, points, markers = points) {
-  return svg("g.series", { style: { color: colour } },
+  return svg(
+    "g.series",
+    { style: { color: colour } },
     hasLine && svg("path", { d: `M${points.join("L")}`, "stroke-dasharray": dash }),
     hasMarkers && markers.map(([cx, cy]) => svg("circle", { cx, cy, r: hasLine ? 3 : 2 })),
   );
@@ -45,11 +81,17 @@ export function histogram(edges, heights, { x, y, height }) {
     x: { range: extent(edges), ...x },
     y: { range: [0, extent(heights)[1] * 1.05], ...y },
     height,
-    draw: ({ toX, toY }) => svg("g.bars", heights.map((value, bin) => svg("rect", {
-      x: toX(edges[bin]) + 0.5,
-      y: toY(value),
-      width: Math.max(toX(edges[bin + 1]) - toX(edges[bin]) - 1, 1),
-      height: toY(0) - toY(value),
-    }))),
+    draw: ({ toX, toY }) =>
+      svg(
+        "g.bars",
+        heights.map((value, bin) =>
+          svg("rect", {
+            x: toX(edges[bin]) + 0.5,
+            y: toY(value),
+            width: Math.max(toX(edges[bin + 1]) - toX(edges[bin]) - 1, 1),
+            height: toY(0) - toY(value),
+          }),
+        ),
+      ),
   });
 }

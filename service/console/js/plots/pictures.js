@@ -6,26 +6,41 @@ import { extent, padded, plot } from "./frame.js";
 import { linePlot } from "./lines.js";
 
 // From dark violet to yellow, with a lightness that only rises, so that it survives colour blindness.
-const STOPS = [[36, 18, 72], [62, 72, 138], [42, 122, 144], [38, 168, 132], [128, 208, 82], [250, 232, 48]];
+const STOPS = [
+  [36, 18, 72],
+  [62, 72, 138],
+  [42, 122, 144],
+  [38, 168, 132],
+  [128, 208, 82],
+  [250, 232, 48],
+];
 const [LEAST_DEPTH_DB, DEPTH_DB] = [15, 30];
 const FREQUENCY = { unit: "cycles/element", ticks: [-0.5, -0.25, 0, 0.25, 0.5], range: [-0.5, 0.5] };
 
 function colour(value, [low, high]) {
   const place = Math.min(Math.max((value - low) / (high - low), 0), 1) * (STOPS.length - 1);
   const stop = Math.min(Math.floor(place), STOPS.length - 2);
-  return STOPS[stop].map((from, channel) => Math.round(from + (STOPS[stop + 1][channel] - from) * (place - stop)));
+  return STOPS[stop].map((from, channel) =>
+    Math.round(from + (STOPS[stop + 1][channel] - from) * (place - stop)),
+  );
 }
 
-/** Whole decibels from the peak down to the least value: at most `depthDb`, and enough that a ripple looks flat. */
+/** Whole decibels from the peak down to the least value, and far enough that a ripple looks flat. */
 function levels(valuesDb, depthDb) {
   const [least, peak] = extent(valuesDb);
-  return [Math.min(Math.max(Math.floor(least), Math.ceil(peak) - depthDb), Math.ceil(peak) - LEAST_DEPTH_DB), Math.ceil(peak)];
+  return [
+    Math.min(Math.max(Math.floor(least), Math.ceil(peak) - depthDb), Math.ceil(peak) - LEAST_DEPTH_DB),
+    Math.ceil(peak),
+  ];
 }
 
 /** One pixel for each value. The first row is at the bottom. */
 export function picture(rows, range = levels(rows.flat(), DEPTH_DB)) {
   const image = new ImageData(rows[0].length, rows.length);
-  [...rows].reverse().flat().forEach((value, pixel) => image.data.set([...colour(value, range), 255], 4 * pixel));
+  [...rows]
+    .reverse()
+    .flat()
+    .forEach((value, pixel) => image.data.set([...colour(value, range), 255], 4 * pixel));
   const canvas = h("canvas", { width: image.width, height: image.height });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
@@ -33,7 +48,15 @@ export function picture(rows, range = levels(rows.flat(), DEPTH_DB)) {
 
 function withColourBar(frame, text, range) {
   const bar = picture([Array.from({ length: 64 }, (_, index) => index)], [0, 63]);
-  return h("figure", frame, h("figcaption.legend", h("span", text), h("span", `${number(range[0])} dB`, bar, `${number(range[1])} dB`)));
+  return h(
+    "figure",
+    frame,
+    h(
+      "figcaption.legend",
+      h("span", text),
+      h("span", `${number(range[0])} dB`, bar, `${number(range[1])} dB`),
+    ),
+  );
 }
 
 export function heatmap(rowsDb, { x, y, height, text, depthDb = DEPTH_DB }) {
@@ -56,7 +79,13 @@ export function scatter(xs, ys, powersDb, { x, y, height }) {
       pen.fill();
     });
   };
-  const frame = plot({ x: { range: padded(xs, 0.02), ...x }, y: { range: padded(ys), ...y }, height, canvas, draw });
+  const frame = plot({
+    x: { range: padded(xs, 0.02), ...x },
+    y: { range: padded(ys), ...y },
+    height,
+    canvas,
+    draw,
+  });
   return withColourBar(frame, "Path power", range);
 }
 
@@ -65,7 +94,17 @@ export function spectrumPlot({ vertical, horizontal }, rowsDb, height) {
   const text = "Power over the mean";
   if (vertical.length === 1 || horizontal.length === 1) {
     const series = [{ x: vertical.length === 1 ? horizontal : vertical, y: rowsDb.flat() }];
-    return linePlot(series, { x: { text: "Spatial frequency", ...FREQUENCY }, y: { text, unit: "dB" }, height, depth: 50 });
+    return linePlot(series, {
+      x: { text: "Spatial frequency", ...FREQUENCY },
+      y: { text, unit: "dB" },
+      height,
+      depth: 50,
+    });
   }
-  return heatmap(rowsDb, { x: { text: "Horizontal", ...FREQUENCY }, y: { text: "Vertical", ...FREQUENCY }, height, text });
+  return heatmap(rowsDb, {
+    x: { text: "Horizontal", ...FREQUENCY },
+    y: { text: "Vertical", ...FREQUENCY },
+    height,
+    text,
+  });
 }

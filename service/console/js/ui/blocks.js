@@ -5,8 +5,10 @@ import { fill, h } from "../dom.js";
 
 /** `up` is the [text, address] of the list that the page belongs to. */
 export function heading(text, { up, badges, lead, actions } = {}) {
-  return h("header.heading",
-    h("div",
+  return h(
+    "header.heading",
+    h(
+      "div",
       up && h("a.up", { href: up[1] }, `← ${up[0]}`),
       h("div.row.title", h("h1", { tabindex: -1 }, text), badges),
       lead ? h("p.lead", lead) : null,
@@ -16,7 +18,11 @@ export function heading(text, { up, badges, lead, actions } = {}) {
 }
 
 export function card(text, { note, actions }, ...content) {
-  const header = h("header", h("div", h("h2", text), note && h("p.note", note)), actions && h("div.row", actions));
+  const header = h(
+    "header",
+    h("div", h("h2", text), note && h("p.note", note)),
+    actions && h("div.row", actions),
+  );
   return h("section.card", header, content);
 }
 
@@ -24,15 +30,20 @@ export function card(text, { note, actions }, ...content) {
 export function facts(entries) {
   const given = entries.filter(([, value]) => value !== undefined && value !== null && value !== false);
   if (!given.length) return null;
-  return h("dl.facts", given.map(([term, value]) => h(value.length > 30 ? "div.long" : "div", h("dt", term), h("dd", value))));
+  return h(
+    "dl.facts",
+    given.map(([term, value]) => h(value.length > 30 ? "div.long" : "div", h("dt", term), h("dd", value))),
+  );
 }
 
 export const link = (text, href) => h("a", { href }, text);
 export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
-export const buttonLink = (text, href, isPrimary) => h(isPrimary ? "a.button.primary" : "a.button", { href }, text);
+export const buttonLink = (text, href, isPrimary) =>
+  h(isPrimary ? "a.button.primary" : "a.button", { href }, text);
 export const button = (text, onclick, look = "") => h(`button${look}`, { type: "button", onclick }, text);
 export const download = (text, href, look = "") => h(`a.button${look}`, { href, download: true }, text);
-export const callout = (tone, ...content) => h(`p.callout.${tone}`, { role: tone === "error" && "alert" }, content);
+export const callout = (tone, ...content) =>
+  h(`p.callout.${tone}`, { role: tone === "error" && "alert" }, content);
 export const loading = () => h("div.loading", { role: "status" }, "Loading…");
 
 export function empty(text, advice, ...actions) {
@@ -42,7 +53,12 @@ export function empty(text, advice, ...actions) {
 /** Buttons of which one is pressed. `choices` are [value, text]. */
 export function segments(name, choices, chosen, onChoose) {
   const press = (value) => buttons.forEach((each, index) => (each.ariaPressed = choices[index][0] === value));
-  const buttons = choices.map(([value, text]) => button(text, () => (press(value), onChoose(value))));
+  const buttons = choices.map(([value, text]) =>
+    button(text, () => {
+      press(value);
+      onChoose(value);
+    }),
+  );
   press(chosen);
   return h("div.segments", { role: "group", "aria-label": name }, buttons);
 }

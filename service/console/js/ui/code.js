@@ -9,13 +9,21 @@ let language = "curl";
 export function codeCard(text, calls, note) {
   const code = h("code");
   const show = (newCalls = calls) => (code.textContent = (calls = newCalls)[language]);
-  const choose = (chosen) => ((language = chosen), show());
+  const choose = (chosen) => {
+    language = chosen;
+    show();
+  };
   const copy = () => {
     getSelection().selectAllChildren(code);
     // The clipboard API is missing under plain http, which is how a lab's server is often reached.
     toast(document.execCommand("copy") ? "Copied." : "The call is selected. Press Ctrl+C to copy it.");
   };
-  const languages = segments("Language", Object.keys(calls).map((name) => [name, name]), language, choose);
+  const languages = segments(
+    "Language",
+    Object.keys(calls).map((name) => [name, name]),
+    language,
+    choose,
+  );
   show();
   const actions = [languages, button("Copy", copy, ".small")];
   return Object.assign(card(text, { note, actions }, h("pre", { tabindex: 0 }, code)), { show });

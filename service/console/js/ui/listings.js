@@ -8,9 +8,17 @@ import { datasetUrl, jobUrl, modelUrl } from "../links.js";
 import { badge, link } from "./blocks.js";
 import { table } from "./table.js";
 
-const AXES = { channels: ["sample", "antenna", "subcarrier"], paths: ["row"], responses: ["snapshot", "antenna", "tap"] };
+const AXES = {
+  channels: ["sample", "antenna", "subcarrier"],
+  paths: ["row"],
+  responses: ["snapshot", "antenna", "tap"],
+};
 const created = { text: "Created", look: ".minor", cell: (item) => moment(item.created_at) };
-const description = { text: "Description", look: ".minor", cell: (item) => h("span.clipped", item.description) };
+const description = {
+  text: "Description",
+  look: ".minor",
+  cell: (item) => h("span.clipped", item.description),
+};
 
 export const isActive = (job) => job.state === "queued" || job.state === "running";
 export const aliasBadges = (model) => model.aliases.map((alias) => badge(alias, "alias"));
@@ -22,17 +30,27 @@ export function namedAxes({ kind, shape }) {
 }
 
 export function datasetsTable(datasets, { isBrief } = {}) {
-  return table("Datasets", [
-    { text: "Name", cell: ({ name }) => link(name, datasetUrl(name)) },
-    { text: "Holds", cell: ({ kind }) => kind },
-    { text: "Shape", cell: ({ shape }) => (shape.length > 1 ? shape.map((size) => number(size)).join(" × ") : counted(shape[0], "row")) },
-    ...(isBrief ? [] : [
-      { text: "Array", look: ".minor", cell: ({ array }) => array?.replace("x", " × ") ?? "–" },
-      { text: "Size", look: ".number.minor", cell: (dataset) => quantity(dataset.size_bytes, "B") },
-      description,
-      created,
-    ]),
-  ], datasets);
+  return table(
+    "Datasets",
+    [
+      { text: "Name", cell: ({ name }) => link(name, datasetUrl(name)) },
+      { text: "Holds", cell: ({ kind }) => kind },
+      {
+        text: "Shape",
+        cell: ({ shape }) =>
+          shape.length > 1 ? shape.map((size) => number(size)).join(" × ") : counted(shape[0], "row"),
+      },
+      ...(isBrief
+        ? []
+        : [
+            { text: "Array", look: ".minor", cell: ({ array }) => array?.replace("x", " × ") ?? "–" },
+            { text: "Size", look: ".number.minor", cell: (dataset) => quantity(dataset.size_bytes, "B") },
+            description,
+            created,
+          ]),
+    ],
+    datasets,
+  );
 }
 
 /** The model's own method, on its held-out data. */
@@ -49,12 +67,25 @@ export function modelSummary({ kind, covariance, components }) {
 }
 
 export function modelsTable(models, { isBrief } = {}) {
-  return table("Models", [
-    { text: "Newest version", cell: (model) => h("div.row", link(model.ref, modelUrl(model.ref)), aliasBadges(model)) },
-    { text: "Estimator", look: ".minor", cell: (model) => (isBrief ? title(model.kind) : modelSummary(model)) },
-    heldOutColumn(10),
-    ...(isBrief ? [] : [{ text: "Fitted on", look: ".minor", cell: (model) => model.dataset }, description, created]),
-  ], models);
+  return table(
+    "Models",
+    [
+      {
+        text: "Newest version",
+        cell: (model) => h("div.row", link(model.ref, modelUrl(model.ref)), aliasBadges(model)),
+      },
+      {
+        text: "Estimator",
+        look: ".minor",
+        cell: (model) => (isBrief ? title(model.kind) : modelSummary(model)),
+      },
+      heldOutColumn(10),
+      ...(isBrief
+        ? []
+        : [{ text: "Fitted on", look: ".minor", cell: (model) => model.dataset }, description, created]),
+    ],
+    models,
+  );
 }
 
 export function jobSubject({ spec }) {
@@ -76,17 +107,27 @@ export function jobsTable(jobs, subject = jobSubject) {
     if (states !== shown) {
       const focused = place.contains(document.activeElement) && document.activeElement.href;
       [shown, statuses] = [states, new Map(now.map((job) => [job.id, h("div.row")]))];
-      fill(place, table("Jobs", [
-        { text: "Job", cell: (job) => link(kindTitle(job.kind), jobUrl(job.id)) },
-        { text: "On", look: ".minor", cell: (job) => h("span.clipped", subject(job)) },
-        { text: "State", cell: (job) => statuses.get(job.id) },
-        { text: "Took", look: ".number.minor", cell: (job) => jobDuration(job) ?? "–" },
-        created,
-      ], now));
+      fill(
+        place,
+        table(
+          "Jobs",
+          [
+            { text: "Job", cell: (job) => link(kindTitle(job.kind), jobUrl(job.id)) },
+            { text: "On", look: ".minor", cell: (job) => h("span.clipped", subject(job)) },
+            { text: "State", cell: (job) => statuses.get(job.id) },
+            { text: "Took", look: ".number.minor", cell: (job) => jobDuration(job) ?? "–" },
+            created,
+          ],
+          now,
+        ),
+      );
       [...place.querySelectorAll("a")].find((each) => each.href === focused)?.focus();
     }
     for (const { id, state, progress } of now) {
-      const meter = state === "running" && [h("progress", { value: progress, "aria-label": "Progress" }), h("span.note", percent(progress))];
+      const meter = state === "running" && [
+        h("progress", { value: progress, "aria-label": "Progress" }),
+        h("span.note", percent(progress)),
+      ];
       fill(statuses.get(id), badge(state, state), meter);
     }
   };

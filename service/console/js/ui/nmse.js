@@ -12,7 +12,12 @@ const MEASURES = { nmse_db: Math.min, spectral_efficiency: Math.max };
 
 /** The rows by estimator and then SNR, or null if they are not such a grid. */
 export function nmseCurves(rows) {
-  if (!Array.isArray(rows) || !rows.length || !rows.every((row) => typeof row?.snr_db === "number" && "nmse_db" in row)) return null;
+  if (
+    !Array.isArray(rows) ||
+    !rows.length ||
+    !rows.every((row) => typeof row?.snr_db === "number" && "nmse_db" in row)
+  )
+    return null;
   const curves = new Map();
   for (const row of rows) {
     const name = estimatorName(row);
@@ -43,9 +48,14 @@ export function nmseTable(curves) {
   const [caption, place] = [h("p.note"), h("div")];
   const show = (measure) => {
     const { text, unit } = label(measure);
-    const style = numberStyle(rows.map((row) => row[measure]), unit);
+    const style = numberStyle(
+      rows.map((row) => row[measure]),
+      unit,
+    );
     const columns = snrsDb.map((snrDb) => {
-      const best = style.write(MEASURES[measure](...rows.filter((row) => row.snr_db === snrDb).map((row) => row[measure])));
+      const best = style.write(
+        MEASURES[measure](...rows.filter((row) => row.snr_db === snrDb).map((row) => row[measure])),
+      );
       const cell = ([, bySnr]) => {
         const value = style.write(bySnr.get(snrDb)?.[measure]);
         return value === best && curves.size > 1 ? h("strong.best", value) : value;
@@ -56,6 +66,13 @@ export function nmseTable(curves) {
     fill(place, table(text, [{ text: "Estimator", cell: ([name]) => name }, ...columns], [...curves]));
   };
   show("nmse_db");
-  const choice = measures.length > 1 && segments("Measure", measures.map((name) => [name, label(name).text]), "nmse_db", show);
+  const choice =
+    measures.length > 1 &&
+    segments(
+      "Measure",
+      measures.map((name) => [name, label(name).text]),
+      "nmse_db",
+      show,
+    );
   return h("div.stack", h("div.row", choice, caption), place);
 }

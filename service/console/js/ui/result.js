@@ -20,17 +20,24 @@ const isFact = (value) => !isRecord(value) && !isRecords(value);
 /** A record's simple values, as entries for `facts`. */
 export function factEntries(record) {
   const isShown = ([name, value]) => isFact(value) && (value ?? "").length !== 0 && !WARNINGS.includes(name);
-  return Object.entries(record).filter(isShown).map(([name, value]) => {
-    const { text, unit } = label(name);
-    if (name === "verdict") return [text, badge(value, value === "match" ? "succeeded" : "failed")];
-    if (/_share$|^outlier_threshold$/.test(name)) return [text, percent(value, 2)];
-    if (name === "shape") return [text, value.map((size) => plain(size)).join(" × ")];
-    if (name === "array") return [text, value.replace("x", " × ")];
-    if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
-    if (name === "model" && /@/.test(value)) return [text, link(value, modelUrl(value))];
-    if (/(^|_)dataset$/.test(name)) return [text, link(value, datasetUrl(value))];
-    return [text, Array.isArray(value) && value.length > MAX_LISTED ? `${plain(value.slice(0, MAX_LISTED), unit)}, …` : plain(value, unit)];
-  });
+  return Object.entries(record)
+    .filter(isShown)
+    .map(([name, value]) => {
+      const { text, unit } = label(name);
+      if (name === "verdict") return [text, badge(value, value === "match" ? "succeeded" : "failed")];
+      if (/_share$|^outlier_threshold$/.test(name)) return [text, percent(value, 2)];
+      if (name === "shape") return [text, value.map((size) => plain(size)).join(" × ")];
+      if (name === "array") return [text, value.replace("x", " × ")];
+      if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
+      if (name === "model" && /@/.test(value)) return [text, link(value, modelUrl(value))];
+      if (/(^|_)dataset$/.test(name)) return [text, link(value, datasetUrl(value))];
+      return [
+        text,
+        Array.isArray(value) && value.length > MAX_LISTED
+          ? `${plain(value.slice(0, MAX_LISTED), unit)}, …`
+          : plain(value, unit),
+      ];
+    });
 }
 
 export function resultCallouts(result) {
@@ -52,23 +59,38 @@ export function resultCards(result, { withPlots = true } = {}) {
 }
 
 function nmseCard(name, rows, curves, withPlot) {
-  const [text, note] = name === "held_out"
-    ? ["Held-out NMSE", "On channels of the dataset that were kept out of the fit, with the same noise for every method."]
-    : ["Estimators compared"];
-  const more = Object.keys(rows[0]).length > 3 && h("details", h("summary", "All columns"), recordsTable(title(name), rows));
-  return card(text, { note }, withPlot ? h("div.pair", nmsePlot(curves), nmseTable(curves)) : nmseTable(curves), more);
+  const [text, note] =
+    name === "held_out"
+      ? [
+          "Held-out NMSE",
+          "On channels of the dataset that were kept out of the fit, with the same noise for every method.",
+        ]
+      : ["Estimators compared"];
+  const more =
+    Object.keys(rows[0]).length > 3 &&
+    h("details", h("summary", "All columns"), recordsTable(title(name), rows));
+  return card(
+    text,
+    { note },
+    withPlot ? h("div.pair", nmsePlot(curves), nmseTable(curves)) : nmseTable(curves),
+    more,
+  );
 }
 
 function group(record) {
-  const parts = Object.entries(record).filter(([, part]) => !isFact(part)).map(([name, part]) => {
-    const text = withUnit(label(name));
-    return [h("h3", text), Array.isArray(part) ? recordsTable(text, part) : group(part)];
-  });
+  const parts = Object.entries(record)
+    .filter(([, part]) => !isFact(part))
+    .map(([name, part]) => {
+      const text = withUnit(label(name));
+      return [h("h3", text), Array.isArray(part) ? recordsTable(text, part) : group(part)];
+    });
   return [facts(factEntries(record)), parts];
 }
 
 /** Records within records, such as rmse[split][predictor], as rows with a column for each of `levels`. */
 function tableRows(record, [level, ...deeper]) {
   if (!level) return null;
-  return Object.entries(record).flatMap(([key, part]) => (tableRows(part, deeper) ?? [part]).map((row) => ({ [level]: key, ...row })));
+  return Object.entries(record).flatMap(([key, part]) =>
+    (tableRows(part, deeper) ?? [part]).map((row) => ({ [level]: key, ...row })),
+  );
 }

@@ -16,10 +16,17 @@ import { table } from "./table.js";
 const FIRST_SNR_DB = 10;
 
 export async function trialCards(model, signal) {
-  const fits = ({ shape }) => shape[1] === model.antennas && (!model.subcarriers || shape[2] === model.subcarriers);
+  const fits = ({ shape }) =>
+    shape[1] === model.antennas && (!model.subcarriers || shape[2] === model.subcarriers);
   const datasets = (await all("/v1/datasets?kind=channels", signal)).filter(fits);
-  const shape = model.subcarriers ? `samples × ${model.antennas} × ${model.subcarriers}` : `samples × ${model.antennas}`;
-  const code = codeCard("Estimate your own", estimateCalls(model.ref, FIRST_SNR_DB), `y.npy holds complex observations, ${shape}. Leave out snr_db to have the noise level estimated.`);
+  const shape = model.subcarriers
+    ? `samples × ${model.antennas} × ${model.subcarriers}`
+    : `samples × ${model.antennas}`;
+  const code = codeCard(
+    "Estimate your own",
+    estimateCalls(model.ref, FIRST_SNR_DB),
+    `y.npy holds complex observations, ${shape}. Leave out snr_db to have the noise level estimated.`,
+  );
   const trial = datasets.length
     ? trialCard(model, datasets, signal, (snrDb) => code.show(estimateCalls(model.ref, snrDb)))
     : card("Try an estimate", {}, empty("No channels to try it on", `It needs a dataset of ${shape}.`));
@@ -28,16 +35,29 @@ export async function trialCards(model, signal) {
 
 function trialCard(model, datasets, signal, onSnr) {
   const names = datasets.map((each) => each.name);
-  const dataset = choice(names, testSetOf(model, names) ?? names.find((name) => name === model.dataset) ?? names[0], true);
+  const dataset = choice(
+    names,
+    testSetOf(model, names) ?? names.find((name) => name === model.dataset) ?? names[0],
+    true,
+  );
   const row = h("input", { type: "number", min: 0, value: 0 });
   const snr = h("input", { type: "range", min: -20, max: 40, value: FIRST_SNR_DB });
-  const fields = [field("dataset", dataset), field("row", { element: row }), field("snr_db", { element: snr })];
+  const fields = [
+    field("dataset", dataset),
+    field("row", { element: row }),
+    field("snr_db", { element: snr }),
+  ];
   const snrText = h("output");
   fields[2].element.querySelector("code").replaceWith(snrText);
   const outcome = h("div.stack");
-  let [result, part, method, isBusy, shownQuery] = [null, "gain_db", model.methods[0], false, ""];
+  const view = { result: null, part: "gain_db", method: model.methods[0] };
+  let isBusy = false;
+  let shownQuery = "";
 
-  const draw = () => result && fill(outcome, trialResult(result, part, method));
+  const draw = (changes) => {
+    Object.assign(view, changes);
+    if (view.result) fill(outcome, trialResult(view.result, view.part, view.method));
+  };
   const query = () => path`dataset=${dataset.read()}&row=${row.value || 0}&snr_db=${snr.value}`;
   const update = async () => {
     snrText.textContent = quantity(snr.valueAsNumber, "dB");
@@ -48,10 +68,9 @@ function trialCard(model, datasets, signal, onSnr) {
     while (shownQuery !== query() && !signal.aborted) {
       shownQuery = query();
       try {
-        result = await get(`${path`/v1/models/${model.ref}/trial`}?${shownQuery}`, signal);
-        draw();
+        draw({ result: await get(path`/v1/models/${model.ref}/trial?` + shownQuery, signal) });
       } catch (error) {
-        result = null;
+        view.result = null;
         fill(outcome, callout("error", error.message));
       }
     }
@@ -59,31 +78,69 @@ function trialCard(model, datasets, signal, onSnr) {
   };
   update();
   const actions = [
-    segments("Method drawn", model.methods.filter((name) => name !== "ls").map((name) => [name, name]), method, (chosen) => ((method = chosen), draw())),
-    segments("Part drawn", [["gain_db", "Gain"], ["phase_deg", "Phase"]], part, (chosen) => ((part = chosen), draw())),
+    segments(
+      "Method drawn",
+      model.methods.filter((name) => name !== "ls").map((name) => [name, name]),
+      view.method,
+      (chosen) => draw({ method: chosen }),
+    ),
+    segments(
+      "Part drawn",
+      [
+        ["gain_db", "Gain"],
+        ["phase_deg", "Phase"],
+      ],
+      view.part,
+      (chosen) => draw({ part: chosen }),
+    ),
   ];
   const note = "Adds noise to one stored channel, and estimates it with each method.";
   return card("Try an estimate", { note, actions }, h("div", { oninput: update }, grid(fields)), outcome);
 }
 
-function trialResult({ axis, truth, observation, estimates, channel_snr_db: snrDb, is_training_data: isTraining }, part, method) {
+function trialResult(
+  { axis, truth, observation, estimates, channel_snr_db: snrDb, is_training_data: isTraining },
+  part,
+  method,
+) {
   const x = truth[part].map((_, index) => index);
   const series = [
     { name: method, x, y: estimates.find((each) => each.method === method)[part] },
     { name: "true channel", x, y: truth[part], colour: "var(--text)" },
-    { name: "observation", x, y: observation[part], colour: "var(--series-1)", hasLine: false, hasMarkers: true },
+    {
+      name: "observation",
+      x,
+      y: observation[part],
+      colour: "var(--series-1)",
+      hasLine: false,
+      hasMarkers: true,
+    },
   ];
   const across = { text: axis === "antenna" ? title(axis) : "Subcarrier of antenna 0", isWhole: true };
   const best = Math.min(...estimates.map((each) => each.nmse_db));
-  const errors = table("Error on this channel", [
-    { text: "Method", cell: (each) => each.method },
-    { text: "NMSE on this channel", unit: "dB", look: ".number", cell: ({ nmse_db: value }) => h(value === best ? "strong.best" : "span", number(value, 2)) },
-  ], estimates);
-  return h("div.split.lopsided",
+  const errors = table(
+    "Error on this channel",
+    [
+      { text: "Method", cell: (each) => each.method },
+      {
+        text: "NMSE on this channel",
+        unit: "dB",
+        look: ".number",
+        cell: ({ nmse_db: value }) => h(value === best ? "strong.best" : "span", number(value, 2)),
+      },
+    ],
+    estimates,
+  );
+  return h(
+    "div.split.lopsided",
     linePlot(series, { x: across, y: label(part), depth: part === "gain_db" ? 40 : Infinity }),
-    h("div.stack",
+    h(
+      "div.stack",
       errors,
-      h("p.note", `The SNR refers to the training data's mean power. This channel's own is ${quantity(snrDb, "dB")}.`),
+      h(
+        "p.note",
+        `The SNR refers to the training data's mean power. This channel's own is ${quantity(snrDb, "dB")}.`,
+      ),
       isTraining && callout("warning", "The model was fitted on this dataset, which flatters it."),
     ),
   );

@@ -14,13 +14,21 @@ import { table } from "./table.js";
 
 export function versionsCard(model, versions) {
   const name = ({ ref }) => (ref === model.ref ? h("strong", ref) : link(ref, modelUrl(ref)));
-  const list = table("Versions", [
-    { text: "Version", cell: (each) => h("div.row", name(each), aliasBadges(each)) },
-    { text: "Estimator", look: ".minor", cell: modelSummary },
-    ...(estimatesChannels(model) ? [heldOutColumn(10)] : []),
-    { text: "Created", look: ".minor", cell: (each) => moment(each.created_at) },
-  ], versions);
-  return h("div.split", card("Versions", { note: `The bare name ${model.name} means the newest.` }, list), aliasForm(model));
+  const list = table(
+    "Versions",
+    [
+      { text: "Version", cell: (each) => h("div.row", name(each), aliasBadges(each)) },
+      { text: "Estimator", look: ".minor", cell: modelSummary },
+      ...(estimatesChannels(model) ? [heldOutColumn(10)] : []),
+      { text: "Created", look: ".minor", cell: (each) => moment(each.created_at) },
+    ],
+    versions,
+  );
+  return h(
+    "div.split",
+    card("Versions", { note: `The bare name ${model.name} means the newest.` }, list),
+    aliasForm(model),
+  );
 }
 
 function aliasForm(model) {
@@ -31,16 +39,27 @@ function aliasForm(model) {
     else go(modelUrl(model.ref));
   };
   const hint = `Callers of ${model.name}@ALIAS get this version, until you point the alias to another.`;
-  const alias = field("alias", { ...controlFor({ type: "string" }, {}), isWide: true }, { hint, isRequired: true });
+  const alias = field(
+    "alias",
+    { ...controlFor({ type: "string" }, {}), isWide: true },
+    { hint, isRequired: true },
+  );
   const act = async () => {
     await send("PUT", url(alias.control.read() ?? " "), { version: model.version });
     done(`${model.name}@${alias.control.read()} is now version ${model.version}.`);
   };
-  const removals = model.aliases.map((each) => confirmButton(`Remove ${each}`, {
-    question: `Remove the alias ${each}?`,
-    consequence: `Calls to ${model.name}@${each} will fail.`,
-    look: ".small",
-    act: () => send("DELETE", url(each)).then(() => done(`Removed ${model.name}@${each}.`)),
-  }));
-  return form({ content: [grid([alias]), removals.length > 0 && h("div.row", removals)], fields: [alias], action: "Set alias", act });
+  const removals = model.aliases.map((each) =>
+    confirmButton(`Remove ${each}`, {
+      question: `Remove the alias ${each}?`,
+      consequence: `Calls to ${model.name}@${each} will fail.`,
+      look: ".small",
+      act: () => send("DELETE", url(each)).then(() => done(`Removed ${model.name}@${each}.`)),
+    }),
+  );
+  return form({
+    content: [grid([alias]), removals.length > 0 && h("div.row", removals)],
+    fields: [alias],
+    action: "Set alias",
+    act,
+  });
 }
