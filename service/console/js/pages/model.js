@@ -39,6 +39,7 @@ export async function modelPage({ name: ref, signal }) {
     remove,
   ];
   const errors = Object.fromEntries(Object.entries(model.report).filter(([name]) => ERRORS.includes(name)));
+  const components = async () => componentsCard(await get(`${url}/spectra`, signal));
   return [
     heading(model.ref, {
       up: ["Models", "#/models"],
@@ -48,12 +49,9 @@ export async function modelPage({ name: ref, signal }) {
     }),
     resultCallouts(model.report),
     card("About this version", { actions }, about(model)),
-    resultCards(errors),
+    h("div.pair", resultCards(errors), estimatesChannels(model) && deferred(components)),
     estimatesChannels(model)
-      ? [
-          deferred(async () => componentsCard(await get(`${url}/spectra`, signal))),
-          deferred(() => trialCards(model, signal)),
-        ]
+      ? deferred(() => trialCards(model, signal))
       : codeCard("Predict", predictCalls(model.ref), [
           "The input is impulse responses, snapshots × taps. ",
           link("The fit's page", jobUrl(model.job)),
@@ -93,7 +91,7 @@ function componentsCard(spectra) {
       Object.assign(each, { ariaPressed: rank === chosen, tabIndex: rank === chosen ? 0 : -1 }),
     );
     fill(name, `Component ${index[chosen]} `, h("span.unit", `· weight ${percent(weight[chosen], 1)}`));
-    fill(large, spectrumPlot(spectra, powersDb[chosen]));
+    fill(large, spectrumPlot(spectra, powersDb[chosen], 220));
   };
   const buttons = powersDb.map((rowsDb, rank) => {
     const caption = h("span.row", h("span", `#${index[rank]}`), h("span.unit", percent(weight[rank], 1)));
@@ -119,5 +117,5 @@ function componentsCard(spectra) {
       buttons,
     ),
   );
-  return card("Components", { note }, h("div.pair", gallery, h("div", name, large)));
+  return card("Components", { note }, h("div", name, large), gallery);
 }

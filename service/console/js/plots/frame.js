@@ -4,7 +4,7 @@ import { fill, h, svg } from "../dom.js";
 import { number } from "../format.js";
 import { withUnit } from "../labels.js";
 
-const MARGIN = { top: 8, right: 14, bottom: 42, left: 56 };
+const MARGIN = { top: 8, right: 14, bottom: 42, left: 62 };
 
 export function extent(values) {
   return values.reduce(
