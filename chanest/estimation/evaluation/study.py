@@ -77,7 +77,7 @@ class StudySettings(SharedSettings):
     ) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
         """The fits to make from training channels of `shape`, and those that a small size rules out.
 
-        A K that even the largest size rules out is refused.
+        A K that the user chose, and that even the largest size rules out, is refused.
         """
         sizes = self.training_sizes or sorted({max(shape[0] // part, 1) for part in (16, 4, 1)})
         structures = list(dict.fromkeys(self.covariances))
@@ -96,7 +96,7 @@ class StudySettings(SharedSettings):
             try:
                 _model_class(shape).check_fit((size, *shape[1:]), layout, self.fit_settings(point), limits)
             except InvalidInputError as error:
-                if size == sizes[-1]:
+                if size == sizes[-1] and ("components" in self.model_fields_set or components == 1):
                     raise
                 skipped.append(point.model_dump() | {"reason": str(error)})
             else:
