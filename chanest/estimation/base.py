@@ -53,7 +53,10 @@ class ChannelModel(ABC):
 
     @abstractmethod
     def log_likelihood(self, y: ArrayLike, options: EstimateOptions = NO_OPTIONS) -> Reals:
-        """log p(y / √power) of each sample, in nats. For clean channels give `noise_variance=0`."""
+        """log p(y / √power) of each sample, in nats. For clean channels give `noise_variance=0`.
+
+        Coloured noise is whitened first, which shifts all scores alike.
+        """
 
     @abstractmethod
     def response_bytes(self, y_shape: tuple[int, ...], options: EstimateOptions) -> int:

@@ -13,6 +13,13 @@ from chanest.estimation.gmm.planes import apply, from_planes, operator, to_plane
 from chanest.estimation.gmm.posterior import Inference, LogScales, average, complex_like, normalise, pruned
 from chanest.types import Channels, Reals
 
+MAX_BLOCK_MODES = 2**23
+
+
+def block_rows(components: int, size: int, wanted: int) -> int:
+    """The rows of a block, fewer than `wanted` where their projections would take much memory."""
+    return min(wanted, MAX_BLOCK_MODES // (components * size) + 1)
+
 
 class EigenPosterior:
     def __init__(self, observed: ObservedMixture, dtype: DTypeLike, with_filters: bool = True) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from chanest.estimation.gmm.basis import Basis
 from chanest.estimation.gmm.debias import debias
 from chanest.estimation.gmm.diagonal import DiagonalPosterior
-from chanest.estimation.gmm.eigen import EigenPosterior
+from chanest.estimation.gmm.eigen import EigenPosterior, block_rows
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.moments import Moments
 from chanest.estimation.gmm.observed import ObservedMixture
@@ -156,7 +156,7 @@ class Assigner:
         else:
             self._posterior = EigenPosterior(ObservedMixture.whole(mixture), np.float32, with_filters=False)
             operations = 4 * components * size**2
-        self._block_rows = 2048 if mixture.eigenvectors is None else 512
+        self._block_rows = 2048 if mixture.eigenvectors is None else block_rows(components, size, 512)
         self._tick_blocks = max(TICK_OPERATIONS // operations // self._block_rows, 8)
         totals = mixture.eigenvalues + variance
         penalties = np.log(np.pi * totals) + (variance - noise_variance) / totals

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.cache import BoundedCache, Value
 from chanest.estimation.gmm.diagonal import DiagonalPosterior
-from chanest.estimation.gmm.eigen import EigenPosterior
+from chanest.estimation.gmm.eigen import EigenPosterior, block_rows
 from chanest.estimation.gmm.error_variance import ComponentErrors, spread
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.noise import most_likely_variance
@@ -198,9 +198,9 @@ class _Request:
         samples = len(self.observation.y)
         components, size = self.eigenvalues.shape
         # The projections of a block should stay near the cache, yet make a matrix product worth its set-up.
-        projected_rows = min(max(2**19 // (components * size), 128), 1024, 2**23 // (components * size) + 1)
+        projected_rows = block_rows(components, size, min(max(2**19 // (components * size), 128), 1024))
         prepare = can_prepare(components, size) and not (self.is_diagonal or self.observation.include)
-        shared_rows = PREPARED_BLOCK_ROWS if prepare else projected_rows
+        shared_rows = block_rows(components, size, PREPARED_BLOCK_ROWS) if prepare else projected_rows
         if self.is_diagonal:
             shared_rows = max(DIAGONAL_BLOCK_ENTRIES // max(size, components), 16)
         if len(variances) == 1 or variances.min() == variances.max():

@@ -1,7 +1,7 @@
 """A mixture of circular complex Gaussians, with each covariance decomposed once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -57,6 +57,11 @@ class Mixture:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.to_arrays().values())
+
+    def plus_white(self, power: float) -> Self:
+        """With `power` · I added to every covariance, which keeps any structure."""
+        powers = None if self.direction_powers is None else self.direction_powers + power
+        return replace(self, eigenvalues=self.eigenvalues + power, direction_powers=powers)
 
     def factor(self, component: int) -> Channels:
         """(mode, antenna) rows fᵢ such that the covariance is Σᵢ fᵢ fᵢᴴ, in the dataset's antenna order."""

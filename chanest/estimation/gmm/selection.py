@@ -26,6 +26,9 @@ MAX_AUTO_ENTRIES = 2**23
 MIN_SAMPLES_PER_COMPONENT = 16
 PROBE_COMPONENTS = 8
 TRIAL_ITERATIONS = 8
+LARGE_ARRAY = 256
+LARGE_ARRAY_TRIAL_ITERATIONS = 3
+"""There a sample finds its component at once, and each iteration is dear."""
 TRIAL_SAMPLES_PER_DIMENSION = 12
 """For each component. More would not change which trial wins."""
 
@@ -138,7 +141,8 @@ class Selection:
         z = family.basis.forward(samples)
         state = self.start(z, family, components) if origin is None else self.go_on(samples, origin)
         if components > 1:
-            iterations = min(TRIAL_ITERATIONS, self.settings.max_iterations)
+            most = TRIAL_ITERATIONS if z.shape[1] <= LARGE_ARRAY else LARGE_ARRAY_TRIAL_ITERATIONS
+            iterations = min(most, self.settings.max_iterations)
             for later in iterate(z, state, family, regularisation, iterations, self.tick):
                 state = later
         moments = Moments.of(z, state.responsibilities, family.basis)
@@ -163,35 +167,46 @@ class Selection:
 
     def tune(self, moments: Moments, family: Family, start: Regularisation, thorough: bool) -> Candidate:
         """The best regularisation near `start`, changing one thing at a time."""
-        best = self._evaluate(moments, family, start)
-        margin_db = REGULARISATION_MARGIN_DB + self.chance_db / 2
 
-        def climb(field: str, values: Sequence[float]) -> None:
-            nonlocal best
-            origin = values.index(getattr(best.regularisation, field))
-            for direction in (values[origin + 1 :], values[:origin][::-1]):
-                for value in direction:
-                    change: dict[str, Any] = {field: value}
-                    other = self._evaluate(moments, family, replace(best.regularisation, **change))
-                    if other.nmse_db > best.nmse_db - margin_db:
-                        # The lowest floors are too weak to tell apart, so a tie there does not end the climb.
-                        if field == "floor" and other.nmse_db < best.nmse_db + margin_db:
-                            continue
-                        break
-                    best = other
-                if getattr(best.regularisation, field) != values[origin]:
-                    return
+        def refit(regularisation: Regularisation) -> Candidate:
+            return self._evaluate(family, regularisation, maximise(moments, family, regularisation))
 
+        def refloor(regularisation: Regularisation) -> Candidate:
+            mixture = best.mixture.plus_white(regularisation.floor - best.regularisation.floor)
+            return self._evaluate(family, regularisation, mixture)
+
+        best = refit(start)
         if len(moments.counts) > 1:
-            climb("pooled_samples", POOLED_SAMPLES)
+            best = self._climb(best, "pooled_samples", POOLED_SAMPLES, refit)
         if thorough:
-            climb("floor", FLOORS)
+            best = self._climb(best, "floor", FLOORS, refloor)
             if self.structure.is_free:
-                climb("debias", (False, True))
+                best = self._climb(best, "debias", (False, True), refit)
         return best
 
-    def _evaluate(self, moments: Moments, family: Family, regularisation: Regularisation) -> Candidate:
-        mixture = maximise(moments, family, regularisation)
+    def _climb(
+        self,
+        start: Candidate,
+        field: str,
+        values: Sequence[Any],
+        attempt: Callable[[Regularisation], Candidate],
+    ) -> Candidate:
+        """Step one field up through `values` while that helps, or else down."""
+        best, margin_db = start, REGULARISATION_MARGIN_DB + self.chance_db / 2
+        origin = values.index(getattr(start.regularisation, field))
+        for direction in (values[origin + 1 :], values[:origin][::-1]):
+            for value in direction:
+                other = attempt(replace(start.regularisation, **{field: value}))
+                if other.nmse_db < best.nmse_db - margin_db:
+                    best = other
+                # The lowest floors are too weak to tell apart, so a tie there does not end the climb.
+                elif field != "floor" or other.nmse_db > best.nmse_db + margin_db:
+                    break
+            if best is not start:
+                break
+        return best
+
+    def _evaluate(self, family: Family, regularisation: Regularisation, mixture: Mixture) -> Candidate:
         denoise = MixtureEstimator(mixture).denoise
         variances, errors = self.validation.variances(SELECTION_SNRS_DB), []
         # Many held-out channels are shared out among the SNRs, which hardly blurs a comparison.
