@@ -61,10 +61,7 @@ export function resultCards(result, { withPlots = true } = {}) {
 function nmseCard(name, rows, curves, withPlot) {
   const [text, note] =
     name === "held_out"
-      ? [
-          "Held-out NMSE",
-          "On channels of the dataset that were kept out of the fit, with the same noise for every method.",
-        ]
+      ? ["Held-out NMSE", "On channels kept out of the fit, with the same noise for every method."]
       : ["Estimators compared"];
   const more =
     Object.keys(rows[0]).length > 3 &&

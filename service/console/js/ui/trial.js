@@ -117,7 +117,7 @@ function trialResult(
     },
   ];
   const across = { text: axis === "antenna" ? title(axis) : "Subcarrier of antenna 0", isWhole: true };
-  const best = Math.min(...estimates.map((each) => each.nmse_db));
+  const best = Math.min(...estimates.map((each) => each.nmse_db)).toFixed(2);
   const errors = table(
     "Error on this channel",
     [
@@ -126,7 +126,7 @@ function trialResult(
         text: "NMSE on this channel",
         unit: "dB",
         look: ".number",
-        cell: ({ nmse_db: value }) => h(value === best ? "strong.best" : "span", number(value, 2)),
+        cell: ({ nmse_db: value }) => h(value.toFixed(2) === best ? "strong.best" : "span", number(value, 2)),
       },
     ],
     estimates,
