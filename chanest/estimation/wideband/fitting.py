@@ -126,6 +126,7 @@ class WidebandFit:
             "frequency_components": joint.frequency.components,
             "frequency_covariance": design.frequency,
             "adaptation": design.adaptation,
+            "white_share": design.white_power,
             "zero_mean": joint.mean is None and joint.space.means is None,
             "converged": spatial["converged"],
             "iterations": spatial["iterations"],

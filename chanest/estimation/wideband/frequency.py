@@ -1,7 +1,6 @@
 """Fits the mixture of frequency covariances, in which all antennas of a channel share one component."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -25,16 +24,13 @@ POOLED_CHANNELS = 0.1
 """Each covariance is shrunk toward the pooled one, as if by this many further channels."""
 POOLED_WEIGHT = 0.5
 """Of the first component, which is the pooled covariance. A channel leaves it only on clear evidence."""
+DELAY_BLUR = 0.5
+"""In units of 1 / bandwidth. A profile from few channels is smoothed, or it would hold their delays alone."""
+BLURRED_CHANNELS = 8
 LEAST_FLOOR = 1e-7
 ITERATION_OPERATIONS = 2**35
 """Iterations are bounded by this work, but lie between 3 and 10."""
 MAX_STORED_ENTRIES = 2**24
-
-
-def with_floor(mixture: Mixture, floor: float) -> Mixture:
-    """Every covariance plus floor · I."""
-    profiles = None if mixture.direction_powers is None else mixture.direction_powers + floor
-    return replace(mixture, eigenvalues=mixture.eigenvalues + floor, direction_powers=profiles)
 
 
 class FrequencyFit:
@@ -147,6 +143,10 @@ class FrequencyFit:
     def _structured(self, covariances: Array, noises: Array, counts: Array, structure: str) -> Mixture:
         family = self._structures[structure]
         basis = family.bases(False)[0]
+        if structure == "toeplitz":
+            widths = DELAY_BLUR / np.sqrt(np.maximum(counts / BLURRED_CHANNELS, 1))
+            lags = np.subtract.outer(np.arange(self._size), np.arange(self._size)) / self._size
+            covariances *= np.exp(-2 * (np.pi * widths[:, None, None] * lags) ** 2)
         covariances = basis.forward(basis.forward(covariances.conj()).conj().mT).mT
         covariances = np.ascontiguousarray(covariances.real if basis.is_real else covariances)
         # Power that is weak against the sampling error of the noise cannot be seen, and is not taken as zero.

@@ -13,7 +13,6 @@ from typing import Self
 import numpy as np
 
 from chanest.estimation.cache import BoundedCache
-from chanest.estimation.gmm.estimator import MixtureEstimator
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
@@ -24,6 +23,8 @@ from chanest.estimation.wideband.evidence import Evidence, Scorer, noise_levels
 from chanest.estimation.wideband.modes import Modes, PilotView, explained_power
 from chanest.estimation.wideband.request import BandObservation
 from chanest.estimation.wideband.separable import band_blocks
+from chanest.estimation.wideband.spatial import ModeEstimator
+from chanest.estimation.wideband.white import WhitePart
 from chanest.layout import ArrayLayout
 from chanest.types import Array, Channels, Reals
 
@@ -47,13 +48,15 @@ class JointMixture:
     """The standard deviation of the channels' powers, over their mean. Zero gives all the same power."""
     adaptation: float = 0.0
     """How far a frequency covariance moves toward each channel's own, from 0 to 1."""
+    white_power: float = 0.0
+    """Of a part without any structure, which adds to the modes."""
     mean: Channels | None = None
     """(subcarrier, antenna). None is zero."""
     centred_power: float = 1.0
     """What is left around the mean. The fields above describe that part at unit power."""
 
     def to_arrays(self) -> dict[str, Array]:
-        numbers = ("space_power", "power_spread", "adaptation", "centred_power")
+        numbers = ("space_power", "power_spread", "adaptation", "white_power", "centred_power")
         return {
             **self.frequency.to_arrays("frequency_"),
             **self.space.to_arrays("space_"),
@@ -72,6 +75,7 @@ class JointMixture:
             Mixture.from_arrays(arrays, layout, "pooled_space_"),
             float(arrays["power_spread"]),
             float(arrays["adaptation"]),
+            float(arrays["white_power"]),
             arrays.get("mean"),
             float(arrays["centred_power"]),
         )
@@ -84,6 +88,7 @@ class SplitBlock:
     y: Channels
     """(sample, pilot, observation), normalised and centred."""
     variances: Reals
+    """Of the noise and the white part together."""
     components: Indices
     groups: list[Modes]
     modes: Observation
@@ -104,7 +109,7 @@ class JointEstimator:
 
     def __init__(self, mixture: JointMixture, power: float = 1.0) -> None:
         self.mixture, self.power = mixture, power
-        self.space = MixtureEstimator(mixture.space, mixture.space_power)
+        self.space = ModeEstimator(mixture.space, mixture.space_power, rounds_powers=mixture.power_spread > 0)
         self._centred_power = power * mixture.centred_power
         prepared_bytes = CACHED_FREQUENCY_COPIES * mixture.frequency.nbytes + 4 * mixture.pooled_space.nbytes
         self._cache = BoundedCache(max(CACHE_BYTES, min(prepared_bytes, 2**30)))
@@ -123,17 +128,23 @@ class JointEstimator:
         shares = None
         if "responsibilities" in include:
             shares = np.empty((len(h), self.mixture.space.components), h.real.dtype)
+        white = None
+        if self.mixture.white_power > 0:
+            white = WhitePart(self.mixture.white_power, seen.unit_matrix, seen.pilots)
 
         def store(rows: slice, block: SplitBlock) -> None:
-            modes = self.space.estimate(block.modes) if len(block.modes.y) else self._no_modes(block)
+            modes = self.space.estimate(block.modes)
             for group, estimates in zip(block.groups, block.by_group(modes.h), strict=True):
                 estimates *= np.sqrt(group.powers).astype(estimates.real.dtype)[:, :, None]
-                h[rows][group.rows] = self._in_units(estimates.mT @ group.synthesis, h.dtype)
+                centred = estimates.mT @ group.synthesis
+                if white is not None:
+                    white.add_to(centred, block.y[group.rows], block.variances[group.rows])
+                h[rows][group.rows] = self._in_units(centred, h.dtype)
             if errors is not None and modes.error_variance is not None:
-                for group, mode_errors in zip(
-                    block.groups, block.by_group(modes.error_variance), strict=True
-                ):
-                    errors[rows][group.rows] = self._centred_power * self._errors(group, mode_errors)
+                for group, parts in zip(block.groups, block.by_group(modes.error_variance), strict=True):
+                    total = self._errors(group, parts)
+                    total = total if white is None else white.errors(total, block.variances[group.rows])
+                    errors[rows][group.rows] = self._centred_power * total
             if shares is not None and modes.responsibilities is not None:
                 for group, parts in zip(block.groups, block.by_group(modes.responsibilities), strict=True):
                     weighted = (group.powers[:, None] @ parts)[:, 0] + 1e-200 * self.mixture.space.weights
@@ -141,12 +152,6 @@ class JointEstimator:
 
         self.for_each_block(seen, store, self.mixture.adaptation, include)
         return Estimate(h, seen.noise_variance, errors, shares)
-
-    def _no_modes(self, block: SplitBlock) -> Estimate:
-        antennas, components = self._shape[0], self.mixture.space.components
-        return Estimate(
-            np.zeros((0, antennas), block.y.dtype), None, np.zeros((0, antennas)), np.zeros((0, components))
-        )
 
     def _in_units(self, centred: Channels, dtype: np.dtype) -> Channels:
         amplitude = self._centred_power**0.5
@@ -168,7 +173,7 @@ class JointEstimator:
         pilots, width = seen.y.shape[1:]
 
         def store(rows: slice, block: SplitBlock) -> None:
-            of_modes = self.space.log_likelihood(block.modes) if len(block.modes.y) else np.zeros(0)
+            of_modes = self.space.exact.log_likelihood(block.modes) if len(block.modes.y) else np.zeros(0)
             for group, parts in zip(block.groups, block.by_group(of_modes[:, None]), strict=True):
                 y, variances, is_kept = block.y[group.rows], block.variances[group.rows], group.powers > 0
                 scales = np.log(np.where(is_kept, group.powers * self.mixture.space_power, 1))
@@ -207,6 +212,7 @@ class JointEstimator:
 
         def work(rows: slice) -> None:
             y, variances = seen.normalised(rows, self._centred_power)
+            variances = variances + mixture.white_power
             if mean is not None:
                 y -= mean.astype(y.dtype)
             evidence = Evidence.gather(y, variances, space)

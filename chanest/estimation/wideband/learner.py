@@ -14,7 +14,7 @@ from chanest.estimation.gmm.model import MIN_ROWS_PER_COMPONENT, GmmModel
 from chanest.estimation.metrics import complex_noise, energy
 from chanest.estimation.settings import FitSettings
 from chanest.estimation.threads import row_blocks
-from chanest.estimation.wideband.frequency import FrequencyFit, with_floor
+from chanest.estimation.wideband.frequency import FrequencyFit
 from chanest.estimation.wideband.joint import JointEstimator, JointMixture, SplitBlock
 from chanest.estimation.wideband.request import BandObservation
 from chanest.estimation.wideband.separable import SeparableCovariance
@@ -37,8 +37,7 @@ class Design:
     frequency: Literal["pooled", "toeplitz", "full"] = "pooled"
     frequency_components: int = 1
     adaptation: float = 0.0
-    floor: float = 0.0
-    """Added to every eigenvalue of the frequency covariances."""
+    white_power: float = 0.0
     space: Literal["pooled", "subcarriers", "modes"] = "pooled"
     """One Gaussian, or a mixture fitted to the channels' subcarriers or to their frequency modes."""
     has_mean: bool = False
@@ -145,12 +144,13 @@ class Learner:
         if design.space != "pooled":
             space, space_power = self.spatial[design.space].mixture, self.spatial[design.space].power
         return JointMixture(
-            with_floor(centred.frequency(design.frequency, design.frequency_components), design.floor),
+            centred.frequency(design.frequency, design.frequency_components),
             space,
             space_power,
             centred.pooled.space,
             0.0 if design.frequency == "pooled" else centred.frequency_fit.power_spread,
             design.adaptation,
+            design.white_power,
             centred.mean,
             centred.power,
         )
@@ -187,7 +187,9 @@ class Learner:
     def _modes(self, design: Design) -> tuple[Channels, Reals]:
         """In the order of their channels, so that contiguous modes can be held out. With each one's noise."""
         centred = self._around(design.has_mean)
-        mixture = replace(self.mixture(replace(design, space="pooled")), mean=None, centred_power=1.0)
+        mixture = replace(
+            self.mixture(replace(design, space="pooled", white_power=0.0)), mean=None, centred_power=1.0
+        )
         estimator, found = JointEstimator(mixture), {}
 
         def keep(offset: int, rows: slice, block: SplitBlock) -> None:

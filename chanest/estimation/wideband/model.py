@@ -102,7 +102,10 @@ class WidebandModel(ChannelModel):
     def _with_noise(self, seen: BandObservation) -> BandObservation:
         if seen.noise_variance is not None:
             return seen
-        return replace(seen, noise_variance=np.array([self._separable.noise_variance(seen)]))
+        joint, measured = self.parts.joint, self._separable.noise_variance(seen)
+        # The channel's own white part looks like noise, but the estimator counts it already.
+        white = joint.white_power * joint.centred_power * self.power * seen.gain**2
+        return replace(seen, noise_variance=np.array([max(measured - white, measured / 2)]))
 
     def log_likelihood(self, y: ArrayLike, options: EstimateOptions = NO_OPTIONS) -> Reals:
         with single_threaded_blas():
@@ -164,6 +167,7 @@ class WidebandModel(ChannelModel):
             "covariances": joint.space.antenna_covariances() * mode_power,
             "frequency_weights": joint.frequency.weights.copy(),
             "frequency_covariances": joint.frequency.antenna_covariances(),
+            "white_variance": np.array(self.power * joint.centred_power * joint.white_power),
             "channel_mean": mean.T * self.power**0.5,
             "separable_space_covariance": separable.space.antenna_covariances()[0] * self.power,
             "separable_frequency_covariance": separable.frequency.antenna_covariances()[0],

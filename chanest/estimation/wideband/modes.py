@@ -13,17 +13,22 @@ from chanest.types import Array, Channels, Reals
 
 WEAKEST_MODE = 3e-3
 """Relative to the noise. A weaker mode would get a gain of about this, and is left out."""
-WEAKEST_FITTED_MODE = 0.5
+WEAKEST_STARTING_MODE = 0.03
+"""The same for the modes from which a fit starts. What this misses, `SURPRISE` finds."""
+WEAKEST_FITTED_MODE = 1.5
 """In standard errors of a measured power. A weaker one was fitted to noise."""
-SURPRISE = 3.5
+MOST_DOUBTED_MODE = 0.35
+"""Relative to the noise. It bounds the above for small arrays, whose standard errors are large."""
+SURPRISE = 3.0
 """Standard errors of power outside a component's modes, beyond which a channel is given all of them."""
 RANK_STEP = 4
 MAX_ADAPTED_RANK = 256
-DELAYS_PER_MODE = 5
-PROFILE_STEPS = 4
-PROFILE_STEP_EXPONENT = 1.5
+DELAYS_PER_MODE = 4.5
+PROFILE_STEPS = 3
+PROFILE_STEP_EXPONENT = 1.75
 MOST_BLEND = 0.95
 LEAST_FITTED_NOISE = 1e-9
+MAX_SINGLE_PRECISION_RANGE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,9 @@ class PilotView:
         """Channels that need about as many modes come together. `adaptation` runs from 0, none, to 1."""
         spectra = self.modes.eigenvalues[components] * powers[:, None]
         pilots = spectra.shape[1]
-        needed = np.maximum((spectra > WEAKEST_MODE * evidence.noise[:, None]).sum(axis=1), 1)
+        weakest = max(WEAKEST_MODE, adaptation * WEAKEST_STARTING_MODE) * evidence.noise
+        needed = np.maximum((spectra > weakest[:, None]).sum(axis=1), 1)
+        needed[needed > MAX_ADAPTED_RANK] = pilots
         ranks = np.minimum(-(-needed // RANK_STEP) * RANK_STEP, pilots)
         strays = np.zeros(len(ranks))
         for rank in sorted({*ranks.tolist(), pilots}):
@@ -94,9 +101,8 @@ class PilotView:
             synthesis = self.modes.synthesis[prior.components, : spectra.shape[1]].astype(vectors.dtype)
             return Modes(rows, spectra, vectors[:, : spectra.shape[1]], synthesis, variances)
 
-        weakest = np.maximum(
-            weakest, adaptation * WEAKEST_FITTED_MODE * noise / np.sqrt(evidence.looks[rows])
-        )
+        doubt = np.minimum(WEAKEST_FITTED_MODE / np.sqrt(evidence.looks[rows]), MOST_DOUBTED_MODE)
+        weakest = np.maximum(weakest, adaptation * doubt * noise)
         noise = np.maximum(noise, LEAST_FITTED_NOISE * np.maximum(evidence.totals[rows], prior.powers))
         if self.delays is not None:
             spectra, rotation, synthesis, total = self.delays.fit(
@@ -152,21 +158,16 @@ class DelayGrid:
     def fit(
         self, prior: _Prior, scatter: Array, noise: Reals, weakest: Reals, adaptation: float, dtype: np.dtype
     ) -> tuple[Reals, Array, Channels, Reals]:
-        """Move each channel's delay profile p toward the one under which `scatter` is most likely.
+        """Fit each channel's delay profile, and decompose its covariance.
 
-        The step is p ← p ⊙ (wᴴPSPw / wᴴPw)^γ with P = (C + σ²I)⁻¹. Stopping after a few keeps some of the
-        prior, and does better than converging. Returns the new modes' powers, their coordinates in the old
-        ones, their synthesis, and the power of a subcarrier.
+        Returns the new modes' powers, their coordinates in the old modes, their synthesis, and the power of
+        a subcarrier.
         """
         rank = scatter.shape[1]
         count = int(DELAYS_PER_MODE * rank * self._aliases)
         atoms = self._atoms[prior.components, :count, :rank]
         whole = self._profiles[prior.components] * prior.powers[:, None] + prior.strays[:, None]
-        profiles, loading = whole[:, :count], noise[:, None, None] * np.eye(rank)
-        for _ in range(PROFILE_STEPS):
-            whitened = atoms @ np.linalg.inv(adjoint(atoms) @ (atoms * profiles[:, :, None]) + loading)
-            seen, expected = _row_products(whitened, whitened @ scatter), _row_products(atoms, whitened)
-            profiles *= np.clip(seen / (expected + 1e-300), 1e-2, 1e2) ** (PROFILE_STEP_EXPONENT * adaptation)
+        profiles = _likelier_profiles(atoms, whole[:, :count], scatter, noise, adaptation)
         weighted = atoms * profiles[:, :, None]
         spectra, rotation = _eigenmodes(adjoint(atoms) @ weighted, weakest)
         inverses = np.divide(1, spectra, out=np.zeros_like(spectra), where=spectra > 0)
@@ -174,7 +175,31 @@ class DelayGrid:
         synthesis = _times(
             (rotation * inverses[:, :, None]) @ weighted.mT, waves[self._order[prior.components, :count]]
         )
-        return spectra, rotation, synthesis, whole.mean(axis=1, keepdims=True)
+        total = profiles.sum(axis=1) + whole[:, count:].sum(axis=1)
+        return spectra, rotation, synthesis, total[:, None] / whole.shape[1]
+
+
+def _likelier_profiles(
+    atoms: Array, profiles: Reals, scatter: Array, noise: Reals, adaptation: float
+) -> Reals:
+    """Steps p ← p ⊙ (wᴴPSPw / wᴴPw)^γ, with P = (C + σ²I)⁻¹, toward the p that makes S = `scatter` likeliest.
+
+    Stopping after a few keeps some of the prior, and does better than converging.
+    """
+    profiles, scatter = profiles / noise[:, None], scatter / noise[:, None, None]
+    if max(np.abs(scatter).max(), profiles.max()) < MAX_SINGLE_PRECISION_RANGE:
+        single = np.complex64 if np.iscomplexobj(atoms) else np.float32
+        atoms, scatter, profiles = atoms.astype(single), scatter.astype(single), profiles.astype(np.float32)
+    transposed, identity = np.ascontiguousarray(adjoint(atoms)), np.eye(atoms.shape[2])
+    for _ in range(PROFILE_STEPS):
+        precisions = np.linalg.inv((transposed * profiles[:, None]) @ atoms + identity).astype(atoms.dtype)
+        whitened = precisions @ transposed
+        seen, expected = (
+            _column_products(whitened, scatter @ whitened),
+            _column_products(transposed, whitened),
+        )
+        profiles *= np.clip(seen / (expected + 1e-30), 1e-2, 1e2) ** (PROFILE_STEP_EXPONENT * adaptation)
+    return profiles * noise[:, None]
 
 
 def explained_power(powers: Reals, synthesis: Channels) -> Reals:
@@ -219,9 +244,9 @@ def _strong(spectra: Reals, weakest: Reals) -> Reals:
     return np.where(is_strong, spectra, 0)[:, : max(int(is_strong.any(axis=0).sum()), 1)]
 
 
-def _row_products(left: Array, right: Array) -> Reals:
-    """Re Σ conj(left) · right along the last axis."""
-    products: Reals = np.einsum("ndm,ndm->nd", left.view(np.float64), right.view(np.float64))
+def _column_products(left: Array, right: Array) -> Reals:
+    """Re Σ conj(left) · right down each column."""
+    products: Reals = np.einsum("nmd,nmd->nd", left.conj(), right).real
     return products
 
 

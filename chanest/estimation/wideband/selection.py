@@ -1,6 +1,6 @@
 """Chooses the design of a joint mixture by the NMSE of held-out channels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal, TypeAlias
 
@@ -30,7 +30,7 @@ MAX_FREQUENCY_ENTRIES = 2**22
 MAX_TOEPLITZ_SUBCARRIERS = 1024
 MIN_CHANNELS_PER_COMPONENT = 4
 ADAPTATIONS = (0.0, 0.25, 0.5, 1.0)
-FLOORS = (0.0, 1e-5, 1e-3, 1e-2, 0.1)
+WHITE_POWERS = (0.0, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
 MEAN_SHARE = 0.05
 """Of the held-out power, which the training mean must explain to be kept."""
 
@@ -86,14 +86,21 @@ class Selection:
                 first = other
         return first
 
-    def _climb(self, design: Design, field: str, values: Iterable[Any]) -> Design:
-        """Try `values` in turn, until one is clearly worse than the best so far."""
-        for value in values:
-            other = replace(design, **{field: value})
-            if self._cost(other) > self._cost(design) + MARGIN_DB:
+    def _climb(self, design: Design, field: str, values: Sequence[Any]) -> Design:
+        """Go up `values` from the design's own until one is clearly worse; if none was better, go down."""
+        start, origin = design, values.index(getattr(design, field))
+        for direction in (values[origin + 1 :], values[:origin][::-1]):
+            for value in direction:
+                other = replace(design, **{field: value})
+                if self._cost(other) > self._cost(design) + MARGIN_DB:
+                    break
+                design = self.best(design, other)
+            if design != start:
                 break
-            design = self.best(design, other)
         return design
+
+    def _whitened(self, design: Design) -> Design:
+        return self._climb(design, "white_power", WHITE_POWERS)
 
     def has_mean(self) -> bool:
         """Whether the channels have a fixed part, as a static link with a phase reference does."""
@@ -113,23 +120,17 @@ class Selection:
         if 1 < subcarriers <= MAX_TOEPLITZ_SUBCARRIERS:
             structures.insert(0, "toeplitz")
         probe = max(count for count in counts if count <= 16)
-        design = self.best(*(self._adapt(Design(name, probe, 1.0, has_mean=has_mean)) for name in structures))
-        design = self._climb(design, "frequency_components", [count for count in counts if count > probe])
-        if design.frequency_components == probe:
-            design = self._climb(
-                design, "frequency_components", [count for count in counts[::-1] if count < probe]
-            )
-        return self._climb(design, "floor", FLOORS[1:])
-
-    def _adapt(self, design: Design) -> Design:
-        return self._climb(design, "adaptation", ADAPTATIONS[-2::-1])
+        starts = [self._whitened(Design(name, probe, 1.0, has_mean=has_mean)) for name in structures]
+        design = self.best(*(self._climb(start, "adaptation", ADAPTATIONS) for start in starts))
+        return self._climb(design, "frequency_components", counts)
 
     def final_design(self, adapted: Design, may_drop_mean: bool, may_pool: bool) -> Design:
         """Among the spatial mixtures, with `adapted` or with the pooled frequency covariance."""
-        plain = Design(has_mean=adapted.has_mean and not may_drop_mean)
-        designs = [replace(adapted, space="modes")] if "modes" in self._learner.spatial else []
+        plain = self._whitened(Design(has_mean=adapted.has_mean and not may_drop_mean))
+        designs = (
+            [self._whitened(replace(adapted, space="modes"))] if "modes" in self._learner.spatial else []
+        )
         designs += [replace(adapted, space="subcarriers"), replace(plain, space="subcarriers")]
         if may_pool:
             designs += [adapted, plain]
-        design = self.best(*designs)
-        return self._climb(design, "floor", [floor for floor in FLOORS if floor > design.floor])
+        return self._whitened(self.best(*designs))

@@ -1,5 +1,6 @@
 """Separable LMMSE: the channel's covariance is taken as one frequency times one space covariance."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -19,14 +20,19 @@ from chanest.estimation.wideband.request import BandObservation
 from chanest.layout import ArrayLayout
 from chanest.types import Array, Channels
 
-BLOCK_ENTRIES = 2**18
+BLOCK_ENTRIES = 2**20
+BLOCK_SAMPLES = (8, 512)
 CACHE_BYTES = 8 * 2**20
-NOISE_SAMPLE_ENTRIES = 2**17
+NOISE_SAMPLE_ENTRIES = 2**16
+QUIET_SHARE = 0.01
+MIN_QUIET_VALUES = 4000
 
 
 def band_blocks(samples: int, entries: int) -> list[slice]:
-    """Blocks of samples whose work stays near the cache, given the entries that each needs."""
-    return row_blocks(samples, min(max(BLOCK_ENTRIES // entries, 1), 512))
+    """An even number of like blocks, given the entries of work that each sample needs."""
+    most = min(max(BLOCK_ENTRIES // entries, 1), BLOCK_SAMPLES[1])
+    blocks = 2 * math.ceil(samples / most / 2)
+    return row_blocks(samples, max(math.ceil(samples / blocks), min(BLOCK_SAMPLES[0], most)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +48,7 @@ class SeparableCovariance:
         samples, subcarriers, antennas = band.shape
         space = np.zeros((antennas, antennas), np.complex128)
         frequency = np.zeros((subcarriers, subcarriers), np.complex128)
-        for rows in row_blocks(samples, max(4 * BLOCK_ENTRIES // band[0].size, 1)):
+        for rows in row_blocks(samples, max(BLOCK_ENTRIES // band[0].size, 1)):
             block = band[rows].astype(np.complex128)
             across = Basis(layout).forward(block.reshape(-1, antennas))
             along = block.mT.reshape(-1, subcarriers)
@@ -112,7 +118,7 @@ class SeparableEstimator:
             if errors is not None:
                 errors[rows] = self.power * (unseen + across @ (gains * noise).mT @ along)
 
-        parallel_map(work, band_blocks(len(h), prior.size))
+        parallel_map(work, band_blocks(len(h), 8 * prior.size))
         return Estimate(h, seen.noise_variance, errors)
 
     def noise_variance(self, seen: BandObservation) -> float:
@@ -132,7 +138,12 @@ class SeparableEstimator:
         energies = np.abs(_analyse(y, space, frequency)).reshape(1, count, -1) ** 2
         spectrum = np.outer(frequency.eigenvalues, space.eigenvalues).reshape(1, -1)
         power = max(energy(y) / y.size, 1e-100)
-        return float(most_likely_variance(energies, spectrum, np.ones(1), power, len(filled)) * amplitude**2)
+        variance = most_likely_variance(energies, spectrum, np.ones(1), power, len(filled))
+        # A few channels that are unlike the site raise that figure, but hardly move a median of quiet modes.
+        is_quiet = spectrum[0] < QUIET_SHARE * variance
+        if count * is_quiet.sum() >= MIN_QUIET_VALUES:
+            variance = np.median(energies[0][:, is_quiet]) / np.log(2)
+        return float(variance * amplitude**2)
 
 
 def _analyse(y: Channels, space: AxisModes, frequency: AxisModes) -> Channels:
