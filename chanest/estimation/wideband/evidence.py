@@ -12,6 +12,8 @@ from chanest.types import Channels, Reals
 
 LEAST_WEIGHT = 0.02
 LEAST_SPATIAL_POWER = 1e-6
+TRUSTED_CLEARANCE = 3
+"""In standard errors: the power at which a channel's own evidence gets half its weight."""
 LEVELS_PER_DECADE = 3
 LEVEL_RANGE = (1e-4, 1e3)
 """Of the noise over the channel's power, when components are scored. Single precision sets the lower end."""
@@ -49,10 +51,20 @@ class Evidence:
             beams, variances * total_weight / signal, total_weight**2 / np.vecdot(weights, weights), totals
         )
 
+    @property
+    def blur(self) -> Reals:
+        """The standard error that noise gives to a channel's measured power."""
+        blur: Reals = self.noise / np.sqrt(self.looks * self.beams.shape[1])
+        return blur
+
+    def trust(self, powers: Reals) -> Reals:
+        """Near 1 where a channel of this power stands out from the noise, and near 0 where it does not."""
+        trust: Reals = 1 / (1 + (TRUSTED_CLEARANCE * self.blur / powers) ** 2)
+        return trust
+
     def powers(self, spread: float) -> Reals:
         """Each channel's power: as measured, but drawn toward 1 where noise blurs it by over `spread`."""
-        blur = self.noise / np.sqrt(self.looks * self.beams.shape[1])
-        doubt = blur**2 / (spread**2 + blur**2)
+        doubt = self.blur**2 / (spread**2 + self.blur**2)
         linear = (1 - doubt) * (self.totals - self.noise) + doubt
         powers: Reals = np.maximum(linear, spread * np.sqrt(doubt) / 2)
         return powers

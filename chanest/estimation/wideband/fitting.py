@@ -99,7 +99,7 @@ class WidebandFit:
             self._held_out(VALIDATION_ENTRIES), self._flat, settings.seed, data.noise_variance
         )
         learner.fit_subcarriers(settings, self._stage(0.35 * scale))
-        selection = Selection(learner, validation, self._tick)
+        selection = Selection(learner, validation, self._stage(0.55 * scale))
         adapted = selection.frequency_design(
             selection.has_mean() if settings.zero_mean is None else not settings.zero_mean
         )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from chanest.estimation.gmm.basis import Basis
-from chanest.estimation.gmm.mixture import Mixture
+from chanest.estimation.gmm.mixture import Mixture, compose, decompose
 from chanest.estimation.gmm.structures import STRUCTURES
+from chanest.estimation.gmm.structures.structure import Covariances
 from chanest.estimation.threads import parallel_map, row_blocks
 from chanest.estimation.training import Indices
 from chanest.estimation.wideband.axes import AxisModes
@@ -28,8 +29,9 @@ DELAY_BLUR = 0.5
 """In units of 1 / bandwidth. A profile from few channels is smoothed, or it would hold their delays alone."""
 BLURRED_CHANNELS = 8
 LEAST_FLOOR = 1e-7
+UNSEEN_SHARE = 0.05
 ITERATION_OPERATIONS = 2**35
-"""Iterations are bounded by this work, but lie between 3 and 10."""
+"""Iterations are bounded by this work, but lie between 2 and 10."""
 MAX_STORED_ENTRIES = 2**24
 
 
@@ -60,7 +62,7 @@ class FrequencyFit:
         if len(band) * self._size**2 <= MAX_STORED_ENTRIES:
             self._stored = parallel_map(self._covariances, range(len(self._blocks)))
         operations = 8 * self._size**2 * len(band) * self._evidence[0].beams.shape[2]
-        self._iterations = int(np.clip(ITERATION_OPERATIONS // operations, 3, 10))
+        self._iterations = int(np.clip(ITERATION_OPERATIONS // operations, 2, 10))
 
     def _covariances(self, block: int) -> Channels:
         if self._stored:
@@ -143,19 +145,31 @@ class FrequencyFit:
     def _structured(self, covariances: Array, noises: Array, counts: Array, structure: str) -> Mixture:
         family = self._structures[structure]
         basis = family.bases(False)[0]
+        if noises.any():
+            covariances = _without_noise(covariances, noises, counts * self._looks)
         if structure == "toeplitz":
             widths = DELAY_BLUR / np.sqrt(np.maximum(counts / BLURRED_CHANNELS, 1))
             lags = np.subtract.outer(np.arange(self._size), np.arange(self._size)) / self._size
             covariances *= np.exp(-2 * (np.pi * widths[:, None, None] * lags) ** 2)
         covariances = basis.forward(basis.forward(covariances.conj()).conj().mT).mT
         covariances = np.ascontiguousarray(covariances.real if basis.is_real else covariances)
-        # Power that is weak against the sampling error of the noise cannot be seen, and is not taken as zero.
-        floors = LEAST_FLOOR + 0.1 * noises / np.sqrt(counts * self._looks)
-        fitted = parallel_map(
-            lambda k: family.fit(covariances[k : k + 1], float(noises[k]), floors[k : k + 1]),
-            range(len(counts)),
-        )
+        # Power that is weak against the sampling error of the noise cannot be seen, but is not taken as zero.
+        unseen = UNSEEN_SHARE * noises / np.sqrt(counts * self._looks)
+
+        def fit(k: int) -> Covariances:
+            covariance = covariances[k : k + 1] + unseen[k] * np.eye(self._size)
+            return family.fit(covariance, float(unseen[k]), LEAST_FLOOR + unseen[k : k + 1])
+
+        fitted = parallel_map(fit, range(len(counts)))
         return _stacked(basis, counts / counts.sum(), fitted)
+
+
+def _without_noise(covariances: Array, noises: Array, samples: Array) -> Array:
+    """Only the modes above the largest eigenvalue that noise alone would give (Marchenko and Pastur)."""
+    eigenvalues, eigenvectors = decompose(covariances)
+    edges = noises * (1 + np.sqrt(covariances.shape[1] / samples)) ** 2
+    is_signal = eigenvalues >= np.minimum(edges, eigenvalues[:, -1])[:, None]
+    return compose(np.maximum(eigenvalues - noises[:, None], 0) * is_signal, eigenvectors)
 
 
 def _stacked(basis: Basis, weights: Array, covariances: Sequence[tuple[Any, ...]]) -> Mixture:

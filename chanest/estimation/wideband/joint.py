@@ -116,6 +116,15 @@ class JointEstimator:
         self._shape = mixture.space.eigenvalues.shape[1], mixture.frequency.eigenvalues.shape[1]
         self._antenna_powers = AxisModes.whole(mixture.pooled_space).variances[0]
 
+    def varied(self, mixture: JointMixture) -> "JointEstimator":
+        """The estimator of another mixture, which shares what is prepared for the parts that are the same."""
+        other, own = JointEstimator(mixture, self.power), self.mixture
+        if mixture.frequency is own.frequency and mixture.pooled_space is own.pooled_space:
+            other._cache = self._cache
+        if mixture.space is own.space and mixture.power_spread == own.power_spread:
+            other.space = self.space
+        return other
+
     @property
     def memory_bytes(self) -> int:
         own = self.mixture.frequency.nbytes + self.mixture.pooled_space.nbytes
@@ -235,9 +244,10 @@ def likeliest_components(
     if len(weights) == 1:
         return components
     covariances, levels = evidence.covariances(powers), noise_levels(evidence.noise / powers)
+    looks = evidence.looks * evidence.trust(powers)
     for level in np.unique(levels).tolist():
         rows = np.flatnonzero(levels == level)
-        scores = evidence.looks[rows, None] * scorer(level)(covariances[rows]) + np.log(weights)
+        scores = looks[rows, None] * scorer(level)(covariances[rows]) + np.log(weights)
         components[rows] = scores.argmax(axis=1)
     return components
 

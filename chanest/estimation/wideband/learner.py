@@ -27,7 +27,8 @@ MAX_VECTOR_ENTRIES = 2**24
 MODE_NOISE = 0.03
 """Relative to each channel's power. Clean channels are split into modes as if they held this much noise."""
 MAX_MODE_NOISE = 3.0
-NOISY_MODES_PER_CHANNEL = 3
+WEAK_EIGENVALUE = 0.05
+"""Noisy modes are chosen so that a spatial eigenvalue of this size is measured best."""
 
 
 @dataclass(frozen=True)
@@ -170,8 +171,9 @@ class Learner:
         noise_variance = 0.0
         if self._noise_variance > 0 and len(vectors):
             # EM knows one noise level. The cleanest modes are kept, and all are brought up to the same noise.
-            kept = min(NOISY_MODES_PER_CHANNEL * len(self.band), len(noises))
-            noise_variance = min(float(np.sort(noises)[kept - 1]), MAX_MODE_NOISE)
+            levels = np.sort(noises)
+            information = np.arange(1, len(levels) + 1) / (levels + WEAK_EIGENVALUE) ** 2
+            noise_variance = float(levels[information.argmax()])
             vectors, noises = vectors[noises <= noise_variance], noises[noises <= noise_variance]
             vectors = vectors + np.sqrt(noise_variance - noises)[:, None] * complex_noise(
                 vectors.shape, 1, settings.seed

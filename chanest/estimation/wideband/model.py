@@ -45,7 +45,7 @@ class WidebandModel(ChannelModel):
         self._separable = SeparableEstimator(parts.separable, parts.power)
         unit = parts.subband
         site = replace(unit.site, power=unit.power * parts.power)
-        self._subband = GmmModel(site, unit.held_out_scores, unit.structure, unit.mixture)
+        self.subband = GmmModel(site, unit.held_out_scores, unit.structure, unit.mixture)
 
     @classmethod
     def check_fit(
@@ -89,7 +89,7 @@ class WidebandModel(ChannelModel):
             if method in subbands.METHODS:
                 options = replace(options, method=method)
                 result = subbands.estimate_subbands(
-                    self._subband, band, seen.pilots, self.subcarriers, seen.noise_variance, options
+                    self.subband, band, seen.pilots, self.subcarriers, seen.noise_variance, options
                 )
             else:
                 result = (self._joint if method == "gmm" else self._separable).estimate(seen, include)
@@ -116,7 +116,7 @@ class WidebandModel(ChannelModel):
         entries = self.layout.antennas * self.subcarriers
         reals = 1 + entries * (2 + ("error_variance" in options.include))
         if "responsibilities" in options.include:
-            per_subband = self.subcarriers * self._subband.mixture.components
+            per_subband = self.subcarriers * self.subband.mixture.components
             reals += per_subband if options.method == "subband-gmm" else self.parts.joint.space.components
         pilots = (
             self.subcarriers
@@ -172,12 +172,12 @@ class WidebandModel(ChannelModel):
             "separable_space_covariance": separable.space.antenna_covariances()[0] * self.power,
             "separable_frequency_covariance": separable.frequency.antenna_covariances()[0],
         }
-        return parameters | {_SUBBAND + name: array for name, array in self._subband.parameters().items()}
+        return parameters | {_SUBBAND + name: array for name, array in self.subband.parameters().items()}
 
     def describe(self) -> dict[str, Any]:
         joint = self.parts.joint
         return {
-            **self._subband.describe(),
+            **self.subband.describe(),
             "subcarriers": self.subcarriers,
             "power": self.power,
             "methods": list(self.methods),
@@ -194,7 +194,7 @@ class WidebandModel(ChannelModel):
 
     @property
     def memory_bytes(self) -> int:
-        return self._joint.memory_bytes + self._separable.memory_bytes + self._subband.memory_bytes
+        return self._joint.memory_bytes + self._separable.memory_bytes + self.subband.memory_bytes
 
 
 def _check_shape(shape: tuple[int, ...], layout: ArrayLayout) -> None:

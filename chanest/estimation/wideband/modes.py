@@ -60,7 +60,8 @@ class PilotView:
         """Channels that need about as many modes come together. `adaptation` runs from 0, none, to 1."""
         spectra = self.modes.eigenvalues[components] * powers[:, None]
         pilots = spectra.shape[1]
-        weakest = max(WEAKEST_MODE, adaptation * WEAKEST_STARTING_MODE) * evidence.noise
+        steps = adaptation * evidence.trust(powers)
+        weakest = np.maximum(WEAKEST_MODE, steps * WEAKEST_STARTING_MODE) * evidence.noise
         needed = np.maximum((spectra > weakest[:, None]).sum(axis=1), 1)
         needed[needed > MAX_ADAPTED_RANK] = pilots
         ranks = np.minimum(-(-needed // RANK_STEP) * RANK_STEP, pilots)
@@ -81,7 +82,7 @@ class PilotView:
                 if len(rows) == 0:
                     continue
             prior = _Prior(components[rows], powers[rows], strays[rows], spectra[rows, :rank])
-            yield self._fit(rows, prior, vectors, scatter, evidence, adaptation)
+            yield self._fit(rows, prior, vectors, scatter, evidence, steps[rows])
 
     def _fit(
         self,
@@ -90,7 +91,7 @@ class PilotView:
         vectors: Channels,
         scatter: Array | None,
         evidence: Evidence,
-        adaptation: float,
+        adaptation: Reals,
     ) -> Modes:
         noise, rank = evidence.noise[rows], vectors.shape[1]
         spectra: Reals = prior.spectra + prior.strays[:, None]
@@ -156,7 +157,7 @@ class DelayGrid:
         self.nbytes = self._atoms.nbytes + self._waves.nbytes + self._single_waves.nbytes
 
     def fit(
-        self, prior: _Prior, scatter: Array, noise: Reals, weakest: Reals, adaptation: float, dtype: np.dtype
+        self, prior: _Prior, scatter: Array, noise: Reals, weakest: Reals, adaptation: Reals, dtype: np.dtype
     ) -> tuple[Reals, Array, Channels, Reals]:
         """Fit each channel's delay profile, and decompose its covariance.
 
@@ -180,7 +181,7 @@ class DelayGrid:
 
 
 def _likelier_profiles(
-    atoms: Array, profiles: Reals, scatter: Array, noise: Reals, adaptation: float
+    atoms: Array, profiles: Reals, scatter: Array, noise: Reals, adaptation: Reals
 ) -> Reals:
     """Steps p ← p ⊙ (wᴴPSPw / wᴴPw)^γ, with P = (C + σ²I)⁻¹, toward the p that makes S = `scatter` likeliest.
 
@@ -191,6 +192,7 @@ def _likelier_profiles(
         single = np.complex64 if np.iscomplexobj(atoms) else np.float32
         atoms, scatter, profiles = atoms.astype(single), scatter.astype(single), profiles.astype(np.float32)
     transposed, identity = np.ascontiguousarray(adjoint(atoms)), np.eye(atoms.shape[2])
+    exponents = (PROFILE_STEP_EXPONENT * adaptation[:, None]).astype(profiles.dtype)
     for _ in range(PROFILE_STEPS):
         precisions = np.linalg.inv((transposed * profiles[:, None]) @ atoms + identity).astype(atoms.dtype)
         whitened = precisions @ transposed
@@ -198,7 +200,7 @@ def _likelier_profiles(
             _column_products(whitened, scatter @ whitened),
             _column_products(transposed, whitened),
         )
-        profiles *= np.clip(seen / (expected + 1e-30), 1e-2, 1e2) ** (PROFILE_STEP_EXPONENT * adaptation)
+        profiles *= np.clip(seen / (expected + 1e-30), 1e-2, 1e2) ** exponents
     return profiles * noise[:, None]
 
 
@@ -208,11 +210,11 @@ def explained_power(powers: Reals, synthesis: Channels) -> Reals:
     return explained
 
 
-def _blend(spectra: Reals, scatter: Array, noise: Reals, adaptation: float) -> Array:
+def _blend(spectra: Reals, scatter: Array, noise: Reals, adaptation: Reals) -> Array:
     """The diagonal prior covariance, moved toward the second moment of the modes given the observation."""
-    gains, share = spectra / (spectra + noise[:, None]), MOST_BLEND * adaptation
+    gains, share = spectra / (spectra + noise[:, None]), MOST_BLEND * adaptation[:, None]
     diagonal = share * gains * noise[:, None] + (1 - share) * spectra
-    blend: Array = share * gains[:, :, None] * scatter * gains[:, None, :]
+    blend: Array = (share * gains)[:, :, None] * scatter * gains[:, None, :]
     return blend + diagonal[:, :, None] * np.eye(spectra.shape[1])
 
 

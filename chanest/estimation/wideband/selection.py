@@ -13,17 +13,19 @@ from chanest.estimation.wideband.joint import JointEstimator
 from chanest.estimation.wideband.learner import Design, Learner
 from chanest.estimation.wideband.request import BandObservation
 from chanest.estimation.wideband.separable import SeparableEstimator
-from chanest.types import Channels
+from chanest.types import Channels, Progress, Reals
 
 BandEstimator: TypeAlias = Callable[[BandObservation], Estimate]
 
 SELECTION_SNRS_DB = (-10, 0, 10, 20, 30)
-COMB_SNR_DB = 10
+COMB_SNRS_DB = (-10, 10)
 COMB_SPACING = 4
+TEST_ENTRIES = 2**18
 LOSS_WEIGHT = 1.0
 """A dB lost to separable LMMSE in any one test counts as much as this many lost in all of them."""
 MARGIN_DB = 0.01
 """What a candidate must gain to replace an earlier one."""
+TYPICAL_CANDIDATES = 10
 
 COMPONENTS = (1, 4, 16, 64)
 MAX_FREQUENCY_ENTRIES = 2**22
@@ -31,6 +33,7 @@ MAX_TOEPLITZ_SUBCARRIERS = 1024
 MIN_CHANNELS_PER_COMPONENT = 4
 ADAPTATIONS = (0.0, 0.25, 0.5, 1.0)
 WHITE_POWERS = (0.0, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
+MIN_MEAN_CHANNELS = 4
 MEAN_SHARE = 0.05
 """Of the held-out power, which the training mean must explain to be kept."""
 
@@ -48,14 +51,17 @@ def as_denoiser(estimate: BandEstimator, shape: tuple[int, ...], spacing: int = 
 
 
 class Selection:
-    def __init__(self, learner: Learner, validation: Validation, tick: Callable[[], None]) -> None:
-        self._learner, self._validation, self._tick = learner, validation, tick
+    """`progress` must ignore a share below one that it was told before."""
+
+    def __init__(self, learner: Learner, validation: Validation, progress: Progress) -> None:
+        self._learner, self._validation, self._progress = learner, validation, progress
         self._shape = learner.band.shape[1:]
         self._tests = [(variance, 1) for variance in validation.variances(SELECTION_SNRS_DB)]
         if self._shape[0] >= 2 * COMB_SPACING:
-            self._tests.append((validation.variances((COMB_SNR_DB,))[0], COMB_SPACING))
+            self._tests += [(variance, COMB_SPACING) for variance in validation.variances(COMB_SNRS_DB)]
         self._baseline = self._errors_db(SeparableEstimator(learner.separable).estimate)
-        self._tried: dict[Design, np.ndarray] = {}
+        self._tried: dict[Design, Reals] = {}
+        self._latest = JointEstimator(learner.mixture(Design()))
 
     @property
     def candidates(self) -> list[dict[str, Any]]:
@@ -64,19 +70,21 @@ class Selection:
             for design, errors in self._tried.items()
         ]
 
-    def _errors_db(self, estimate: BandEstimator) -> np.ndarray:
+    def _errors_db(self, estimate: BandEstimator) -> Reals:
         # Many held-out channels are shared out among the tests, which hardly blurs a comparison.
-        stride = int(np.clip(len(self._validation.channels) // 64, 1, 2))
+        stride = int(np.clip(round(self._validation.channels.size / TEST_ENTRIES), 1, len(self._tests)))
         errors = []
         for index, (variance, spacing) in enumerate(self._tests):
             denoise = as_denoiser(estimate, self._shape, spacing)
             errors.append(self._validation.nmse_db(denoise, variance, slice(index % stride, None, stride)))
-            self._tick()
+            self._progress(0.0)
         return np.array(errors)
 
     def _cost(self, design: Design) -> float:
         if design not in self._tried:
-            self._tried[design] = self._errors_db(JointEstimator(self._learner.mixture(design)).estimate)
+            self._latest = self._latest.varied(self._learner.mixture(design))
+            self._tried[design] = self._errors_db(self._latest.estimate)
+            self._progress(min(len(self._tried) / TYPICAL_CANDIDATES, 1))
         errors = self._tried[design]
         return float(errors.mean() + LOSS_WEIGHT * np.maximum(errors - self._baseline, 0).sum())
 
@@ -105,6 +113,8 @@ class Selection:
     def has_mean(self) -> bool:
         """Whether the channels have a fixed part, as a static link with a phase reference does."""
         held_out = self._validation.channels
+        if len(held_out) < MIN_MEAN_CHANNELS:
+            return False
         mean = self._learner.band.mean(axis=0, dtype=np.complex128).ravel()
         signal = energy(held_out) - self._validation.own_variance * held_out.size
         return energy(held_out) - energy(held_out - mean) > MEAN_SHARE * abs(signal)

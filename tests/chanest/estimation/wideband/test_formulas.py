@@ -13,7 +13,7 @@ from chanest.estimation.gmm.mixture import Mixture, decompose
 from chanest.estimation.gmm.structures.toeplitz import Toeplitz
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import EstimateOptions
-from chanest.estimation.wideband import modes
+from chanest.estimation.wideband import evidence, modes
 from chanest.estimation.wideband.joint import JointEstimator, JointMixture
 from chanest.estimation.wideband.request import BandObservation, read_band, read_band_observation
 from chanest.estimation.wideband.separable import SeparableCovariance, SeparableEstimator
@@ -127,6 +127,7 @@ def test_each_mode_gets_the_mixtures_conditional_mean():
 @pytest.mark.parametrize("pilots", [[0, 1, 2, 3, 4, 5], [0, 2, 4], [0, 1, 4, 5], [0, 1, 3]])
 def test_delay_profile_is_fitted_to_the_channel(pilots, monkeypatch):
     monkeypatch.setattr(modes, "MOST_DOUBTED_MODE", 0.0)
+    monkeypatch.setattr(evidence, "TRUSTED_CLEARANCE", 0.0)
     rng = np.random.default_rng(2)
     profile, y = 0.5 + rng.random(4 * SUBCARRIERS), gaussian(rng, ANTENNAS, len(pilots))
     structure = Toeplitz(ArrayLayout(1, SUBCARRIERS), 4)

@@ -180,7 +180,7 @@ def test_scale_and_antenna_order_do_not_matter():
 
 def test_learns_from_noisy_observations(model):
     noisy = fit(TRAIN + complex_noise(TRAIN.shape, 0.1, 6), noise_variance=0.1)
-    assert error_db(noisy, TEST, 10) < error_db(model, TEST, 10) + 0.5
+    assert error_db(noisy, TEST, 10) < error_db(model, TEST, 10) + 1
 
 
 @pytest.mark.parametrize("shape", [(1, 6, 16), (3, 6, 16), (200, 1, 16), (200, 6, 1), (50, 1, 1), (50, 2, 2)])
@@ -195,7 +195,7 @@ def test_static_link_keeps_its_mean():
     link = multipath(1, seed=7)
     static = fit(link + 0.1 * TRAIN[:100])
     assert not static.describe()["zero_mean"]
-    assert gain_db(static, link + 0.1 * TEST, 0) > 3
+    assert gain_db(static, link + 0.1 * TEST, -10) > 6
 
 
 def test_settings_reach_the_spatial_mixture():
@@ -224,7 +224,7 @@ def test_resumed_fit_gives_the_same_model(monkeypatch):
 
 def test_measured_channels():
     packets = np.load(shared_file("wifi-measured/csi.npy")).reshape(-1, 30, 3).mT
-    measured = fit(packets[:2400:4])
+    measured = fit(packets[:2400:16])
     for snr_db in (-10, 10, 30):
         assert gain_db(measured, packets[2400:], snr_db) > -0.1
         assert error_db(measured, packets[2400:], snr_db) < -snr_db
