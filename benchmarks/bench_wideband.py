@@ -115,7 +115,7 @@ def cost():
         rows.append(
             [samples, snr_db, f"{joint * 1e6:.0f}", f"{apart * 1e6:.0f}", f"{joint / apart:.2f}x", "≤ 2x"]
         )
-    title = f"Cost of one 64 x 50 channel, beside its subbands under a narrowband GMM of K = {subband.mixture.components}"
+    title = f"Cost of a 64 x 50 channel, beside its subbands under a GMM of K = {subband.mixture.components}"
     print_table(title, ["batch", "SNR dB", "wideband µs", "50 subbands µs", "ratio", "target"], rows)
 
 

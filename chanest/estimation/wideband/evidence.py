@@ -14,6 +14,8 @@ LEAST_WEIGHT = 0.02
 LEAST_SPATIAL_POWER = 1e-6
 TRUSTED_CLEARANCE = 3
 """In standard errors: the power at which a channel's own evidence gets half its weight."""
+MOST_UNDERSTATEMENT = 4
+"""Of the noise variance. More power in the empty modes is likelier a channel unlike the site's."""
 LEVELS_PER_DECADE = 3
 LEVEL_RANGE = (1e-4, 1e3)
 """Of the noise over the channel's power, when components are scored. Single precision sets the lower end."""
@@ -38,6 +40,7 @@ class Evidence:
     @classmethod
     def gather(cls, y: Channels, variances: Reals, space: AxisModes) -> Self:
         """From `y` (sample, pilot, observation), with one variance for each sample."""
+        variances = _believable(y, variances, space)
         spectrum = space.eigenvalues[0] + LEAST_SPATIAL_POWER
         weights = spectrum / (spectrum + np.minimum(3 * variances, spectrum.mean() / 2)[:, None])
         weights[weights < LEAST_WEIGHT * weights[:, :1]] = 0
@@ -74,6 +77,24 @@ class Evidence:
         beams = self.beams * (scales**-0.5).astype(self.beams.real.dtype)[:, None, None]
         beams = beams.astype(np.complex64, copy=False)
         return beams @ beams.conj().mT
+
+
+def _believable(y: Channels, variances: Reals, space: AxisModes) -> Reals:
+    """The variances, raised where the spatial modes that the site leaves empty show more noise than stated.
+
+    A covariance that is fitted to y would take the difference for signal at every delay.
+    """
+    samples, pilots, width = y.shape
+    count = width // 4
+    if count == 0:
+        return variances
+    quiet = y.reshape(-1, width) @ space.vectors[0, -count:].conj().T.astype(y.dtype)
+    quiet, whole = quiet.reshape(samples, -1), y.reshape(samples, -1)
+    signal = space.eigenvalues[0, -count:].mean() * np.vecdot(whole, whole).real / (pilots * width)
+    measured = np.vecdot(quiet, quiet).real / (pilots * count)
+    surely = measured * max(1 - 2.5 / (pilots * count) ** 0.5, 0) - 3 * signal
+    raised: Reals = np.clip(surely, variances, MOST_UNDERSTATEMENT * variances)
+    return raised
 
 
 def noise_levels(relative_noise: Reals) -> Indices:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from chanest.checkpoint import Checkpoint
+from chanest.estimation.gmm.fallback import MIN_EXPLICIT_COMPONENTS
 from chanest.estimation.gmm.model import GmmModel
 from chanest.estimation.scores import ScoreDistribution
 from chanest.estimation.settings import FitSettings
@@ -167,7 +168,10 @@ class WidebandFit:
 
     def _refit(self, first: Learner, design: Design, adapted: Design) -> Learner:
         def as_chosen(part: str) -> FitSettings:
-            chosen = {name: first.reports[part][name] for name in ("components", "zero_mean")}
+            chosen = {"zero_mean": first.reports[part]["zero_mean"]}
+            # A small K is quickly found again, and would lose its fallback component if it were given.
+            if (components := first.reports[part]["components"]) >= MIN_EXPLICIT_COMPONENTS:
+                chosen["components"] = components
             if self._settings.covariance == "full":
                 chosen["forward_backward"] = first.reports[part]["forward_backward"]
             return self._settings.model_copy(update=chosen)

@@ -123,7 +123,7 @@ class WidebandModel(ChannelModel):
             if options.observed_subcarriers is None
             else np.size(options.observed_subcarriers)
         )
-        is_batch = len(y_shape) > 2 or (len(y_shape) == 2 and pilots == 1 and y_shape[1] > 1)
+        is_batch = len(y_shape) > 2 or (len(y_shape) == 2 and pilots == 1)
         return 8 * reals * (math.prod(y_shape[: max(len(y_shape) - 2, 1)]) if is_batch else 1)
 
     def angular_spectra(self) -> dict[str, Reals]:

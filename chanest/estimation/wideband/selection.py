@@ -108,7 +108,9 @@ class Selection:
         return design
 
     def _whitened(self, design: Design) -> Design:
-        return self._climb(design, "white_power", WHITE_POWERS)
+        """A white part far below the channels' own noise cannot be told from none."""
+        least = self._validation.own_variance / 10
+        return self._climb(design, "white_power", [power for power in WHITE_POWERS if not 0 < power < least])
 
     def has_mean(self) -> bool:
         """Whether the channels have a fixed part, as a static link with a phase reference does."""

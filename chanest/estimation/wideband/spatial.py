@@ -86,7 +86,7 @@ class ModeEstimator:
             for part in row_blocks(len(members), BLOCK_ROWS):
                 rows = members[part]
                 z[rows] = self._posterior(level).infer(z[rows], np.array([2.0**level])).mean()
-        h = basis.backward(z) * amplitude
+        h: Channels = basis.backward(z) * amplitude
         if not is_prepared.all():
             h[~is_prepared] = self.exact.denoise(y[~is_prepared], self.power * 2.0 ** levels[~is_prepared])
         return h

@@ -13,7 +13,8 @@ from chanest.estimation.gmm.mixture import Mixture, decompose
 from chanest.estimation.gmm.structures.toeplitz import Toeplitz
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import EstimateOptions
-from chanest.estimation.wideband import evidence, modes
+from chanest.estimation.wideband import adaptation, evidence, modes
+from chanest.estimation.wideband.axes import AxisModes
 from chanest.estimation.wideband.joint import JointEstimator, JointMixture
 from chanest.estimation.wideband.request import BandObservation, read_band, read_band_observation
 from chanest.estimation.wideband.separable import SeparableCovariance, SeparableEstimator
@@ -139,13 +140,21 @@ def test_delay_profile_is_fitted_to_the_channel(pilots, monkeypatch):
 
     waves = np.exp(2j * np.pi * np.outer(range(SUBCARRIERS), range(24)) / 24) / 24**0.5
     atoms, scatter = waves[pilots], y.T @ y.conj() / ANTENNAS
-    for step in range(modes.PROFILE_STEPS + 1):
+    for step in range(adaptation.PROFILE_STEPS + 1):
         precision = np.linalg.inv(atoms * profile @ atoms.conj().T + 0.1 * np.eye(len(pilots)))
-        if step < modes.PROFILE_STEPS:
+        if step < adaptation.PROFILE_STEPS:
             seen = (atoms.conj().T @ precision @ scatter @ precision @ atoms).diagonal().real
             expected = (atoms.conj().T @ precision @ atoms).diagonal().real
-            profile = profile * (seen / expected) ** modes.PROFILE_STEP_EXPONENT
+            profile = profile * (seen / expected) ** adaptation.PROFILE_STEP_EXPONENT
     np.testing.assert_allclose(result.h[0].T, waves * profile @ atoms.conj().T @ precision @ y.T, atol=1e-3)
+
+
+@pytest.mark.parametrize(("stated", "believed"), [(1.2, 1.2), (1.0, 1.0), (0.5, 0.9), (0.01, 0.04)])
+def test_understated_noise_is_not_taken_for_evidence(stated, believed):
+    space = AxisModes.whole(mixture_of(np.diag([16.0 + 0j, *[0] * 15])))
+    noise = gaussian(np.random.default_rng(5), 1, 200, 16)
+    gathered = evidence.Evidence.gather(noise, np.array([stated]), space)
+    assert 16 * gathered.noise[0] == pytest.approx(believed, rel=0.05)
 
 
 def test_prepared_filters_give_what_the_exact_ones_do():

@@ -195,7 +195,7 @@ def test_static_link_keeps_its_mean():
     link = multipath(1, seed=7)
     static = fit(link + 0.1 * TRAIN[:100])
     assert not static.describe()["zero_mean"]
-    assert gain_db(static, link + 0.1 * TEST, -10) > 6
+    assert error_db(static, link + 0.1 * TEST, -10) < nmse_db(link + 0 * TEST, link + 0.1 * TEST) + 0.5
 
 
 def test_settings_reach_the_spatial_mixture():
