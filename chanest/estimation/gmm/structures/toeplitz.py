@@ -14,7 +14,10 @@ from chanest.estimation.threads import parallel_map, row_blocks
 from chanest.layout import ArrayLayout
 from chanest.types import Array, Reals
 
-FITTING_STEPS = 6
+FITTING_STEPS = 3
+"""More would spend the fit on the weakest directions, which noise hides, and estimate slightly worse."""
+NOISY_FITTING_STEPS = 10
+"""Noise in the samples holds each step's ratio nearer 1."""
 LOADING = 1e-8
 """Keeps the inverses finite when the data have low rank."""
 
@@ -77,7 +80,7 @@ class Toeplitz(Structure):
             powers: Reals = np.maximum(
                 grid.beam_powers(samples) - noise_variance, noise_variance / 20 + LOADING
             )
-            for _ in range(FITTING_STEPS):
+            for _ in range(NOISY_FITTING_STEPS if noise_variance > 0 else FITTING_STEPS):
                 precisions = np.linalg.inv(grid.covariances(powers + (noise_variance + LOADING)))
                 seen, expected = (
                     grid.beam_powers(precisions @ samples @ precisions),

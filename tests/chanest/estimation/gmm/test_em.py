@@ -8,7 +8,7 @@ from chanest.estimation.gmm.debias import debias
 from chanest.estimation.gmm.em import Assigner, Family, Regularisation, maximise
 from chanest.estimation.gmm.moments import Moments
 from chanest.estimation.gmm.seeding import first_responsibilities
-from chanest.estimation.gmm.structures import STRUCTURES
+from chanest.estimation.gmm.structures import STRUCTURES, toeplitz
 from chanest.estimation.gmm.structures.toeplitz import Toeplitz
 from chanest.estimation.metrics import complex_noise
 from chanest.layout import ArrayLayout
@@ -66,15 +66,14 @@ def test_the_direction_grid_is_the_oversampled_dft(oversampling):
     np.testing.assert_allclose(grid.beam_powers(real_form)[0], beams)
 
 
-def test_a_toeplitz_covariance_is_recovered():
-    structure = Toeplitz(LAYOUT, 4)
+def test_the_toeplitz_steps_lead_to_the_true_covariance(monkeypatch):
+    structure, errors = Toeplitz(LAYOUT, 4), []
     truth = structure.grid.covariances(np.random.default_rng(0).random((1, 192)) ** 8 + 0.01)
-    fitted = structure.fit(truth + 0.1 * np.eye(12), 0.1, np.zeros(1))
-    start = structure.grid.beam_powers(truth)
-    before, after = (
-        np.linalg.norm(structure.grid.covariances(c) - truth) for c in (start, fitted.direction_powers)
-    )
-    assert after < before / 2 and after < 0.1 * np.linalg.norm(truth)
+    for steps in (0, 10, 200):
+        monkeypatch.setattr(toeplitz, "NOISY_FITTING_STEPS", steps)
+        powers = structure.fit(truth + 0.1 * np.eye(12), 0.1, np.zeros(1)).direction_powers
+        errors.append(np.linalg.norm(structure.grid.covariances(powers) - truth) / np.linalg.norm(truth))
+    assert errors[0] > errors[1] > errors[2] and errors[2] < 0.01
 
 
 @pytest.mark.parametrize("samples", [25, 120])
