@@ -75,7 +75,7 @@ def tracks_figure(report: TrackReport) -> Figure:
     figure = new_figure(8.0, 0.8 + 1.9 * rows)
     for index, name in enumerate(quantities):
         axes = figure.add_subplot(rows, 2, index + 1)
-        for chosen, size, alpha in ((~is_strong, 1.5, 0.35), (is_strong, 6, 1.0)):
+        for chosen, size, alpha in ((~is_strong, 2, 0.5), (is_strong, 6, 1.0)):
             part = clusters[chosen]
             axes.scatter(
                 part[along], _shown(part, name), size, colours[chosen], alpha=alpha, lw=0, rasterized=True

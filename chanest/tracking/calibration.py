@@ -71,8 +71,9 @@ def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[R
     snapshots = rng.integers(len(route), size=_PAIRS)
     one, two = rng.integers(route.starts[snapshots], route.starts[snapshots + 1], (2, _PAIRS))
     squares = space.sum_terms((points[one] - points[two])[one != two] ** 2) / 2 + (bounds[0] / 2) ** 2
-    if not len(squares):
-        return bounds[0]
+    if not len(squares):  # one path a snapshot, whose jitter stands in for a spread
+        steps = space.sum_terms(np.diff(points, axis=0, prepend=points[:1]) ** 2)
+        return np.asarray(np.clip(np.sqrt(np.median(steps, axis=0)), *bounds))
     variances = np.stack([*np.quantile(squares, [0.05, 0.3], axis=0), squares.mean(axis=0)])
     weights = np.array([0.1, 0.3, 0.6])
     for _ in range(30):

@@ -10,7 +10,7 @@ from numba import njit
 from chanest.types import Array, Reals
 
 MAX_ITERATIONS = 100
-MAX_NEW_CLUSTERS = 200
+_MAX_NEW_CLUSTERS, _MAX_PAIRS = 1000, 2**24  # the second, of paths and clusters, bounds time and memory
 REACH = 5.0
 """A path this many spreads from every centroid starts a cluster."""
 SEPARATION = 3.0
@@ -207,7 +207,7 @@ def cluster_by_separation(
     `seeds` and their expected `variances` are (seed, coordinate), and there may be none. `known` marks the
     seeds of established tracks.
     """
-    room = len(seeds) + min(len(points), MAX_NEW_CLUSTERS)
+    room = len(seeds) + min(len(points), _MAX_NEW_CLUSTERS, _MAX_PAIRS // len(points) + 1)
     centroids, expected = np.zeros((room, points.shape[1])), np.ones((room, points.shape[1]))
     foreseen, labels = np.zeros(room, bool), np.zeros(len(points), np.int64)
     centroids[: len(seeds)], expected[: len(seeds)], foreseen[: len(seeds)] = seeds, variances, known

@@ -67,8 +67,11 @@ def _predict(model: "GbdtModel", fields: Fields, limits: Limits) -> dict[str, Re
             raise InvalidInputError(
                 f"{name} must be an array of {'' if name == 'responses' else 'real '}numbers."
             )
+    given = fields["responses" if "responses" in fields else "delay_s"]
+    snapshots = 1 if given.ndim < 2 else len(given)
+    answer_bytes = 8 * snapshots * model.clusters * len(model.quantities)
+    limits.require("max_answer_bytes", answer_bytes, "The answer's size in bytes")
     if "responses" in fields:
-        return model.predict(fields["responses"])
-    snapshots = len(np.atleast_2d(fields["delay_s"]))
+        return model.predict(given)
     limits.require("max_body_bytes", 8 * snapshots * model.taps, "The size of the rebuilt responses in bytes")
-    return model.predict_paths(fields["delay_s"], fields["power_db"])
+    return model.predict_paths(given, fields["power_db"])

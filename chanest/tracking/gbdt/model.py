@@ -16,6 +16,7 @@ from chanest.types import Array, Reals
 
 AZIMUTHS = ("aod_deg", "aoa_deg")
 """Each is predicted through its cosine and its sine."""
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,11 @@ class GbdtModel:
         return self.predict(responses[0] if delay_s.ndim == 1 else responses)
 
     def predict_profiles(self, profiles: Profiles) -> dict[str, Reals]:
+        starts = range(0, len(profiles), _BLOCK_ROWS)
+        blocks = [self._predict_block(profiles[start : start + _BLOCK_ROWS]) for start in starts]
+        return {name: np.concatenate([block[name] for block in blocks]) for name in self.quantities}
+
+    def _predict_block(self, profiles: Profiles) -> dict[str, Reals]:
         inputs = features(profiles, self.basis)
         sums = np.column_stack([booster.predict(inputs, num_threads=1) for booster in self._boosters])
         outputs = self.scales * sums + self.lines[:, 0]
