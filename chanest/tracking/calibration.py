@@ -88,12 +88,16 @@ def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[R
 
 
 def _neighbour_distance(route: Route, points: Reals, units: Reals) -> float:
-    """The distance, in `units`, within which a third of the paths have another of their snapshot."""
+    """The distance, in `units`, within which a third of the strong paths have another of their snapshot."""
     samples = [
         points[route.span(index)] / units
         for index in np.unique(np.linspace(0, len(route) - 1, 20).astype(int))
     ]
-    distances = [KDTree(sample).query(sample, [2])[0] for sample in samples if len(sample) > 1]
+    distances = [
+        KDTree(sample).query(sample[: max(len(sample) // 3, 12)], [2])[0]
+        for sample in samples
+        if len(sample) > 1
+    ]
     return float(np.quantile(np.concatenate(distances), 1 / 3)) if distances else 0.0
 
 
@@ -105,7 +109,7 @@ def _measure_trial(route: Route, space: Space, points: Reals, spreads: Reals) ->
     first_speeds = np.maximum(space.by_term(*_TRIAL_SPEED), spreads)
     clock = route.clock()
     windows = min(_TRIAL_WINDOWS, -(-len(route) // _TRIAL_LENGTH))
-    variances, counts, speeds, powers, clusters = [], [], [], [], []
+    variances, trusts, speeds, powers, clusters = [], [], [], [], []
     for first in np.linspace(0, max(len(route) - _TRIAL_LENGTH, 0), windows).astype(int):
         indices = np.arange(first, min(first + _TRIAL_LENGTH, len(route)))
         tracker = OnlineTracker(space, first_speeds / spreads, TrackingOptions(max_gap=1))
@@ -119,15 +123,18 @@ def _measure_trial(route: Route, space: Space, points: Reals, spreads: Reals) ->
         variances.append(
             space.sum_terms(unbiased(*sightings.power_variances(window_points, window_shares, centroids)))
         )
-        counts.append(sightings.counts())
-        clusters.append(sum(len(each) ** 2 for each in shares) / np.sum(counts[-1] ** 2))
+        counts = sightings.counts()
+        # Paths over 10 dB below the mean count for less, as clumps of noise are wide and can be many.
+        strengths = np.clip(10 * totals / counts * len(tracks) / len(indices), 0.05, 1)
+        trusts.append(np.sqrt(counts - 1) * strengths)
+        clusters.append(sum(len(each) ** 2 for each in shares) / np.sum(counts**2))
         for start, end in zip(*sightings.bounds(), strict=True):
             if end - start + 1 >= min(6, max(len(route), 2)):
                 life = slice(start, end + 1)
                 slopes = np.polyfit(clock[sightings.snapshots[life]] - clock[first], centroids[life], 1)[0]
                 speeds.append(np.sqrt(space.sum_terms(slopes**2)))
-                powers.append(np.sqrt(totals[life].sum()))
-    weights = np.r_[np.sqrt(np.concatenate(counts) - 1), 1.0]
+                powers.append(np.sqrt(totals[life].sum()) * strengths[life].mean())
+    weights = np.r_[np.concatenate(trusts), 1.0]
     widths = np.concatenate([*variances, np.ones((1, len(space.terms)))])
     # Clusters that the trial failed to part are far wider than the rest, and must not widen the next trial.
     widths = np.minimum(widths, _quantile(widths, weights, 0.8))

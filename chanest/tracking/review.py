@@ -12,7 +12,7 @@ from chanest.tracking.courses import Courses, fit_courses
 from chanest.tracking.joining import join_tracks
 from chanest.tracking.labelled import Sightings, renumber
 from chanest.tracking.mcd import Space
-from chanest.tracking.online import GATE
+from chanest.tracking.online import GATE, VARIANCE_RANGE
 from chanest.tracking.route import Route
 from chanest.types import Array, Reals
 
@@ -56,9 +56,15 @@ def _beyond_chance(
     gate_volume = np.exp(dimensions / 2 * np.log(np.pi * GATE**2) - gammaln(dimensions / 2 + 1))
     widths = np.sqrt(12 * space.sum_terms(points.var(axis=0)))
     volume = max(np.prod(np.maximum(widths, GATE)), gate_volume)
+    # A gate that follows strays sweeps more than its volume, and more still once it has widened on them.
+    centres = sightings.mean(points, np.ones(len(points)))
+    scatters = space.sum_terms(np.add.reduceat(sightings.scatter(points, centres), firsts))
+    variances = (scatters + 3) / (paths - (lasts - firsts + 1) + 3)[:, None]
+    swept = 3 * gate_volume * lives * np.sqrt(np.prod(np.clip(variances, *VARIANCE_RANGE), axis=1))
+    flickering = paths < 0.8 * lives  # kept or not, these must not make the strays look rarer
     for _ in range(20):
-        density = (paths[~kept].sum() + 1) / len(route) / volume
-        expected = 3 * density * gate_volume * lives  # a gate that follows strays sweeps more than its volume
+        density = (paths[~kept | flickering].sum() + 1) / len(route) / volume
+        expected = density * swept
         # Chernoff's bound on the Poisson tail, against the number of tracks that had the chance.
         surprise = further * np.log(further / expected) - further + expected
         kept |= (paths >= 3) & (further > expected) & (surprise > np.log(len(paths)) + 3)

@@ -54,6 +54,13 @@ def test_generated_routes(name):
     assert scores.rand_index >= 0.95 and scores.switches_per_cluster <= 0.2
 
 
+def test_a_majority_of_weak_strays_makes_no_tracks():
+    paths = synthetic_route(Recipe(paths=400, strays=280, snapshots=16), seed=1)
+    tracking = track_clusters(paths)
+    assert score_tracks(tracking).rand_index > 0.99
+    assert tracking.tracks.max() == paths["true_cluster"].max()
+
+
 def test_simulated_route_with_corners():
     config = PRESETS["uma-pedestrian"].replace(count=300, bs_rows=1, bs_columns=1, line_of_sight="los")
     scores = score_tracks(track_clusters(np.concatenate([piece.paths for piece in simulate(config, 1)])))
