@@ -11,15 +11,16 @@ import numpy as np
 from chanest.checkpoint import Checkpoint
 from chanest.estimation.gmm.mixture import Mixture
 from chanest.estimation.gmm.model import MIN_ROWS_PER_COMPONENT, GmmModel
-from chanest.estimation.metrics import complex_noise, energy
+from chanest.estimation.metrics import energy
 from chanest.estimation.settings import FitSettings
 from chanest.estimation.threads import row_blocks
 from chanest.estimation.wideband.frequency import FrequencyFit
 from chanest.estimation.wideband.joint import JointEstimator, JointMixture, SplitBlock
+from chanest.estimation.wideband.noisy_modes import cleanest, posterior_draws
 from chanest.estimation.wideband.request import BandObservation
 from chanest.estimation.wideband.separable import SeparableCovariance
 from chanest.layout import ArrayLayout
-from chanest.types import Array, Channels, Progress, Reals
+from chanest.types import Array, Channels, Progress, Reals, progress_within
 
 MAX_VECTORS = 2**16
 """Of subcarriers or modes, for a spatial mixture."""
@@ -27,8 +28,11 @@ MAX_VECTOR_ENTRIES = 2**24
 MODE_NOISE = 0.03
 """Relative to each channel's power. Clean channels are split into modes as if they held this much noise."""
 MAX_MODE_NOISE = 3.0
-WEAK_EIGENVALUE = 0.05
-"""Noisy modes are chosen so that a spatial eigenvalue of this size is measured best."""
+STOCHASTIC_STEPS = 2
+"""After a first fit to the cleanest modes of noisy channels."""
+BRIEF_ITERATIONS = 8
+DOUBT = 0.3
+"""Relative to the noise in that first fit."""
 
 
 @dataclass(frozen=True)
@@ -167,24 +171,24 @@ class Learner:
 
     def fit_modes(self, design: Design, settings: FitSettings, progress: Progress) -> None:
         """A mixture of the modes as `design` splits and scales them, if there are enough."""
-        vectors, noises = self._modes(design)
-        noise_variance = 0.0
-        if self._noise_variance > 0 and len(vectors):
-            # EM knows one noise level. The cleanest modes are kept, and all are brought up to the same noise.
-            levels = np.sort(noises)
-            information = np.arange(1, len(levels) + 1) / (levels + WEAK_EIGENVALUE) ** 2
-            noise_variance = float(levels[information.argmax()])
-            vectors, noises = vectors[noises <= noise_variance], noises[noises <= noise_variance]
-            vectors = vectors + np.sqrt(noise_variance - noises)[:, None] * complex_noise(
-                vectors.shape, 1, settings.seed
-            )
-        vectors = vectors[evenly(len(vectors), self._most_vectors)].astype(np.complex64)
+        modes, noises = self._modes(design)
+        kept = evenly(len(modes), self._most_vectors)
+        modes, noises = modes[kept].astype(np.complex64), noises[kept]
+        vectors, variance, rng = modes, 0.0, np.random.default_rng(settings.seed)
+        if self._noise_variance > 0 and len(modes):
+            vectors, variance = cleanest(modes, noises, rng)
         needed = MIN_ROWS_PER_COMPONENT * (1 if settings.components == "auto" else settings.components)
-        if len(vectors) >= needed and energy(vectors) > 1.1 * noise_variance * vectors.size:
-            # A mode's sign is arbitrary, so its mean is zero.
-            self._fit(
-                "modes", vectors, noise_variance, settings.model_copy(update={"zero_mean": True}), progress
-            )
+        if len(vectors) < needed or energy(vectors) <= 1.1 * variance * vectors.size:
+            return
+        settings = settings.model_copy(update={"zero_mean": True})  # a mode's sign is arbitrary
+        steps = 1 + STOCHASTIC_STEPS * (variance > 0)
+        brief = settings.model_copy(update={"max_iterations": min(settings.max_iterations, BRIEF_ITERATIONS)})
+        for step in range(steps):
+            if step > 0:
+                vectors = posterior_draws(self.spatial["modes"], modes, noises, DOUBT * variance, rng)
+                variance = 0.0
+            stage = progress_within(progress, step / steps, (step + 1) / steps)
+            self._fit("modes", vectors, variance, brief if step < steps - 1 else settings, stage, step)
 
     def _modes(self, design: Design) -> tuple[Channels, Reals]:
         """In the order of their channels, so that contiguous modes can be held out. With each one's noise."""
@@ -214,11 +218,17 @@ class Learner:
         return np.concatenate(vectors), np.concatenate(noises)
 
     def _fit(
-        self, part: str, vectors: Channels, noise_variance: float, settings: FitSettings, progress: Progress
+        self,
+        part: str,
+        vectors: Channels,
+        noise_variance: float,
+        settings: FitSettings,
+        progress: Progress,
+        step: int = 0,
     ) -> None:
         settings = settings.model_copy(update={"noise_variance": noise_variance or None})
         self.spatial[part], self.reports[part] = self._fits.fit(
-            f"{self._name}_{part}", vectors, settings, progress
+            f"{self._name}_{part}_{step}", vectors, settings, progress
         )
 
 
