@@ -10,7 +10,7 @@ from chanest.estimation.wideband.axes import AxisModes
 from chanest.types import Array, Channels, Reals
 
 MAX_ADAPTED_RANK = 256
-"""The cost grows with the cube of the modes. A channel that needs more keeps its component's covariance."""
+"""The cost grows with the cube of the modes. A channel that needs more keeps its component's modes."""
 DELAYS_PER_MODE = 4.5
 PROFILE_STEPS = 4
 PROFILE_STEP_EXPONENT = 1.5
@@ -115,9 +115,9 @@ def strong_eigenmodes(covariances: Array, weakest: Reals) -> tuple[Reals, Array]
 
 
 def strong_only(spectra: Reals, weakest: Reals) -> Reals:
-    """Falling `spectra` with the weak set to zero, cut after the last mode that any channel keeps."""
+    """`spectra` with the weak set to zero, cut after the last mode that any channel keeps."""
     is_strong = spectra > weakest[:, None]
-    return np.where(is_strong, spectra, 0)[:, : max(int(is_strong.any(axis=0).sum()), 1)]
+    return np.where(is_strong, spectra, 0)[:, : np.flatnonzero(is_strong.any(axis=0)).max(initial=0) + 1]
 
 
 def _column_products(left: Array, right: Array) -> Reals:

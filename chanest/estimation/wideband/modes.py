@@ -102,6 +102,8 @@ class PilotView:
         weakest = WEAKEST_MODE * noise
         variances = self.modes.variances[prior.components] * prior.powers[:, None] + prior.strays[:, None]
         if scatter is None:
+            if adaptation.any():
+                spectra = _raised_where_surprising(prior.spectra, vectors, evidence, rows)
             spectra = strong_only(spectra, weakest)
             synthesis = self.modes.synthesis[prior.components, : spectra.shape[1]].astype(vectors.dtype)
             return Modes(rows, spectra, vectors[:, : spectra.shape[1]], synthesis, variances)
@@ -135,6 +137,14 @@ def explained_power(powers: Reals, synthesis: Channels) -> Reals:
     """Σₘ powerₘ |sₘ|², (sample, subcarrier)."""
     explained: Reals = (powers[:, None] @ (synthesis.real**2 + synthesis.imag**2))[:, 0]
     return explained
+
+
+def _raised_where_surprising(spectra: Reals, vectors: Channels, evidence: Evidence, rows: Indices) -> Reals:
+    """For too many modes to fit a covariance: those far stronger than expected get their own power."""
+    modes, noise = vectors.conj() @ evidence.beams[rows], evidence.noise[rows, None]
+    measured = np.vecdot(modes, modes).real - noise
+    bound = spectra + SURPRISE * (spectra + noise) / np.sqrt(evidence.looks[rows, None])
+    return np.where(measured > bound, measured, spectra)
 
 
 def _stray_power(scatter: Array, evidence: Evidence, rows: Indices) -> Reals:

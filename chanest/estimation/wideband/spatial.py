@@ -31,7 +31,7 @@ class ModeEstimator:
     """
 
     def __init__(self, mixture: Mixture, power: float, rounds_powers: bool) -> None:
-        self.mixture, self.power, self._rounds_powers = mixture, power, rounds_powers
+        self.mixture, self.power = mixture, power
         self.exact = MixtureEstimator(mixture, power)
         self._prepares = (
             rounds_powers
@@ -63,14 +63,14 @@ class ModeEstimator:
         if len(modes.y) == 0:
             nothing = np.zeros((0, self.mixture.eigenvalues.shape[1]), modes.y.dtype)
             return Estimate(nothing, None, nothing.real, np.zeros((0, self.mixture.components)))
-        if not self._rounds_powers:
+        if not self._prepares or modes.matrix is not None:
             return self.exact.estimate(modes)
         levels = np.round(np.log2(modes.noise_variance / self.power)).astype(np.intp)
         variances = self.power * 2.0**levels
         scales = np.sqrt(variances / modes.noise_variance).astype(modes.y.real.dtype)[:, None]
         rounded = replace(modes, y=modes.y * scales, noise_variance=variances)
-        is_plain = modes.matrix is None and not modes.include and modes.y.dtype == np.complex64
-        if self._prepares and is_plain and len(levels) >= MIN_PREPARED_MODES:
+        is_plain = not modes.include and modes.y.dtype == np.complex64
+        if is_plain and len(levels) >= MIN_PREPARED_MODES:
             return Estimate(self._by_level(rounded.y, levels) / scales, None)
         result = self.exact.estimate(rounded)
         errors = None if result.error_variance is None else result.error_variance / scales**2
