@@ -149,8 +149,8 @@ def _test_dataset(client: "Client", training: str) -> str:
     except NotFoundError:
         raise InvalidInputError(
             f"There is no dataset {training}-test, and a test on the training data would flatter the model. "
-            "Name other channels with --dataset, or upload the file under a new --name with --test-share 0.2 "
-            "and fit that."
+            f"Name other channels with --dataset, or make them with `chanest simulate {training}-test`, or "
+            "upload the file under a new --name with --test-share 0.2 and fit that."
         ) from None
 
 
@@ -160,7 +160,7 @@ def simulate(
     session: JobSession,
     name: Annotated[str, Argument(help="The new dataset's name.")],
     preset: Annotated[str, Option(help="`chanest presets` lists them; --set changes a field.")] = "umi-4x16",
-    count: Annotated[int | None, Option(help="Links, or snapshots along a route.")] = None,
+    count: Annotated[float | None, Option(help="Links, or snapshots along a route: 50000 or 5e4.")] = None,
     subcarriers: Annotated[int | None, Option(help="For wideband channels.")] = None,
     description: Description = None,
 ) -> None:

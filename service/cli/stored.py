@@ -1,5 +1,6 @@
 """The commands that list, show, download and delete datasets, models and jobs."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ from service.cli.session import (
     listing_group,
     with_session,
 )
-from service.cli.terminal import say_fields
+from service.cli.terminal import say_fields, say_table
 
 Ref = Annotated[str, Argument(help="name (its newest version), name@3 or name@alias.")]
 Target = Annotated[Path | None, Argument(help="The file to write.", show_default="named like its source")]
@@ -233,10 +234,18 @@ def delete_job(session: Session, job_id: JobId, yes: Yes = False) -> None:
 
 @app.command(rich_help_panel=STORED)
 @with_session
-def presets(session: Session) -> None:
-    """List the simulator's presets. With --json, with all their fields."""
-    session.listing(
-        session.client.presets(),
-        lambda preset: {"name": preset["name"], "description": preset["description"]},
-        "No presets.",
-    )
+def presets(
+    session: Session, name: Annotated[str | None, Argument(help="The preset whose fields to show.")] = None
+) -> None:
+    """List the simulator's presets, or show the fields of one."""
+    by_name = {preset["name"]: preset for preset in session.client.presets()}
+    if name is None:
+        return session.listing(
+            list(by_name.values()),
+            lambda preset: {"name": preset["name"], "description": preset["description"]},
+            "No presets.",
+        )
+    if not (chosen := by_name.get(name.lower())):
+        raise InvalidInputError(f"No preset is named {name!r}. Choose from {', '.join(by_name)}.")
+    rows = [{"field": field, "value": json.dumps(value)} for field, value in chosen["settings"].items()]
+    session.answer(chosen, lambda: say_table(rows))

@@ -2,9 +2,11 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,22 @@ def test_from_a_mat_file_to_an_honest_figure(cli):
 def test_a_sweep_never_falls_back_on_the_training_data(cli, server):
     server.client.fit("site-test", "lonely", components=1)
     assert "--test-share" in cli("sweep lonely", code=1).err
+
+
+def test_the_version_and_a_presets_fields_can_be_shown(cli):
+    assert cli("--version").out == f"chanest {version('chanest')}\n"
+    assert re.search(r"carrier_hz +2180000000", cli("presets UMi-4x16").out)
+    assert "uma-pedestrian" in cli("presets mars", code=1).err
+
+
+def test_a_count_may_have_an_exponent(cli):
+    assert cli("simulate few --count 1e1 --json").json["result"]["shape"] == [10, 64]
+    assert "count" in cli("simulate half --count 2.5", code=1).err
+
+
+def test_transposed_observations_are_told_the_option(cli):
+    np.save("y.npy", plane_waves(20).T)
+    assert "Give --axes antenna,sample." in cli("estimate site y.npy h.npy", code=1).err
 
 
 @pytest.mark.parametrize("text", ["-10,0,10", "-10 0 10", "-10:10:10", "[-10, 0, 10]", "−10;0:10:15"])
