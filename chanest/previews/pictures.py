@@ -57,7 +57,11 @@ def angular_spectrum(channels: Channels, layout: ArrayLayout) -> Preview:
 
 
 def spectrum_picture(power: Reals, vertical: Reals, horizontal: Reals) -> Preview:
-    """`power` is (..., vertical, horizontal), over spatial frequencies in cycles per element."""
+    """`power` is (..., vertical, horizontal), over spatial frequencies in cycles per element.
+
+    Rows are counted downwards. The picture's vertical axis is turned, so that the sky is at the top.
+    """
+    power, vertical = power[..., ::-1, :], -vertical[::-1]
     power, rows = pooled(power, -2, MAX_DIRECTIONS[0])
     power, columns = pooled(power, -1, MAX_DIRECTIONS[1])
     return {"vertical": vertical[rows], "horizontal": horizontal[columns], "power_db": decibels(power)}

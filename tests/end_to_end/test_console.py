@@ -194,6 +194,15 @@ def test_every_kind_has_a_form_whose_fields_are_labelled_and_fit_a_phone(console
         assert console.page.evaluate("document.documentElement.scrollWidth") <= 360, address
 
 
+def test_a_phones_list_of_jobs_says_what_each_ran_on(console):
+    console.open("jobs", "Jobs")
+    subjects = console.page.get_by_role("row").last.get_by_text("known", exact=True).locator("visible=true")
+    expect(subjects).to_have_count(1)
+    console.page.set_viewport_size({"width": 360, "height": 700})
+    expect(console.page.get_by_role("columnheader", name="On", exact=True)).to_be_hidden()
+    expect(subjects).to_have_count(1)
+
+
 def test_a_preset_gives_the_defaults_and_only_changes_are_sent(console):
     console.open("new/simulate", "Simulate channels")
     console.page.get_by_role("radio", name="uma-pedestrian").check()

@@ -4,6 +4,7 @@ import pytest
 from chanest.layout import ArrayLayout
 from chanest.paths import path_set
 from chanest.previews import datasets
+from chanest.simulation.from_paths import PathChannelConfig, channels_from_paths
 from tests.api import plane_waves
 
 
@@ -34,10 +35,19 @@ def test_the_angular_spectrum_is_the_mean_beam_power(site, order, scale):
     spectrum = get(site, f"datasets/{order}/preview")["angular_spectrum"]
 
     row, column = np.divmod(np.arange(8), 4)
-    phase = np.multiply.outer(spectrum["vertical"], row)[:, None] + np.outer(spectrum["horizontal"], column)
+    phase = np.multiply.outer(spectrum["vertical"], -row)[:, None] + np.outer(spectrum["horizontal"], column)
     beams = np.abs(np.exp(-2j * np.pi * phase) @ channels.T) ** 2 / 8
     expected_db = 10 * np.log10(beams.mean(axis=-1) / np.mean(np.abs(channels) ** 2))
     np.testing.assert_allclose(spectrum["power_db"], expected_db, atol=0.011)
+
+
+def test_a_path_from_below_the_horizon_is_drawn_below_it():
+    path = path_set(snapshot=[0], delay_s=[0], power_db=[0], aod_rad=[0.5], eod_rad=[-np.pi / 6])
+    array = PathChannelConfig()
+    spectrum = datasets.channels_preview(channels_from_paths(path, array), array.layout)["angular_spectrum"]
+    row, column = np.unravel_index(spectrum["power_db"].argmax(), spectrum["power_db"].shape)
+    assert spectrum["vertical"][row] == -0.25
+    assert spectrum["horizontal"][column] == pytest.approx(0.5 * np.sin(0.5) * np.cos(np.pi / 6), abs=0.01)
 
 
 def test_the_same_file_under_another_array_has_its_own_spectrum(site):

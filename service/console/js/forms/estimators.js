@@ -53,7 +53,7 @@ function estimatorEntry(estimator, models, onRemove) {
   model.element.options[0].textContent = "None";
   model.element.ariaLabel = "Model";
   const method = h("select", { "aria-label": "Method" });
-  const label = h("input", { "aria-label": "Label", placeholder: "automatic", value: estimator.label });
+  const label = h("input", { "aria-label": "Label", placeholder: "automatic label", value: estimator.label });
   const isBlind = h("input", {
     type: "checkbox",
     checked: estimator.estimate_noise,

@@ -112,7 +112,13 @@ export function jobsTable(jobs, subject = jobSubject) {
         table(
           "Jobs",
           [
-            { text: "Job", cell: (job) => link(kindTitle(job.kind), jobUrl(job.id)) },
+            {
+              text: "Job",
+              cell: (job) => [
+                link(kindTitle(job.kind), jobUrl(job.id)),
+                h("span.clipped.note.if-narrow", subject(job)),
+              ],
+            },
             { text: "On", look: ".minor", cell: (job) => h("span.clipped", subject(job)) },
             { text: "State", cell: (job) => statuses.get(job.id) },
             { text: "Took", look: ".number.minor", cell: (job) => jobDuration(job) ?? "–" },
