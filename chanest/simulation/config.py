@@ -1,7 +1,7 @@
 """What a simulation is asked for. Every setting is one flat field, so that any can be overridden by name."""
 
 import math
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -20,11 +20,26 @@ Tilt: TypeAlias = Annotated[float, Field(ge=-90, le=90)]
 Waypoint: TypeAlias = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
 
 SLANTS_DEG = {"vertical": (0,), "horizontal": (90,), "cross": (45, -45), "vertical-horizontal": (0, 90)}
+_USUAL_SPACING_HZ = 180e3
+_USUAL_TAP_RATE_HZ = 10e6
 _POLARIZATIONS = "cross (+45° and −45°) and vertical-horizontal put two antennas at each position."
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_the_case_of_choices(cls, fields: Any) -> Any:
+        """So that uma means UMa, and LOS means los."""
+        if not isinstance(fields, dict):
+            return fields
+        return fields | {
+            name: choice
+            for name, field in cls.model_fields.items()
+            for choice in get_args(field.annotation)
+            if isinstance(choice, str) and choice.lower() == str(fields.get(name)).lower()
+        }
 
 
 class Environment(Settings):
@@ -104,10 +119,11 @@ class Radio(Settings):
     """Downtilt of the terminal in degrees."""
     subcarriers: int = Field(1, ge=1, le=2**20)
     """Number of subcarriers, centred on the carrier. 1 gives narrowband channels."""
-    subcarrier_spacing_hz: float | None = Field(180e3, ge=1, le=2e9)
-    """Distance between subcarriers in Hz. null spreads them over bandwidth_hz."""
-    bandwidth_hz: float = Field(10e6, ge=1e3, le=2e9)
-    """In Hz: the sampling rate of impulse responses, and the span of subcarriers that have no spacing."""
+    subcarrier_spacing_hz: float | None = Field(None, ge=1, le=2e9)
+    """Distance between subcarriers in Hz. Left out, they fill bandwidth_hz or else lie 180 kHz apart."""
+    bandwidth_hz: float | None = Field(None, ge=1e3, le=2e9)
+    """In Hz: the span of subcarriers that have no spacing, and the sampling rate of impulse responses,
+    which is otherwise 10 MHz."""
     path_gain: Literal["normalize", "remove", "keep"] = "normalize"
     """remove takes out path loss and shadowing, but not the antennas' gain. normalize does so too, then
     scales all channels by one number, so that their mean power is about 1."""
@@ -122,7 +138,13 @@ class Radio(Settings):
 
     @property
     def spacing_hz(self) -> float:
-        return self.subcarrier_spacing_hz or self.bandwidth_hz / self.subcarriers
+        if self.subcarrier_spacing_hz:
+            return self.subcarrier_spacing_hz
+        return self.bandwidth_hz / self.subcarriers if self.bandwidth_hz else _USUAL_SPACING_HZ
+
+    @property
+    def tap_rate_hz(self) -> float:
+        return self.bandwidth_hz or _USUAL_TAP_RATE_HZ
 
     @property
     def band(self) -> dict[str, float]:

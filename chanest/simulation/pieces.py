@@ -60,8 +60,8 @@ def make_piece(
             channels[rows] = taps.sum(axis=2)
         if config.response_antennas:
             heard = taps[:, : config.response_antennas]
-            responses[rows] = impulse_response(heard, rays.delay_s, config.bandwidth_hz, response_taps)
-            late = rays.delay_s[rays.tap] * config.bandwidth_hz > response_taps
+            responses[rows] = impulse_response(heard, rays.delay_s, config.tap_rate_hz, response_taps)
+            late = rays.delay_s[rays.tap] * config.tap_rate_hz > response_taps
             late_power += float(np.sum(rays.amplitude**2, where=late, dtype=float))
     if len(paths) > 1:
         merged = np.concatenate(paths)

@@ -21,7 +21,6 @@ PRESETS: dict[str, SimulationConfig] = {
         bs_polarization="cross",
         bs_element="sector",
         bandwidth_hz=200e6,
-        subcarrier_spacing_hz=None,
         path_gain="keep",
         count=12_000,
         waypoints_m=((150, -30), (210, -30), (210, 30), (150, 30), (150, -30)),

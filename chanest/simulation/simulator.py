@@ -97,5 +97,5 @@ def _taps_needed(config: SimulationConfig, seed: int) -> int:
         np.concatenate(delays_s), _RESPONSE_POWER_SHARE, weights=np.concatenate(powers), method="inverted_cdf"
     )
     return min(
-        _TAP_MULTIPLE * math.ceil(last_s * config.bandwidth_hz / _TAP_MULTIPLE + 0.5), MOST_AUTOMATIC_TAPS
+        _TAP_MULTIPLE * math.ceil(last_s * config.tap_rate_hz / _TAP_MULTIPLE + 0.5), MOST_AUTOMATIC_TAPS
     )

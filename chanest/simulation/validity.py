@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from chanest.simulation.config import SimulationConfig
 
 LONGEST_ROUTE_M = 200e3
+_TYPED_WITHOUT_HZ_BELOW = 1e6
 
 
 class _Ranges(NamedTuple):
@@ -32,6 +33,11 @@ _RANGES = {
 
 def require_valid(config: "SimulationConfig") -> None:
     ranges = _RANGES[config.scenario]
+    if config.carrier_hz < _TYPED_WITHOUT_HZ_BELOW:
+        raise InvalidInputError(
+            f"carrier_hz is {config.carrier_hz:g} Hz, but the {config.scenario} model holds from "
+            f"{ranges.carrier_ghz[0]:g} to {ranges.carrier_ghz[1]:g} GHz. Write 3.5 GHz as 3.5e9."
+        )
     _require(config, "carrier_hz", config.carrier_hz / 1e9, ranges.carrier_ghz, "GHz")
     _require(config, "bs_height_m", config.bs_height_m, ranges.bs_height_m, "m")
     _require(config, "ut_height_m", config.ut_height_m, ranges.ut_height_m, "m")
@@ -60,12 +66,11 @@ def _require(
 
 def _require_band(config: "SimulationConfig") -> None:
     widest_hz = min(config.carrier_hz / 10, 2e9)
-    spans_hz = {
-        "subcarriers × subcarrier_spacing_hz": config.subcarriers
-        * config.spacing_hz
-        * (config.subcarriers > 1),
-        "bandwidth_hz": config.bandwidth_hz * (config.response_antennas > 0),
-    }
+    spans_hz = {}
+    if config.subcarriers > 1:
+        spans_hz["The span of the subcarriers"] = config.subcarriers * config.spacing_hz
+    if config.response_antennas:
+        spans_hz["bandwidth_hz"] = config.tap_rate_hz
     for what, span_hz in spans_hz.items():
         if span_hz > widest_hz * (1 + 1e-9):
             raise InvalidInputError(

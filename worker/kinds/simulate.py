@@ -1,5 +1,6 @@
 """Simulates channels with the IMT-2020 model."""
 
+import zlib
 from collections import Counter
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, Literal
@@ -29,8 +30,9 @@ _NOTABLE_LATE_SHARE = 0.02
 
 
 def _leave_defaults_to_the_preset(schema: dict[str, Any]) -> None:
-    for name in SimulationConfig.model_fields:
+    for name in (*SimulationConfig.model_fields, "seed"):
         del schema["properties"][name]["default"]
+    schema["properties"]["seed"]["description"] += " Left out, it follows from the name."
     for name in _ESSENTIAL:
         schema["properties"][name]["essential"] = True
 
@@ -55,9 +57,15 @@ class SimulateSpec(SimulationConfig, JobSpec):
     @model_validator(mode="before")
     @classmethod
     def _start_from_the_preset(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and (preset := PRESETS.get(str(fields.get("preset", _DEFAULT_PRESET)))):
-            return preset.model_dump() | fields
-        return fields
+        if not isinstance(fields, dict):
+            return fields
+        preset = PRESETS.get(str(fields.get("preset", _DEFAULT_PRESET)).lower())
+        return preset.model_dump() | fields if preset else fields
+
+    @property
+    def seed_in_use(self) -> int:
+        """With one default for all, a test set would repeat the first channels of its training set."""
+        return self.seed if "seed" in self.model_fields_set else zlib.crc32(self.name.encode())
 
     @property
     def outputs(self) -> dict[DatasetKind, str]:
@@ -100,14 +108,12 @@ class SimulateSpec(SimulationConfig, JobSpec):
                 )
                 for kind, name in self.outputs.items()
             }
-            for piece in stack.enter_context(closing(simulate(self, self.seed))):
+            for piece in stack.enter_context(closing(simulate(self, self.seed_in_use))):
                 for kind, writer in writers.items():
                     writer.append(getattr(piece, kind))
                 states.update(piece.states)
-                total_energy, late_power = (
-                    total_energy + energy(piece.channels),
-                    late_power + piece.late_power,
-                )
+                total_energy += energy(piece.channels)
+                late_power += piece.late_power
                 progress(states.total() / self.count)
             mean_power = total_energy / (self.count * self.layout.antennas * self.subcarriers)
             info["channels"] |= {"mean_power": mean_power, **self.band}
@@ -116,13 +122,14 @@ class SimulateSpec(SimulationConfig, JobSpec):
                     "rows": writers["paths"].rows,
                     "snapshots": self.count,
                 }
-            info.get("responses", {}).update(bandwidth_hz=self.bandwidth_hz)
+            info.get("responses", {}).update(bandwidth_hz=self.tap_rate_hz)
         return {
             "dataset": self.name,
             **{f"{kind}_dataset": name for kind, name in self.outputs.items() if kind != "channels"},
             "shape": [self.count, *self.channel_shape],
             "array": str(self.layout),
             "mean_power": mean_power,
+            "seed": self.seed_in_use,
             "snapshots_by_state": dict(states),
             "warnings": self._warnings(late_power / self.count),
         }
@@ -145,7 +152,8 @@ class SimulateSpec(SimulationConfig, JobSpec):
         from chanest.figures.style import save_figure
         from chanest.simulation.route_study import study_route
 
-        study = study_route(self, self.seed, {name: job.data(name) for name in self.compare_with}, progress)
+        others = {name: job.data(name) for name in self.compare_with}
+        study = study_route(self, self.seed_in_use, others, progress)
         save_figure(route_figure(study), job.artifacts / "route")
         write_csv(study.deviations, job.artifacts / "standard-deviations.csv")
         return study.deviations

@@ -101,7 +101,7 @@ def test_the_umi_preset_has_the_statistics_of_an_independent_simulator():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"carrier_hz": 3.5}, "from 0.5 to 100 GHz"),
+        ({"carrier_hz": 3.5}, "is 3.5 Hz, but the UMi model holds from 0.5 to 100 GHz"),
         ({"scenario": "RMa", "carrier_hz": 28e9}, "from 0.5 to 7 GHz"),
         ({"bs_height_m": 60}, "bs_height_m is 60 m, but the UMi model holds from 5 to 25 m"),
         ({"ut_height_m": 30}, "from 1.5 to 22.5 m"),
@@ -136,3 +136,16 @@ def test_settings_outside_the_models_range_are_refused(overrides, message):
 def test_absurd_sizes_are_refused(overrides):
     with pytest.raises(LimitExceededError):
         require_within(Limits(), UMI.replace(**overrides))
+
+
+def test_subcarriers_fill_a_given_bandwidth():
+    wide = UMI.replace(count=20, subcarriers=10)
+    filling = simulate_channels(wide.replace(bandwidth_hz=100e6))
+    assert np.array_equal(filling, simulate_channels(wide.replace(subcarrier_spacing_hz=10e6)))
+    assert wide.spacing_hz == 180e3
+    assert WALK.replace(subcarriers=10, subcarrier_spacing_hz=30e3).spacing_hz == 30e3
+
+
+def test_choices_may_be_typed_in_any_case():
+    typed = UMI.replace(scenario="uma", model="a", line_of_sight="NLOS", bs_polarization="Cross")
+    assert typed == UMI.replace(scenario="UMa", model="A", line_of_sight="nlos", bs_polarization="cross")

@@ -40,6 +40,16 @@ def test_drops_become_a_dataset_that_can_be_fitted(api):
     api.run(kind="fit", dataset="umi", name="umi", components=2, max_iterations=2)
 
 
+def test_datasets_without_a_seed_share_no_channel(api):
+    small = {"kind": "simulate", "preset": "UMI-4x16", "bs_rows": 1, "bs_columns": 2}
+    seed = api.run(**small, name="train", count=50)["result"]["seed"]
+    api.run(**small, name="test", count=20)
+    api.run(**small, name="copy", count=50, seed=seed)
+    train, test, copy = (np.load(download(api, name)) for name in ("train", "test", "copy"))
+    assert not np.isin(test, train).any()
+    assert np.array_equal(copy, train)
+
+
 def test_a_route_gives_three_datasets_and_its_figure(api):
     job = api.run(
         kind="simulate",
