@@ -121,6 +121,7 @@ def main():
         ],
         [batch for batch, _ in rows],
     )
+    print("\nThe share can pass 100 % where the compiled kernels use wider registers than NumPy's BLAS.")
     print_table(
         "One vector, median ms",
         ["covariance", "in process", "HTTP, npy", "/health/live", "HTTP / live", "target"],

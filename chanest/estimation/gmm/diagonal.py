@@ -24,7 +24,8 @@ class DiagonalPosterior:
     def _precisions(self, variances: Reals) -> Reals:
         """(component, 1 or sample, mode)."""
         totals: Reals = self._eigenvalues[:, None] + variances.astype(self._eigenvalues.dtype)[:, None]
-        return np.reciprocal(totals, out=totals)
+        np.reciprocal(totals, out=totals)
+        return totals
 
     def distances(self, z: Channels, variances: Reals) -> Reals:
         """Σᵢ |zᵢ − μₖᵢ|² / (λₖᵢ + σ²)."""

@@ -10,16 +10,17 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir  # type: ignore[import-untyped]
-from numba import config, types
-from numba.core import cgutils
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils, registry
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from chanest.estimation.gmm.kernels import kernel
 from chanest.types import Reals
 
-_CPU_FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
+# The features that numba compiles for and keys its cache by, so that cached code always has this tile.
+_CPU_FEATURES = str(registry.cpu_target.target_context.codegen().magic_tuple()[2])
 # Lanes in a register, and registers across a tile: as many as leave room for the operands.
 _LANES, _VECTORS = (16, 4) if "+avx512f" in _CPU_FEATURES else (8, 2) if "+avx" in _CPU_FEATURES else (4, 4)
 TILE_ROWS = 4 if _VECTORS == 4 else 6
