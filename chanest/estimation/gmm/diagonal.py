@@ -24,19 +24,16 @@ class DiagonalPosterior:
     def _precisions(self, variances: Reals) -> Reals:
         """(component, 1 or sample, mode)."""
         totals: Reals = self._eigenvalues[:, None] + variances.astype(self._eigenvalues.dtype)[:, None]
-        np.reciprocal(totals, out=totals)
-        return totals
+        return 1 / totals
 
     def distances(self, z: Channels, variances: Reals) -> Reals:
         """Σᵢ |zᵢ − μₖᵢ|² / (λₖᵢ + σ²)."""
         return self._distances(z, self._precisions(variances))
 
     def _distances(self, z: Channels, precisions: Reals) -> Reals:
-        distances: Reals
         if precisions.shape[1] > 1:
-            distances = np.vecdot(precisions, self.energies(z))
-            return distances
-        distances = precisions[:, 0] @ (z.real**2 + z.imag**2).T
+            return np.asarray(np.vecdot(precisions, self.energies(z)))
+        distances: Reals = precisions[:, 0] @ (z.real**2 + z.imag**2).T
         if self._means is not None:
             pulls, dtype = precisions[:, 0] * self._means, precisions.dtype
             distances += np.vecdot(self._means, pulls).real[:, None] - 2 * pulls.view(dtype) @ z.view(dtype).T
