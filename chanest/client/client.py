@@ -261,6 +261,13 @@ class Client:
         """`h` with the noise variance, the model's version, and what `include` names."""
         return self._estimate(ref, y, given_options(options, include))
 
+    def mismatch(
+        self, ref: str, y: ArrayLike, *, noise_variance: float | None = None, snr_db: float | None = None
+    ) -> dict[str, Any]:
+        """Whether a batch of observations looks like the model's site: its `verdict` and `distance`."""
+        sent = {"y": numbers(y, "y")} | given_options({"noise_variance": noise_variance, "snr_db": snr_db})
+        return dict(self._post_arrays(route("models", ref, "mismatch"), sent, {}, as_archive=True).json())
+
     def predict(
         self,
         ref: str,

@@ -16,7 +16,7 @@ from chanest.types import Array, Channels
 
 
 class LocalModel:
-    """Has the methods of `Client` that call a model, without their first argument."""
+    """Has the methods of `Client` that estimate and predict, without their first argument."""
 
     def __init__(self, model: Any) -> None:
         self.model = model

@@ -42,6 +42,13 @@ def test_a_file_comes_back_as_it_was_uploaded(client, tmp_path):
     assert "mat" not in [dataset.name for dataset in client.datasets()]
 
 
+def test_observations_of_another_site_are_a_mismatch(client):
+    noise = np.random.default_rng(2).standard_normal((300, 8, 2)) @ [1, 1j] / np.sqrt(2)
+    own = client.mismatch("site@1", plane_waves(300, seed=5) + 0.1 * noise, noise_variance=0.01)
+    assert (own["model"], own["verdict"]) == ("site@1", "match")
+    assert client.mismatch("site@1", noise, snr_db=20)["verdict"] == "mismatch"
+
+
 def test_paths_come_back_as_records(client, tmp_path):
     (tmp_path / "route.csv").write_text("snapshot,delay_s,power_db,aod_deg\n0,1e-7,-3,10\n1,2e-7,-4,20\n")
     client.upload("route", tmp_path / "route.csv", kind="paths")
