@@ -80,10 +80,13 @@ class PathChannels:
         return max(LANES, _RAYS_PER_PIECE // int(self._counts.max()))
 
     def pieces(
-        self, *, threads: int | None = None, piece_snapshots: int | None = None
+        self, part: range | None = None, *, threads: int | None = None, piece_snapshots: int | None = None
     ) -> Generator[Channels, None, None]:
-        """(channel, antenna) or (channel, antenna, subcarrier), complex64, a bounded number at a time."""
-        config = self._config
+        """(channel, antenna) or (channel, antenna, subcarrier), complex64, a bounded number at a time.
+
+        `part` picks consecutive channels, which keep the scale that they have in the whole.
+        """
+        config, wanted = self._config, range(len(self)) if part is None else part
         fitting = snapshots_per_piece(config, _PATHS_AT_ONCE if config.subcarriers > 1 else 1)
         size = piece_snapshots or min(fitting, self._quick_count)
         if config.path_gain == "keep":
@@ -94,13 +97,13 @@ class PathChannels:
             )
 
         def piece(start: int) -> Channels:
-            numbers = np.arange(start, min(start + size, len(self)))
+            numbers = np.arange(start, min(start + size, wanted.stop))
             channels = self._channels(config, numbers)
             channels *= gains[numbers // config.draws_per_snapshot].astype(np.float32)[:, None, None]
             return channels.reshape(-1, *config.channel_shape)
 
         with pipeline(threads) as workers:
-            yield from workers.map(piece, range(0, len(self), size))
+            yield from workers.map(piece, wanted[::size])
 
     def _unit_power_scale(self) -> float:
         """From evenly chosen channels at the carrier."""

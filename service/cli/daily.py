@@ -149,8 +149,8 @@ def _test_dataset(client: "Client", training: str) -> str:
     except NotFoundError:
         raise InvalidInputError(
             f"There is no dataset {training}-test, and a test on the training data would flatter the model. "
-            f"Name other channels with --dataset, or make them with `chanest simulate {training}-test`, or "
-            "upload the file under a new --name with --test-share 0.2 and fit that."
+            "Name other channels with --dataset, or upload the file under a new --name with --test-share 0.2 "
+            f"and fit that. If {training} was simulated, simulate {training}-test with the same settings."
         ) from None
 
 

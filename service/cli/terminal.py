@@ -18,6 +18,7 @@ _AS_COMMANDS = {
     r"GET /v1/(datasets|models|jobs|presets)\b(?!/)": r"`chanest \1`",
     r"\b(axes|kind|array|variable|columns|units)=(?=\w)": r"--\1 ",
     r"(?<=or one vector\. )Transpose it, without conjugating": "Give --axes antenna,sample",
+    r"Input should be a valid (list|tuple)": """write a JSON list, such as [0, 10] or ["a", "b"]""",
     r"\bthe field (axes|array|variable|columns|units)\b": r"--\1",
 }
 

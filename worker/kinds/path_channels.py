@@ -1,10 +1,12 @@
 """Turns a path set into channels."""
 
+import math
 from contextlib import closing
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from chanest.errors import InvalidInputError
 from chanest.simulation.path_config import PathChannelConfig, reading
 from chanest.simulation.sizes import require_channels_within
 from models_store.names import Description, Name
@@ -12,7 +14,10 @@ from worker.context import JobContext
 from worker.job_kind import JobSpec, PathsName, job_kind
 from worker.submission import Submission
 
-_ESSENTIAL = ("bs_rows", "bs_columns", "bs_bearing_deg", "subcarriers", "draws_per_snapshot")
+if TYPE_CHECKING:
+    from chanest.simulation.from_paths import PathChannels
+
+_ESSENTIAL = ("bs_rows", "bs_columns", "bs_bearing_deg", "subcarriers", "draws_per_snapshot", "test_share")
 
 
 def _mark_essential(schema: dict[str, Any]) -> None:
@@ -30,34 +35,64 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
     dataset: PathsName = Field(description="The path set.")
     name: Name = Field(description="The channels dataset to make.")
     description: Description = Field("", description="A note that is kept with the dataset.")
+    test_share: float = Field(
+        0, ge=0, lt=1, description="The share of snapshots, from the end, to keep apart as NAME-test."
+    )
 
     def check(self, submission: Submission) -> None:
         info = submission.dataset(self.dataset, "paths").info
         reading(self, tuple(field.replace("_deg", "_rad") for field in info["fields"]))
         require_channels_within(submission.limits, self, info["snapshots"] * self.draws_per_snapshot)
-        submission.new_dataset(self.name, "channels")
+        for name in self._parts(info["snapshots"]):
+            submission.new_dataset(name, "channels")
+
+    def _parts(self, snapshots: int) -> dict[str, range]:
+        """The channels of each dataset. All draws of a snapshot go to the same one."""
+        end = snapshots * self.draws_per_snapshot
+        if not self.test_share:
+            return {self.name: range(end)}
+        cut = end - round(self.test_share * snapshots) * self.draws_per_snapshot
+        if not 0 < cut < end:
+            raise InvalidInputError(
+                f"test_share {self.test_share:g} of {snapshots:,} snapshots leaves one part empty."
+            )
+        return {self.name: range(cut), f"{self.name}-test": range(cut, end)}
 
     def run(self, job: JobContext) -> dict[str, Any]:
-        from chanest.estimation.metrics import energy
         from chanest.simulation.from_paths import PathChannels
 
-        source, total_energy = PathChannels(job.data(self.dataset), self, self.seed), 0.0
-        info: dict[str, Any] = {"made_from": self.dataset, **self.band}
-        with (
-            job.create_dataset(self.name, "channels", self.layout, info, self.description) as writer,
-            closing(source.pieces()) as pieces,
-        ):
-            for piece in pieces:
-                writer.append(piece)
-                total_energy += energy(piece)
-                job.progress(writer.rows / len(source))
-            info["mean_power"] = total_energy / (len(source) * self.layout.antennas * self.subcarriers)
+        source = PathChannels(job.data(self.dataset), self, self.seed)
+        parts, test_name = self._parts(len(source.snapshots)), f"{self.name}-test"
+        link = {"test_dataset": test_name} if self.test_share else {}
+        mean_power = self._write(job, source, self.name, parts[self.name], link)
+        if self.test_share:
+            self._write(job, source, test_name, parts[test_name], {"training_dataset": self.name})
         return {
             "dataset": self.name,
-            "shape": [len(source), *self.channel_shape],
+            **link,
+            "shape": [len(parts[self.name]), *self.channel_shape],
             "array": str(self.layout),
-            "mean_power": info["mean_power"],
+            "mean_power": mean_power,
             "snapshots": len(source.snapshots),
             "phases": "random" if source.reading.random_phases else "given",
             "notes": source.reading.notes,
         }
+
+    def _write(
+        self, job: JobContext, source: "PathChannels", name: str, part: range, link: dict[str, str]
+    ) -> float:
+        """Returns the mean power per entry."""
+        from chanest.estimation.metrics import energy
+
+        total_energy = 0.0
+        info: dict[str, Any] = {"made_from": self.dataset, **self.band, **link}
+        with (
+            job.create_dataset(name, "channels", self.layout, info, self.description) as writer,
+            closing(source.pieces(part)) as pieces,
+        ):
+            for piece in pieces:
+                writer.append(piece)
+                total_energy += energy(piece)
+                job.progress((part.start + writer.rows) / len(source))
+            mean_power = info["mean_power"] = total_energy / (len(part) * math.prod(self.channel_shape))
+        return mean_power

@@ -49,6 +49,10 @@ def test_a_count_may_have_an_exponent(cli):
     assert "count" in cli("simulate half --count 2.5", code=1).err
 
 
+def test_a_list_without_brackets_is_told_the_form(cli):
+    assert "write a JSON list" in cli("simulate walk --set compare_with=route", code=1).err
+
+
 def test_transposed_observations_are_told_the_option(cli):
     np.save("y.npy", plane_waves(20).T)
     assert "Give --axes antenna,sample." in cli("estimate site y.npy h.npy", code=1).err

@@ -81,6 +81,18 @@ def test_uploaded_paths_become_wideband_channels(api):
     assert len(job["result"]["notes"]) == 2
 
 
+def test_a_twins_test_set_holds_whole_snapshots_from_the_end(api):
+    twin = {"kind": "path-channels", "dataset": "measured", "draws_per_snapshot": 5}
+    api.run(**twin, name="whole")
+    assert api.run(**twin, name="cut", test_share=0.4)["result"]["test_dataset"] == "cut-test"
+    whole, training, test = (np.load(download(api, name)) for name in ("whole", "cut", "cut-test"))
+    assert np.array_equal(training, whole[:5]) and np.array_equal(test, whole[5:])
+    assert api.http.get("/v1/datasets/cut-test").json()["mean_power"] == pytest.approx(
+        np.mean(abs(test) ** 2)
+    )
+    assert "one part empty" in api.refusal(**twin, name="empty", test_share=0.1)
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
