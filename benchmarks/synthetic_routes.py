@@ -40,6 +40,8 @@ class Recipe:
     missing: tuple[str, ...] = ()
     gaps: int = 0
     """Stretches of 3 to 20 snapshots to leave out."""
+    grid: tuple[float, float] | None = None
+    """The steps, in ns and degrees, to which an estimator rounds delays and angles."""
 
 
 def synthetic_route(recipe: Recipe, seed: int = 0) -> PathSet:
@@ -84,6 +86,9 @@ def synthetic_route(recipe: Recipe, seed: int = 0) -> PathSet:
     table = np.concatenate(blocks)
     for start in rng.integers(recipe.snapshots, size=recipe.gaps):
         table = table[(table[:, 0] < start) | (table[:, 0] >= start + rng.integers(3, 21))]
+    if recipe.grid:
+        steps = np.repeat(recipe.grid, [1, 4])
+        table[:, 3:] = steps * np.round(table[:, 3:] / steps)
     angles = np.radians(table[:, 4:])
     angles[:, ::2] = np.angle(np.exp(1j * angles[:, ::2]))
     angles[:, 1::2] = np.clip(angles[:, 1::2], -np.pi / 2, np.pi / 2)
@@ -134,5 +139,6 @@ RECIPES = {
     "missing snapshots": Recipe(gaps=6),
     "no elevations": Recipe(missing=("eod_rad", "eoa_rad"), spread=1.5, separation=6),
     "delay and AoD only": Recipe(missing=("eod_rad", "aoa_rad", "eoa_rad"), strays=10),
+    "a grid of 10 ns and 5°": Recipe(grid=(10, 5)),
     "one cluster": Recipe(clusters=1),
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from chanest.tracking.grids import grid_step
 from chanest.tracking.labelled import Sightings
 from chanest.tracking.mcd import Space, paper_scales
 from chanest.tracking.online import OnlineTracker, unbiased
@@ -18,11 +19,13 @@ from chanest.types import Array, Reals
 # Delay in seconds and angle in degrees.
 _NARROWEST = (1e-9, 1.0)
 _WIDEST = (150e-9, 30.0)
+_WIDEST_DIFFUSE = (150e-9, 45.0)  # paths from all around have a spread of 57°
 _UNMEASURED = (4e-9, 4.0)
 _TRIAL_SPEED = (3e-9, 3.0)  # per step
 _SLOWEST = 0.05  # spreads per step
 _TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 6, 8, 16
 _NEIGHBOUR_SPREADS = 1.5
+_CELL_SPREADS = 0.4  # the least spread, in steps of a grid
 _PAIRS = 20_000
 
 
@@ -38,7 +41,8 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
     """Guess the spreads from pairs of paths, then measure them on trial tracks of short stretches."""
     # A dozen ray-traced paths cannot show how narrow clusters are: each would end up as its own.
     sparsity = np.clip(48 / np.median(np.diff(route.starts)), 1, 3)
-    bounds = sparsity * space.by_term(*_NARROWEST), space.by_term(*_WIDEST)
+    resolution = _CELL_SPREADS * np.array([grid_step(route, field) for field in space.terms])
+    bounds = np.maximum(sparsity * space.by_term(*_NARROWEST), resolution), space.by_term(*_WIDEST)
     spreads = _spreads_of_pairs(route, space, points, bounds)
     # Too narrow a guess would leave every path alone, and the trials with no cluster to measure.
     loneliness = _neighbour_distance(route, points, spreads[space.term_of]) / _NEIGHBOUR_SPREADS
@@ -48,8 +52,10 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
         tried, spreads = spreads, np.clip(measured, *bounds)
         if np.abs(np.log(spreads / tried)).max() < 0.2:
             break
-    fallback = space.by_term(*_UNMEASURED)
-    if measured[0] > bounds[1][0] or (clusters < 2.5 and np.any(measured > bounds[1])):
+    fallback = np.maximum(space.by_term(*_UNMEASURED), resolution)
+    is_diffuse = _is_diffuse(route, points / spreads[space.term_of])
+    widest = space.by_term(*_WIDEST_DIFFUSE) if is_diffuse else bounds[1]
+    if measured[0] > widest[0] or (clusters < 2.5 and np.any(measured > widest)):
         # The paths form clouds wider than any cluster: each is then best taken for a reflection of its own.
         spreads = np.minimum(spreads, fallback)
         speeds = _measure_trial(route, space, points, spreads)[1]
@@ -99,6 +105,16 @@ def _neighbour_distance(route: Route, points: Reals, units: Reals) -> float:
         if len(sample) > 1
     ]
     return float(np.quantile(np.concatenate(distances), 1 / 3)) if distances else 0.0
+
+
+def _is_diffuse(route: Route, points: Reals) -> bool:
+    """Whether paths come afresh in each snapshot. A reflection is nearer to its next self than to others."""
+    lasting = []
+    for index in np.unique(np.linspace(0, len(route) - 1, 20).astype(int))[:-1]:
+        now, following = points[route.span(index)], points[route.span(index + 1)]
+        strong = now[:12]
+        lasting += list(KDTree(following).query(strong)[0] < KDTree(now).query(strong, [2])[0][:, 0])
+    return bool(lasting and np.mean(lasting) < 0.7)  # a half by chance
 
 
 def _measure_trial(route: Route, space: Space, points: Reals, spreads: Reals) -> tuple[Reals, Reals, float]:

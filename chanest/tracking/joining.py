@@ -9,9 +9,8 @@ from chanest.tracking.kpower_means import SEPARATION
 from chanest.tracking.labelled import renumber, sum_by
 from chanest.types import Array, Reals
 
-_DOUBTFUL = (
-    1.35  # up to this multiple of the needed separation, two tracks must also have a valley between them
-)
+_DOUBTFUL = 1.35
+"""Up to this multiple of the needed separation, two tracks must also have a valley between them."""
 _VALLEY = 0.75
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chanest.tracking.grids import off_grid
 from chanest.tracking.route import Route
 from chanest.types import Array, Reals
 
@@ -38,11 +39,11 @@ class Space:
 
 def embed(route: Route) -> tuple[Space, Reals]:
     """The route's space and its points, (path, coordinate), in seconds and lengths of a unit vector."""
-    coordinates = [("delay_s", route.per_path("delay_s"))]
+    coordinates = [("delay_s", off_grid(route, "delay_s"))]
     for azimuth, elevation in ENDS:
-        up = route.per_path(elevation) if route.has(elevation) else np.zeros(1)
+        up = off_grid(route, elevation) if route.has(elevation) else np.zeros(1)
         if route.has(azimuth):
-            around = route.per_path(azimuth)
+            around = off_grid(route, azimuth)
             coordinates += [(azimuth, np.cos(up) * np.cos(around)), (azimuth, np.cos(up) * np.sin(around))]
         if route.has(elevation):
             coordinates.append((elevation, np.sin(up) if route.has(azimuth) else up))

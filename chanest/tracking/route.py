@@ -8,9 +8,8 @@ from chanest.errors import InvalidInputError
 from chanest.paths import ANGLE_FIELDS, PathSet, has_field, is_path
 from chanest.types import Array, Reals
 
-_WEAKEST_DB = (
-    -300.0
-)  # below a snapshot's strongest path; weaker paths get this weight, which cannot underflow
+_WEAKEST_DB = -300.0
+"""Below a snapshot's strongest path. Weaker paths get this weight, which cannot underflow."""
 
 
 @dataclass(frozen=True)

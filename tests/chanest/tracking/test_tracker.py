@@ -74,6 +74,7 @@ def test_simulated_route_with_corners():
         {"paths": 4},
         {"heavy_tails": True},
         {"spread": 3},
+        {"spread": 6.5},
         {"spread": 0},
         {"snapshots": 1},
         {"strays": 10},
@@ -171,3 +172,38 @@ def test_any_path_set_gives_a_whole_report(seed):
     assert np.isfinite(report.clusters.to_numpy(float)).all()
     assert report.clusters["paths"].sum() + summary["stray_paths"] == count
     assert report.tracks["track"].tolist() == list(range(summary["tracks"])) != []
+
+
+@pytest.mark.parametrize("steps", [(5, 5), (20, 2), (50, 10)])
+@pytest.mark.parametrize("clusters", [1, 5])
+def test_cells_of_a_search_grid_are_no_clusters(steps, clusters):
+    paths = synthetic_route(Recipe(snapshots=40, clusters=clusters, grid=steps), seed=2)
+    tracking = track_clusters(paths)
+    assert score_tracks(tracking).rand_index >= 0.95
+    assert tracking.tracks.max() == paths["true_cluster"].max()
+
+
+def test_tracks_on_a_grid_are_unchanged_by_rotation_and_row_order():
+    paths = synthetic_route(replace(RECIPES["1.5x spread, crowded"], snapshots=20, grid=(5, 5)))
+    turned = paths[::-1].copy()
+    for name in ("aod_rad", "aoa_rad"):
+        turned[name] = np.angle(np.exp(1j * (turned[name] + 3.0)))
+    assert np.array_equal(track_clusters(turned).assignments()[::-1], track_clusters(paths).assignments())
+
+
+def test_evenly_spaced_taps_are_no_grid():
+    taps = [cluster(range(20), 0, seed=tap) for tap in range(4)]
+    for tap, paths in enumerate(taps):
+        paths["delay_s"] = 50e-9 * tap
+    assert count_tracks(*taps) == 4
+
+
+def test_reflections_from_all_around_are_not_one_wide_cluster():
+    rng = np.random.default_rng(0)
+    paths = path_set(
+        snapshot=np.arange(30)[:, None],
+        delay_s=np.linspace(1e-7, 4e-7, 8) + 2e-10 * rng.normal(size=(30, 8)),
+        power_db=rng.normal(size=8),
+        aoa_rad=rng.permutation(np.linspace(-1, 1, 8)) + 0.003 * rng.normal(size=(30, 8)),
+    )
+    assert count_tracks(paths) == 8
