@@ -52,6 +52,7 @@ def array_paths(source: Path, variable: str | None, declared: Declaration, limit
     """One vector for each quantity, one (snapshot, path) matrix for each, or one matrix of all columns."""
     with open_arrays(source, limits, source.parent) as stored:
         arrays = _select(stored, variable)
+        _require_readable(arrays)
         if len(arrays) == 1 and len((matrix := next(iter(arrays.values()))).shape) == 2:
             arrays = _matrix_columns(matrix)
         along = declared.headers.get("snapshot", "").lower()
@@ -80,6 +81,17 @@ def _select(stored: Mapping[str, StoredArray], variable: str | None) -> dict[str
             f"The file has no variable {shown(variable)}. It holds {list_arrays(stored)}."
         )
     return by_short_name(chosen)
+
+
+def _require_readable(arrays: Mapping[str, StoredArray]) -> None:
+    """Refuse a file whose paths must be in a table, a cell or a struct array, since nothing else is long."""
+    closed = [name for name, array in arrays.items() if array.dtype.hasobject]
+    if closed and not any(array.is_numeric and math.prod(array.shape) > 1 for array in arrays.values()):
+        raise InvalidInputError(
+            f"{shown(closed[0])} holds a table, a cell array, a struct array or other objects, which are not "
+            "read. Save a vector for each quantity: in MATLAB, table2struct(T, 'ToScalar', true), "
+            "after T = struct2table(S) for a struct array."
+        )
 
 
 def _matrix_columns(matrix: StoredArray) -> dict[str, StoredArray]:

@@ -240,3 +240,15 @@ def test_reference_route_with_zenith_angles():
     np.testing.assert_allclose(
         np.degrees([paths["aod_rad"][0], paths["eod_rad"][0]]), [-79.512024, -8.3690948]
     )
+
+
+def test_struct_array_is_refused_as_such(read):
+    with pytest.raises(InvalidInputError, match=r"'sage' holds .*struct array.*table2struct"):
+        read({"sage": TABLE.to_records(index=False), "carrier_hz": 3.5e9}, ".mat")
+
+
+def test_gap_in_an_optional_column_need_not_cost_the_path(read):
+    table = TABLE.assign(doppler_hz=[1, np.nan, 1, 1, 1, 1])
+    with pytest.raises(InvalidInputError, match=r"row 2 .*leave the column out .* columns=doppler="):
+        read(table)
+    assert_is_table(read(table, columns="doppler="))
