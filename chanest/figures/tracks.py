@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from chanest.figures.style import COLOURS, DASHES, new_figure, save_figure
 from chanest.tracking.report import TrackReport
+from chanest.types import Array
 
 LEAST_SHARE = 0.05
 """As in the paper, weaker clusters are kept out of the foreground. The statistics count them all."""
@@ -65,7 +66,7 @@ def tracks_figure(report: TrackReport) -> Figure:
     """Each centroid along the route, one colour a track."""
     clusters, along = _plotted(report)
     is_strong = clusters["power_share"] >= _least_share(clusters)
-    colours = np.array(_TRACK_COLOURS)[clusters["track"] % len(_TRACK_COLOURS)]
+    colours = track_colours(report.tracks)[clusters["track"]]
     quantities = [
         name
         for name in ("delay_s", "power_db", "aod_deg", "eod_deg", "aoa_deg", "eoa_deg")
@@ -85,10 +86,19 @@ def tracks_figure(report: TrackReport) -> Figure:
             axes.set_ylim(bottom=max(axes.get_ylim()[0], clusters[name][is_strong].min() - 40))
             axes.set_ylim(top=clusters[name].max() + 3)
     figure.suptitle(
-        f"Centroids of {len(report.tracks):,} tracks (faint: under {100 * _least_share(clusters):.2g} % of "
-        "the power)"
+        f"Centroids of {_counted(report)} (faint: under {100 * _least_share(clusters):.2g} % of the power)"
     )
     return figure
+
+
+def track_colours(tracks: pd.DataFrame) -> Array:
+    """(track,): in order of birth, each takes the colour that has been free for longest."""
+    used_until = np.full(len(_TRACK_COLOURS), -np.inf)
+    chosen = []
+    for last in tracks["last_snapshot"]:
+        chosen.append(colour := np.argmin(used_until))
+        used_until[colour] = max(used_until[colour], last)
+    return np.array(_TRACK_COLOURS)[chosen]
 
 
 def birth_death_figure(report: TrackReport) -> Figure:
@@ -117,7 +127,7 @@ def lifetime_figure(reports: Mapping[str, TrackReport]) -> Figure:
         min(law.cdf_lifetimes[0] for law in laws) / 1.5, max(law.cdf_lifetimes[-1] for law in laws) * 1.5, 200
     )
     for colour, law, (name, report) in zip(COLOURS, laws, reports.items(), strict=False):
-        label = f"{name}: {len(report.tracks):,} tracks, {report.tracks['censored'].sum():,} censored"
+        label = f"{name}: {_counted(report)}, {report.tracks['censored'].sum():,} censored"
         axes.step(
             [span[0], *law.cdf_lifetimes],
             [0, *law.cdf_probabilities],
@@ -148,6 +158,10 @@ def _plotted(report: TrackReport) -> tuple[pd.DataFrame, str]:
     clusters = clusters[clusters["snapshot"].isin(clusters["snapshot"].unique()[::stride])]
     moves = "distance_m" in clusters and clusters["distance_m"].nunique() > 1
     return clusters, "distance_m" if moves and clusters["distance_m"].is_monotonic_increasing else "snapshot"
+
+
+def _counted(report: TrackReport) -> str:
+    return "1 track" if len(report.tracks) == 1 else f"{len(report.tracks):,} tracks"
 
 
 def _least_share(clusters: pd.DataFrame) -> float:

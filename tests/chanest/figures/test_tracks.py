@@ -1,0 +1,17 @@
+import pandas as pd
+
+from chanest.figures.tracks import track_colours, tracks_figure
+from chanest.paths import path_set
+from chanest.tracking.report import TrackReport
+from chanest.tracking.tracker import track_clusters
+
+
+def test_a_lasting_track_shares_its_colour_with_no_other():
+    colours = track_colours(pd.DataFrame({"last_snapshot": [300, *range(5, 300, 5)]}))
+    assert colours[0] not in colours[1:]
+    assert all(colours[1:] != colours[:-1])
+
+
+def test_title_of_one_track():
+    report = TrackReport.of(track_clusters(path_set(snapshot=0, delay_s=1e-7, power_db=0, aod_rad=0)))
+    assert "of 1 track (" in tracks_figure(report).get_suptitle()
