@@ -80,6 +80,13 @@ FORMATS: dict[str, BodyFormat] = {
 }
 
 
+def openapi_content(json_example: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """OpenAPI's `content` table for a body in any of the formats."""
+    binary = {media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in FORMATS}
+    example = {"example": json_example} if json_example else {}
+    return binary | {Json.media_type: {"schema": {"type": "object"}, **example}}
+
+
 def format_of(request: Request) -> BodyFormat:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type not in FORMATS:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.evaluation.mismatch import score_observations
-from service.bodies import FORMATS, format_of
+from service.bodies import format_of, openapi_content
 from service.estimating import channel_model, estimate, read_request
 from service.examples import OBSERVATION_EXAMPLE
 from service.schemas import RefInPath
@@ -22,25 +22,17 @@ _QUERY_OPTIONS = {
     "observed": "Zero-based indices of the antennas that y holds, comma-separated.",
     "observed_subcarriers": "Zero-based indices of the subcarriers that y holds, comma-separated.",
 }
-_CONTENT: dict[str, Any] = {
-    media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in FORMATS
-}
-_CONTENT["application/json"] = {"schema": {"type": "object"}}
 # Written out because the routes read the request themselves, which is quicker and keeps arrays out of errors.
 _OPENAPI: dict[str, Any] = {
     "parameters": [
         {"name": name, "in": "query", "description": description, "schema": {"type": "string"}}
         for name, description in _QUERY_OPTIONS.items()
     ],
-    "requestBody": {
-        "required": True,
-        "content": _CONTENT
-        | {"application/json": {"schema": {"type": "object"}, "example": OBSERVATION_EXAMPLE}},
-    },
+    "requestBody": {"required": True, "content": openapi_content(OBSERVATION_EXAMPLE)},
 }
 
 
-@router.post("/{ref}/estimate", openapi_extra=_OPENAPI, responses={200: {"content": _CONTENT}})
+@router.post("/{ref}/estimate", openapi_extra=_OPENAPI, responses={200: {"content": openapi_content()}})
 async def estimate_channels(ref: RefInPath, request: Request) -> Response:
     """`y` is (sample, antenna), one vector, or (sample, antenna, subcarrier) for a wideband model.
 

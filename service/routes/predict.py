@@ -1,6 +1,6 @@
 """Predicting the strongest clusters from impulse responses."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from chanest.errors import InvalidInputError
 from chanest.limits import Limits
 from chanest.types import Reals
-from service.bodies import FORMATS, Fields, format_of
+from service.bodies import Fields, format_of, openapi_content
 from service.schemas import RefInPath
 from service.services import services_of
 
@@ -17,13 +17,11 @@ if TYPE_CHECKING:
 
 router = APIRouter(prefix="/v1/models", tags=["estimates"])
 
-_CONTENT: dict[str, Any] = {name: {"schema": {"type": "string", "format": "binary"}} for name in FORMATS}
-_CONTENT["application/json"] = {"schema": {"type": "object"}}
-_EXAMPLE = {"schema": {"type": "object"}, "example": {"delay_s": [1e-7, 3e-7], "power_db": [-80, -86]}}
-_OPENAPI = {"requestBody": {"required": True, "content": _CONTENT | {"application/json": _EXAMPLE}}}
+_EXAMPLE = {"delay_s": [1e-7, 3e-7], "power_db": [-80, -86]}
+_OPENAPI = {"requestBody": {"required": True, "content": openapi_content(_EXAMPLE)}}
 
 
-@router.post("/{ref}/predict", openapi_extra=_OPENAPI, responses={200: {"content": _CONTENT}})
+@router.post("/{ref}/predict", openapi_extra=_OPENAPI, responses={200: {"content": openapi_content()}})
 async def predict_clusters(ref: RefInPath, request: Request) -> Response:
     """`responses` holds amplitudes, real or complex: (tap), (snapshot, tap) or (snapshot, antenna, tap).
 
@@ -61,12 +59,9 @@ def _predict(model: "GbdtModel", fields: Fields, limits: Limits) -> dict[str, Re
             "The body needs either the array responses, or delay_s and power_db, and no other."
         )
     for name, value in fields.items():
-        if not isinstance(value, np.ndarray) or value.dtype.kind not in (
-            "iufc" if name == "responses" else "iuf"
-        ):
-            raise InvalidInputError(
-                f"{name} must be an array of {'' if name == 'responses' else 'real '}numbers."
-            )
+        kinds, wanted = ("iufc", "numbers") if name == "responses" else ("iuf", "real numbers")
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in kinds:
+            raise InvalidInputError(f"{name} must be an array of {wanted}.")
     given = fields["responses" if "responses" in fields else "delay_s"]
     snapshots = 1 if given.ndim < 2 else len(given)
     answer_bytes = 8 * snapshots * model.clusters * len(model.quantities)
