@@ -56,7 +56,7 @@ def estimators_on_one_site(api):
 
 def models_of_other_sites(api):
     simulate = {"kind": "simulate", "preset": "umi-4x16"}
-    api.run(**simulate, name="replica", count=50_000)
+    api.run(**simulate, name="replica", count=50_000, seed=0)
     api.run(**simulate, **OTHER_SITE, name="other", count=50_000, seed=1)
     api.run(**simulate, **OTHER_SITE, name="other-test", count=5_000, seed=2)
     for name in ("replica", "other"):

@@ -1,27 +1,32 @@
 """Bounds on the size of inputs, set above real use."""
 
-from pydantic import BaseModel, PositiveInt
+from typing import Annotated
+
+from pydantic import BaseModel, ByteSize, GetPydanticSchema, PositiveInt
 
 from chanest.errors import LimitExceededError
 
 GIB = 2**30
 
+Bytes = Annotated[int, GetPydanticSchema(lambda _, schema_of: schema_of(ByteSize))]
+"""A number of bytes, which a setting may also give as 2GiB or 500MB."""
+
 
 class Limits(BaseModel):
     """The service reads each field from the environment, as CHANEST_MAX_ANTENNAS and so on."""
 
-    max_body_bytes: PositiveInt = GIB // 2
+    max_body_bytes: Bytes = GIB // 2
     """A request other than an upload, before and after decoding."""
-    max_json_bytes: PositiveInt = GIB // 16
+    max_json_bytes: Bytes = GIB // 16
     """A JSON request with arrays, which takes about ten times its size to parse."""
-    max_spec_bytes: PositiveInt = 2**20
+    max_spec_bytes: Bytes = 2**20
     """A job's spec."""
-    max_answer_bytes: PositiveInt = GIB
+    max_answer_bytes: Bytes = GIB
     """The arrays of an estimate, which can be far larger than its request."""
-    max_upload_bytes: PositiveInt = 8 * GIB
-    max_decoded_bytes: PositiveInt = 8 * GIB
+    max_upload_bytes: Bytes = 8 * GIB
+    max_decoded_bytes: Bytes = 8 * GIB
     """A dataset as stored, whether uploaded or simulated."""
-    max_model_bytes: PositiveInt = 4 * GIB
+    max_model_bytes: Bytes = 4 * GIB
     max_antennas: PositiveInt = 4096
     max_subcarriers: PositiveInt = 4096
     max_components: PositiveInt = 1024

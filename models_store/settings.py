@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from chanest.limits import GIB, Limits
+from chanest.limits import GIB, Bytes, Limits
 
 
 def _upper(text: Any) -> str:
@@ -50,10 +50,10 @@ class Settings(BaseSettings, Limits):
 
     max_queued_jobs: PositiveInt = 10_000
     max_waiting_requests: PositiveInt = 64
-    model_memory_bytes: PositiveInt = 2 * GIB
+    model_memory_bytes: Bytes = 2 * GIB
 
     worker_concurrency: PositiveInt = 1
-    job_memory_bytes: PositiveInt = Field(default_factory=lambda: int(0.8 * psutil.virtual_memory().total))
+    job_memory_bytes: Bytes = Field(default_factory=lambda: int(0.8 * psutil.virtual_memory().total))
     lease_seconds: PositiveFloat = 20
     checkpoint_seconds: NonNegativeFloat = 15
     drain_seconds: NonNegativeFloat = 3

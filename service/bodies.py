@@ -21,6 +21,8 @@ Fields = dict[str, Any]
 class BodyFormat(ABC):
     media_type: str
     holds_many_arrays = True
+    decodes_quickly = True
+    """A small body cannot inflate."""
 
     @abstractmethod
     def decode(self, body: bytes, main: str, limits: Limits) -> Fields:
@@ -46,6 +48,8 @@ class Npy(BodyFormat):
 
 
 class Archive(BodyFormat):
+    decodes_quickly = False
+
     def __init__(self, media_type: str, suffix: str) -> None:
         self.media_type = media_type
         self._suffix = suffix

@@ -16,6 +16,8 @@ from service.metrics import Metrics
 
 Result = TypeVar("Result")
 
+SHORTCUT_BYTES = 2**14
+
 
 class Compute:
     """Only the event loop's thread touches the counters."""
@@ -28,8 +30,17 @@ class Compute:
         self._requests = 0
         self._bytes = 0
 
-    async def run(self, request: Request, work: Callable[[bytes], Result]) -> Result:
-        """`work` on the request's body. Raises OverloadedError if too many requests or bytes are waiting."""
+    async def run(
+        self,
+        request: Request,
+        work: Callable[[bytes], Result],
+        shortcut: Callable[[bytes], Result | None] | None = None,
+    ) -> Result:
+        """`work` on the request's body. Raises OverloadedError if too many requests or bytes are waiting.
+
+        A small body goes to `shortcut` first, on the event loop. That may do work which takes less time than
+        handing it to a thread would, and otherwise returns None.
+        """
         if self._requests >= self._max_requests:
             raise _overloaded()
         self._requests += 1
@@ -42,6 +53,12 @@ class Compute:
                 self._bytes += len(chunk)
                 if self._bytes > self._max_bytes:
                     raise _overloaded()
+            if shortcut and held <= SHORTCUT_BYTES:
+                started = time.perf_counter()
+                if (result := shortcut(b"".join(chunks))) is not None:
+                    self._metrics.queue_seconds.observe(0)
+                    self._metrics.compute_seconds.observe(time.perf_counter() - started)
+                    return result
             return await asyncio.get_running_loop().run_in_executor(
                 self._threads, contextvars.copy_context().run, self._timed, work, chunks, time.perf_counter()
             )

@@ -1,5 +1,6 @@
 """The one place where errors become HTTP statuses: RFC 9457 problem details, or {"error": …} under /v2."""
 
+import difflib
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,7 @@ from models_store.errors import (
     StorageUnavailableError,
     is_disk_full,
 )
+from worker.job_kind import job_kinds
 
 PROBLEM = "application/problem+json"
 
@@ -113,9 +115,15 @@ def describe_validation(errors: Sequence[Mapping[str, Any]]) -> str:
             return f"The body is not valid JSON: {error['ctx']['error']}."
         if not field and isinstance(error.get("input"), bytes):
             return "Send the body as JSON, with the header Content-Type: application/json."
-        message = "no such field" if error["type"] == "extra_forbidden" else error["msg"]
+        message = _no_such_field(location) if error["type"] == "extra_forbidden" else error["msg"]
         findings.append(f"{field or 'body'}: {message.removeprefix('Value error, ')[:400].rstrip('.')}")
     return "; ".join(findings) + "."
+
+
+def _no_such_field(location: list[str]) -> str:
+    spec = job_kinds().get(location[1]) if len(location) == 3 else None
+    nearest = difflib.get_close_matches(location[-1], spec.model_fields if spec else (), n=1)
+    return f"no such field; the nearest is {nearest[0]}" if nearest else "no such field"
 
 
 def install_error_handlers(app: FastAPI) -> None:

@@ -14,6 +14,7 @@ from chanest.types import Array
 from models_store.tables import ModelVersion
 from service.services import Services
 
+_QUICK_PRODUCTS = 2**20
 _OPTIONS = tuple(field.name for field in dataclasses.fields(EstimateOptions))
 
 
@@ -57,6 +58,17 @@ def estimate(
     services.metrics.vectors.labels(version.ref).inc(len(result.h) if result.h.ndim > 1 else 1)
     services.mismatch_watch.offer(version, model, y, options, result)
     return result
+
+
+def is_quick(version: ModelVersion, y: Array, options: EstimateOptions) -> bool:
+    """Whether this is a vector or two for a mixture of modest size, with nothing to prepare or search."""
+    given = {name for name, value in vars(options).items() if value is not None and name != "include"}
+    return (
+        version.kind == "gmm"
+        and given in ({"noise_variance"}, {"snr_db"})
+        and not options.include
+        and y.size * version.info["antennas"] * version.info["components"] <= _QUICK_PRODUCTS
+    )
 
 
 def _option(name: str, value: Any) -> Any:

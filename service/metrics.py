@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -17,6 +24,7 @@ _SECONDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 
 class Metrics:
     def __init__(self, jobs: Jobs) -> None:
+        disable_created_metrics()
         registry = self.registry = CollectorRegistry()
         self.requests = Counter(
             "chanest_requests", "HTTP requests answered.", ["method", "route", "status"], registry=registry

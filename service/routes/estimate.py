@@ -6,8 +6,10 @@ from fastapi import APIRouter, Request, Response
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.evaluation.mismatch import score_observations
+from chanest.estimation.options import EstimateOptions
+from chanest.types import Array
 from service.bodies import format_of, openapi_content
-from service.estimating import channel_model, estimate, read_request
+from service.estimating import channel_model, estimate, is_quick, read_request
 from service.examples import OBSERVATION_EXAMPLE
 from service.schemas import RefInPath
 from service.services import services_of
@@ -44,10 +46,11 @@ async def estimate_channels(ref: RefInPath, request: Request) -> Response:
     body_format = format_of(request)
     version, model = await channel_model(services, ref)
 
-    def answer(body: bytes) -> Response:
-        y, options = read_request(
-            body_format.decode(body, "y", services.settings), request.query_params.multi_items()
-        )
+    def read(body: bytes) -> tuple[Array, EstimateOptions]:
+        fields = body_format.decode(body, "y", services.settings)
+        return read_request(fields, request.query_params.multi_items())
+
+    def answer(y: Array, options: EstimateOptions) -> Response:
         if options.include and not body_format.holds_many_arrays:
             raise InvalidInputError("include needs room for several arrays. Send y as npz, MAT or JSON.")
         result = estimate(services, version, model, y, options)
@@ -59,7 +62,13 @@ async def estimate_channels(ref: RefInPath, request: Request) -> Response:
             fields |= {"model": version.ref, "method": options.method or model.methods[0]}
         return Response(body_format.encode(fields), headers=headers, media_type=body_format.media_type)
 
-    return await services.compute.run(request, answer)
+    def answer_if_quick(body: bytes) -> Response | None:
+        if not body_format.decodes_quickly:
+            return None
+        y, options = read(body)
+        return answer(y, options) if is_quick(version, y, options) else None
+
+    return await services.compute.run(request, lambda body: answer(*read(body)), answer_if_quick)
 
 
 @router.post("/{ref}/mismatch", openapi_extra=_OPENAPI | {"parameters": _OPENAPI["parameters"][:2]})

@@ -72,7 +72,7 @@ def test_a_job_is_accepted_while_the_broker_is_down(tmp_path):
         ({"description": "\0"}, "description"),
         ({"components": 0}, "components"),
         ({"components": 900}, "900"),
-        ({"componets": 4}, "componets"),
+        ({"componets": 4}, "componets: no such field; the nearest is components"),
         ({"covariance": "diagonal"}, "toeplitz"),
         ({"kind": "guess"}, "fit"),
     ],
