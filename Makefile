@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/chanest demo $(ARGS)
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --durations 15 $(ARGS)
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
