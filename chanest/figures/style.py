@@ -44,6 +44,11 @@ def series_style(index: int) -> dict[str, Any]:
 
 
 def save_figure(figure: Figure, stem: Path) -> None:
-    """Write `stem`.png and `stem`.svg."""
-    figure.savefig(f"{stem}.png", dpi=160)
+    """Write `stem`.png and `stem`.svg, laid out once for both."""
+    engine = figure.get_layout_engine()
+    figure.set_dpi(160)
+    if engine is not None:
+        engine.execute(figure)
+    figure.set_layout_engine(None)  # with an engine, each savefig draws the figure twice
+    figure.savefig(f"{stem}.png", dpi=figure.dpi)
     figure.savefig(f"{stem}.svg", metadata={"Date": None})
