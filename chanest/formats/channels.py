@@ -12,7 +12,7 @@ import numpy as np
 from chanest.errors import InvalidInputError
 from chanest.formats.arrays import CONTAINERS, as_complex, by_short_name, list_arrays, real_values_error
 from chanest.formats.axes import AXIS_NAMES, Axes
-from chanest.formats.csv_matrix import csv_blocks
+from chanest.formats.csv_matrix import csv_blocks, refuse_path_set
 from chanest.formats.npy import npy_arrays
 from chanest.formats.npy_writer import NpyWriter
 from chanest.formats.stored import StoredArray, Workspace, complex_type, shown
@@ -132,6 +132,7 @@ def _opened(
     if suffix not in SUFFIXES:
         raise InvalidInputError(
             f"The file's extension must be one of {', '.join(SUFFIXES)}, not {shown(suffix)}."
+            + (" For a path set, give kind=paths." if suffix == ".json" else "")
         )
     try:
         with Workspace(limits, "max_decoded_bytes", target.parent) as workspace:
@@ -174,6 +175,8 @@ def _choose(arrays: Mapping[str, StoredArray], variable: str | None, allow_real:
             )
         return matches[0]
     matrices = [name for name, array in arrays.items() if _could_be_data(array, allow_real)]
+    if not matrices:
+        refuse_path_set(list(arrays))
     if len(matrices) != 1 and len(arrays) > 1:
         raise InvalidInputError(f"The file holds {list_arrays(arrays)}. Choose one with the field variable.")
     return (matrices or list(arrays))[0]

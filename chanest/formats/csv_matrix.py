@@ -10,6 +10,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.formats.csv_table import CsvTable, Row, parse_number
+from chanest.formats.path_columns import DIRECTIONS
 from chanest.formats.stored import join_parts, shown
 from chanest.types import Array
 
@@ -28,7 +29,14 @@ def csv_blocks(path: Path, allow_real: bool) -> Iterator[Array]:
     if table.header is None and first and _numbers_the_columns(first[0].cells[: table.width]):
         table.header = [cell.strip() for cell in first.pop(0).cells[: table.width]]
     all_blocks = filter(None, chain([first], blocks))
-    if pairs := _part_columns(table.header or []):
+    pairs = _part_columns(table.header or [])
+    # A path has one complex gain at most. Channels with many may note a delay and an angle beside them.
+    if (
+        sum(_is_complex(first[:8], column) for column in range(table.width)) + len(pairs[0] if pairs else ())
+        < 2
+    ):
+        refuse_path_set(table.header or [])
+    if pairs:
         for rows in all_blocks:
             yield join_parts(table.numbers(rows, pairs[0]), table.numbers(rows, pairs[1]), np.dtype(complex))
         return
@@ -43,12 +51,22 @@ def csv_blocks(path: Path, allow_real: bool) -> Iterator[Array]:
     if not is_complex and not allow_real:
         raise InvalidInputError(
             "The table has only real numbers, and no header that says which are imaginary parts. Write "
-            "complex values such as 1-2i, or add a header such as re0,im0,re1,im1."
+            "complex values such as 1-2i, or add a header such as re0,im0,re1,im1. "
+            "For a table of paths, give kind=paths."
         )
     if is_complex:
         _refuse_real_columns(table, first, columns)
     for rows in all_blocks:
         yield table.numbers(rows, columns, complex if is_complex else float)
+
+
+def refuse_path_set(names: Sequence[str]) -> None:
+    """Refuse columns or variables that name a delay and a direction, as only a path set's do."""
+    words = {word for name in names for word in re.findall(r"[a-z]+", name.lower())}
+    if "delay" in words and not words.isdisjoint(DIRECTIONS):
+        raise InvalidInputError(
+            "The file holds delays and angles, like a path set. Upload it with kind=paths."
+        )
 
 
 def _numbers_the_columns(cells: Sequence[str]) -> bool:

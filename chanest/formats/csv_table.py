@@ -24,6 +24,7 @@ _BLOCK_CHARACTERS = 2**21
 _SAMPLE_LINES = 300
 _SEPARATORS = (";", "\t", "|", ",", " ")  # of two that fit equally well, the earlier wins
 _BLANKS = re.compile(r"(?<![+\-\s])\s+(?![+\-]\s|\s)")  # but not those within "1 + 2i"
+_PAIR = re.compile(r"\([^()\nijIJ,]*,[^()\nijIJ]*\)")
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 
 
@@ -180,6 +181,8 @@ def parse_number(cell: str, kind: type = complex) -> complex | None:
 
 def _plain(text: str, kind: type) -> str:
     """Numbers as Python spells them."""
+    if "(" in text:  # (1,2) is how C++ and Fortran write 1+2i, and must not pass for 1.2
+        text = _PAIR.sub("?", text)
     text = text.replace(",", ".").replace("−", "-").replace("_", "?")
     if kind is complex:
         text = text.lower().replace("inf", "INF").replace("i", "j")

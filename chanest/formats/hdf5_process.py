@@ -88,7 +88,8 @@ def describe(name: str, dataset: Any) -> dict[str, Any]:
         return {"holds": "values compressed by a plugin, where gzip would do"}
     label = dataset.attrs.get("MATLAB_class", "")
     matlab_class = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    dtype, entry = dataset.dtype, {"matlab": bool(matlab_class)}
+    from_octave = "OCTAVE_NEW_FORMAT" in dataset.parent.attrs  # which reverses the axes as MATLAB does
+    dtype, entry = dataset.dtype, {"matlab": bool(matlab_class) or from_octave}
     if dataset.shape is None or dataset.attrs.get("MATLAB_empty"):
         return entry | ({"text": ""} if matlab_class == "char" else {"shape": [0, 0], "dtype": "f8"})
     if matlab_class == "char" and dataset.size <= MAX_TEXT_CHARACTERS and dtype.kind == "u":

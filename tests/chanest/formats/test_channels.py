@@ -30,10 +30,10 @@ def test_every_format_gives_the_same_array(tmp_path, name, shape, dtype):
 def test_files_written_by_octave(tmp_path):
     script = """H = reshape(1:12, 4, 3) - 2i * reshape(12:-1:1, 4, 3); note = 'site'; c = {1, 'a'};
     s.fc = 2e9; s.inner.G = single(H); save -v6 v6.mat H note c; save -v7 v7.mat H note c; save -v7 s.mat s;
-    save text.mat H; csvwrite('h.csv', H);"""
+    save text.mat H; save -hdf5 o.h5 H; csvwrite('h.csv', H);"""
     subprocess.run(["octave", "--no-gui", "--norc", "--eval", script], cwd=tmp_path, check=True)
     h = np.arange(1, 13).reshape(3, 4).T - 2j * np.arange(12, 0, -1).reshape(3, 4).T
-    for name in ("v6.mat", "v7.mat", "s.mat", "h.csv"):
+    for name in ("v6.mat", "v7.mat", "s.mat", "o.h5", "h.csv"):
         np.testing.assert_array_equal(imported(tmp_path / name)[0], h)
     with pytest.raises(InvalidInputError, match="-v7"):
         imported(tmp_path / "text.mat")
@@ -177,3 +177,11 @@ def test_responses_from_text(tmp_path):
     (tmp_path / "r.csv").write_text("0.5,2\nNaN,0\n")
     with pytest.raises(InvalidInputError, match="Sample 2"):
         import_responses(tmp_path / "r.csv", tmp_path / "out", limits=Limits())
+
+
+def test_a_path_set_is_sent_to_its_own_kind(tmp_path):
+    np.savez(tmp_path / "route.npz", snapshot=np.arange(5), delay_s=np.ones(5), aod_deg=np.ones(5))
+    (tmp_path / "route.json").write_text("[]")
+    for name in ("route.npz", "route.json"):
+        with pytest.raises(InvalidInputError, match="kind=paths"):
+            imported(tmp_path / name)

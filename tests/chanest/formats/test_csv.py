@@ -21,6 +21,7 @@ SPELLINGS = {
     "numbered rows": "Sample,a,b\n1,1.5-2i,3+0.25i\n2,-1e-06+2i,4i\n3,7+1i,-8-9i\n",
     "sorted as text": "h10,h2,note\n3+0.25i,1.5-2i,fine\n4i,-1e-06+2i,\n-8-9i,7+1i,door open\n",
     "units": "im2,re2,im1,re1\nV,V,V,V\n0.25,3,-2,1.5\n4,0,2,-1e-6\n-9,-8,1,7\n",
+    "noted delay": "delay,aoa,re0,im0,re1,im1\n1,2,1.5,-2,3,0.25\n1,2,-1e-6,2,0,4\n1,2,7,1,-8,-9\n",
     "padding": "0,0\n1.5-2i,3+0.25i\n-1e-06+2i,4i\n7+1i,-8-9i\nNaN+NaNi,NaN\n1+1i,\n",
 }
 
@@ -62,6 +63,10 @@ def test_antennas_may_be_rows(tmp_path):
         ("", "No row of numbers"),
         ("re0,im0\n", "No row of numbers"),
         ("1,5,3,4\n5,6,7,8\n", "re0,im0"),
+        ("Snapshot,Delay (ns),power_db,AoD_deg\n0,1,-70,3\n0,2,-80,4\n", "Upload it with kind=paths"),
+        ("snapshot,delay_s,aoa_deg,gain_re,gain_im\n0,1,3,1,2\n0,2,4,1,2\n", "Upload it with kind=paths"),
+        ("n,tau,phi\n0,1,3\n0,2,4\n", "give kind=paths"),
+        ('1+1i,2+2i\n3+3i,"(4,5)"\n', "'.4,5.' in line 2"),
         ("re0,im0,re1\n1,2,3\n", "'re1' has no partner"),
         ("sample,antenna,re,im\n0,0,1,2\n0,1,3,4\n", "one row for each sample"),
         ("1+1i,2+2i\n\n3+3i,oops\n4+4i,5i\n", "'oops' in line 3, column 2"),
