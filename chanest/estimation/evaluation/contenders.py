@@ -48,7 +48,23 @@ def check_method(
         raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS)
     if estimates_noise and method in MODEL_FREE_METHODS:
         raise InvalidInputError(f"estimate_noise is for the methods of a model, not for {method}.")
+    if estimates_noise and model is not None and _values_per_sample(model, conditions) == 1:
+        raise InvalidInputError(
+            "estimate_noise needs more than one observed value in a sample, where noise looks the same as a "
+            "stronger channel. Observe more, or leave estimate_noise out."
+        )
     return method
+
+
+def _values_per_sample(model: Mapping[str, Any], conditions: Conditions) -> int:
+    """How many values the model sees at once. A narrowband one takes each subcarrier alone."""
+    rows = conditions.observed if conditions.matrix is None else conditions.matrix
+    width: int = model["antennas"] if rows is None else len(rows)
+    if not model.get("subcarriers"):
+        return width
+    return width * (
+        int(model["subcarriers"]) if conditions.subcarriers is None else len(conditions.subcarriers)
+    )
 
 
 def default_label(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from chanest.estimation.evaluation.contenders import Contender, Receiver
 from chanest.estimation.evaluation.samples import Samples
 from chanest.estimation.metrics import matched_filter_rates, ratio_db
 from chanest.estimation.options import EXTRAS
-from chanest.estimation.threads import row_blocks, single_threaded_blas
+from chanest.estimation.threads import single_threaded_blas
 from chanest.types import Channels, Progress, Reals, ignore_progress
 
 PAPER_SNRS_DB = (-15.0, -10.0, -5.0, 0.0, 5.0, 10.0, 15.0, 20.0)
@@ -61,7 +61,7 @@ def sweep(
 ) -> list[Curve]:
     conditions = Conditions.check(settings, samples.shape)
     receivers = [Receiver(contender, samples.layout, conditions) for contender in contenders]
-    offered = [_warm_up(receiver, samples, conditions) for receiver in receivers]
+    offered = [_warm_up(contender, samples, conditions) for contender in contenders]
     curves = [Curve() for _ in contenders]
     shares_snr_db = min(settings.snr_db, key=lambda snr_db: abs(snr_db - RESPONSIBILITY_SNR_DB))
     done, work = 0, len(settings.snr_db) * len(contenders) * samples.shape[0]
@@ -76,9 +76,12 @@ def sweep(
                 y = conditions.observe(block, variance, rng)
             energies.append(_energies(block))
             perfect_rate += float(matched_filter_rates(block, block, variance).sum())
-            for receiver, tally in zip(receivers, tallies, strict=True):
-                for rows in row_blocks(len(block), settings.batch_size or len(block)):
-                    tally.add(receiver, y[rows], variance, block[rows])
+            for contender, receiver, tally in zip(contenders, receivers, tallies, strict=True):
+                for rows in _batches(len(block), settings.batch_size or len(block)):
+                    try:
+                        tally.add(receiver, y[rows], variance, block[rows])
+                    except InvalidInputError as error:
+                        raise _refusal(contender, snr_db, error) from None
                     done += rows.stop - rows.start
                     progress(done / work)
         vectors = math.prod(samples.shape) // samples.shape[1]
@@ -121,8 +124,23 @@ def nmse_with_interval(errors: Reals, energies: Reals) -> dict[str, float | None
     return {"nmse_db": nmse_db, "nmse_low_db": nmse_db - margin_db, "nmse_high_db": nmse_db + margin_db}
 
 
-def _warm_up(receiver: Receiver, samples: Samples, conditions: Conditions) -> list[str]:
+def _batches(rows: int, most: int) -> list[slice]:
+    """Batches of nearly one size, since a short last one might not determine the noise."""
+    count = math.ceil(rows / most)
+    return [slice(index * rows // count, (index + 1) * rows // count) for index in range(count)]
+
+
+def _refusal(contender: Contender, snr_db: float, error: InvalidInputError) -> InvalidInputError:
+    way_out = " In a sweep, leave estimate_noise out, or raise samples or batch_size."
+    return type(error)(
+        f"{contender.label}, at {snr_db:g} dB SNR: {error}{way_out if contender.estimates_noise else ''}"
+    )
+
+
+def _warm_up(contender: Contender, samples: Samples, conditions: Conditions) -> list[str]:
     """Run once untimed, so that no timing holds a compilation. Returns the extras that the method gives."""
+    # It is told the noise level, which these few samples may not determine though the whole batch does.
+    receiver = Receiver(replace(contender, estimates_noise=False), samples.layout, conditions)
     truth = next(samples.blocks())[: 256 if len(samples.shape) == 2 else 8]
     variance = samples.power / 7  # off any usual grid, so that every SNR pays for its own filters
     y = conditions.observe(truth, variance, np.random.default_rng(0))

@@ -83,6 +83,10 @@ def test_a_sweep_on_the_training_data_says_so(site, dataset, part):
         ({"estimators": [{"method": "sample-lmmse"}]}, "need a model"),
         ({"estimators": [{}]}, "needs a model, a method"),
         ({"estimators": [{"model": "cnn"}], "observed": [0, 1]}, "every antenna"),
+        (
+            {"estimators": [{"model": "site", "estimate_noise": True}], "observed": [3]},
+            "estimate_noise needs",
+        ),
         ({"estimators": []}, "estimators"),
         ({"snr_db": []}, "snr_db"),
         ({"snr_db": [1000]}, "snr_db"),
@@ -100,6 +104,18 @@ def test_a_wrong_sweep_is_refused_at_submission(site, change, cause):
     assert cause in site.refusal(
         **{"kind": "sweep", "dataset": "test", "estimators": [{"model": "site"}]} | change
     )
+
+
+def test_unknown_noise_is_found_from_whole_batches(site):
+    spec = {"kind": "sweep", "dataset": "test", "snr_db": [0], "observed": [0, 1], "predict_error": True}
+    spec["estimators"] = [{"model": "site", "estimate_noise": True, "label": "blind"}]
+    (row,) = site.run(**spec, batch_size=599)["result"]["rows"]  # not 599 and 1
+    assert row["estimated_snr_db"] == pytest.approx(0, abs=1.5)
+    assert row["predicted_nmse_db"] == pytest.approx(row["nmse_db"], abs=1)
+    job = site.submit(**spec, batch_size=1)
+    site.work()
+    error = site.job(job)["error"]
+    assert error.startswith("blind, at 0 dB SNR") and "raise samples or batch_size" in error
 
 
 def test_a_study_runs_its_grid_as_child_jobs(site):
