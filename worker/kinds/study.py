@@ -16,6 +16,7 @@ from chanest.estimation.evaluation.study import (
     split_rows,
     split_timing,
 )
+from chanest.estimation.training import Indices
 from chanest.formats.csv_writer import write_csv
 from models_store.tables import Dataset
 from worker.context import JobContext
@@ -32,6 +33,15 @@ class StudyInputs(BaseModel):
     def training_shape(self, dataset: Dataset) -> tuple[int, ...]:
         shape = tuple(dataset.shape)
         return shape if self.test_dataset else (len(split_rows(shape)[0]), *shape[1:])
+
+    def split(self, job: JobContext, seed: int) -> tuple[Indices, Samples]:
+        """The dataset's rows to train on, and the test samples."""
+        channels = job.data(self.dataset)
+        if self.test_dataset is None:
+            rows, test_rows = split_rows(channels.shape)
+            return rows, Samples(channels, job.dataset(self.dataset).layout, seed=seed, rows=test_rows)
+        test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=seed)
+        return np.arange(len(channels)), test
 
 
 @job_kind
@@ -67,9 +77,9 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
         if not rows:
             raise InvalidInputError(f"No fit of the study succeeded. {skipped[-1]['reason']}")
         notes = [f"Points of the grid without a result: {len(skipped)}. See skipped."] if skipped else []
-        if self.test_dataset is not None:
-            test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=self.seed)
-            notes += overlap_notes("The study", test.share_within(job.data(self.dataset), dataset.layout))
+        training_rows, test = self.split(job, self.seed)
+        seen_share = test.share_within(job.data(self.dataset), dataset.layout, training_rows)
+        notes += overlap_notes("The study", seen_share)
         results, timings = zip(*map(split_timing, rows), strict=True)
         result = {"notes": notes, "rows": list(results), "timings": list(timings), "skipped": skipped}
         (job.artifacts / "study.json").write_text(json.dumps(result, indent=1))
@@ -87,12 +97,7 @@ class StudyPointSpec(SharedSettings, StudyPoint, StudyInputs, JobSpec):
 
     def run(self, job: JobContext) -> dict[str, Any]:
         channels, layout = job.data(self.dataset), job.dataset(self.dataset).layout
-        if self.test_dataset is None:
-            rows, test_rows = split_rows(channels.shape)
-            test = Samples(channels, layout, seed=self.seed, rows=test_rows)
-        else:
-            rows = np.arange(len(channels))
-            test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=self.seed)
+        rows, test = self.split(job, self.seed)
         point = StudyPoint(**self.model_dump(include=set(StudyPoint.model_fields)))
         return {
             "rows": measure_point(channels, layout, rows, test, point, self, job.progress, job.checkpoint)

@@ -63,14 +63,15 @@ class Samples:
         for part in row_blocks(len(self.rows), max(_BLOCK_ENTRIES // math.prod(self.shape[1:]), 1)):
             yield np.asarray(self._channels[self.rows[part]])
 
-    def share_within(self, others: Channels, layout: ArrayLayout) -> float:
-        """The share of these samples that are also rows of `others`, in either precision or antenna order."""
+    def share_within(self, others: Channels, layout: ArrayLayout, rows: Indices | None = None) -> float:
+        """The share of these samples that are also `rows` of `others`, in any precision or antenna order."""
         if others.shape[1:] != self.shape[1:]:
             return 0.0
         order = antenna_order(layout, self.layout)
         own = np.concatenate([_fingerprints(block.take(order, axis=1)) for block in self.blocks()])
         parts = row_blocks(len(others), max(_BLOCK_ENTRIES // math.prod(self.shape[1:]), 1))
-        return float(np.isin(own, np.concatenate([_fingerprints(others[part]) for part in parts])).mean())
+        theirs = np.concatenate([_fingerprints(others[part]) for part in parts])
+        return float(np.isin(own, theirs if rows is None else theirs[rows]).mean())
 
 
 def _fingerprints(channels: Channels) -> Array:

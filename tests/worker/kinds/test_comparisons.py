@@ -131,6 +131,14 @@ def test_a_study_runs_its_grid_as_child_jobs(site):
     assert_figures(site, job, "components", "training-size")
 
 
+def test_a_study_says_when_its_held_out_rows_are_copies(site):
+    site.upload("twice", np.tile(TRAIN[:70], (3, 1)))
+    grid = {"components": [1], "training_sizes": [50]}
+    (note,) = site.run(kind="study", dataset="twice", **grid)["result"]["notes"]
+    assert "the data it is tested on" in note
+    assert site.run(kind="study", dataset="site", **grid)["result"]["notes"] == []
+
+
 def waiting_study(api):
     """A study whose first run has ended, with its children still queued."""
     job = api.submit(
