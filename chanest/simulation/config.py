@@ -37,8 +37,9 @@ class Settings(BaseModel):
         return fields | {
             name: choice
             for name, field in cls.model_fields.items()
+            if isinstance(fields.get(name), str)
             for choice in get_args(field.annotation)
-            if isinstance(choice, str) and choice.lower() == str(fields.get(name)).lower()
+            if isinstance(choice, str) and choice.lower() == fields[name].lower()
         }
 
 

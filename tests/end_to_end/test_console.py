@@ -194,6 +194,12 @@ def test_every_kind_has_a_form_whose_fields_are_labelled_and_fit_a_phone(console
         assert console.page.evaluate("document.documentElement.scrollWidth") <= 360, address
 
 
+def test_a_missing_dataset_is_named_without_advice_for_curl(console):
+    console.allow_status(404)
+    console.page.goto(f"{console.url}/#/datasets/nope")
+    expect(console.page.get_by_text("No dataset is named 'nope'.", exact=True)).to_be_visible()
+
+
 def test_a_phones_list_of_jobs_says_what_each_ran_on(console):
     console.open("jobs", "Jobs")
     subjects = console.page.get_by_role("row").last.get_by_text("known", exact=True).locator("visible=true")

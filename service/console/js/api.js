@@ -80,7 +80,7 @@ function answer(status, text) {
   if (status < 400) return text ? JSON.parse(text) : null;
   let detail;
   try {
-    detail = JSON.parse(text).detail;
+    detail = JSON.parse(text).detail.replace(/ GET \S+ lists them\.$/, ""); // here the pages do
   } catch {
     // A proxy answered, in words of its own.
   }

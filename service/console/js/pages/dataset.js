@@ -103,7 +103,7 @@ function channelPictures(
       card(
         "Angular spectrum",
         {
-          note: `Mean over ${counted(spectrum.vectors, "channel vector")}. Spatial frequency is (d/λ)\u00a0sin\u00a0θ, positive towards the first row and the last column.`,
+          note: `Mean over ${counted(spectrum.vectors, "channel vector")}. Spatial frequency is (d/\u2060λ)\u00a0sin\u00a0θ, positive towards the first row and the last column.`,
         },
         spectrumPlot(spectrum, spectrum.power_db),
       ),
