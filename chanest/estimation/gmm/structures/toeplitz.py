@@ -71,7 +71,8 @@ class Toeplitz(Structure):
     def fit(self, sample_covariances: Array, noise_variance: float, floors: Reals) -> Covariances:
         """Steps c ← c ⊙ diag(QPSPQᴴ) / diag(QPQᴴ), with P = (C + σ²I)⁻¹, from the periodogram of S.
 
-        The likelihood's gradient is zero where that ratio is 1, and the step keeps c positive.
+        The likelihood's gradient is zero where that ratio is 1, and the step keeps c positive. The steps trim
+        a peak's skirts sooner than they raise its top, so the power lost on the way goes back to the peaks.
         """
         grid, identity = self.grid, np.eye(self.layout.antennas)
 
@@ -87,6 +88,9 @@ class Toeplitz(Structure):
                     grid.beam_powers(precisions),
                 )
                 powers *= np.clip(seen / expected, 1e-3, 1e3)
+            lost = np.einsum("kii->k", samples) / len(identity) - noise_variance - powers.mean(axis=1)
+            peaks = (powers / powers.max(axis=1, keepdims=True)) ** 3
+            powers += (np.maximum(lost, 0) / peaks.mean(axis=1))[:, None] * peaks
             return powers
 
         blocks = row_blocks(len(sample_covariances), max(1, 1024 // len(identity)))

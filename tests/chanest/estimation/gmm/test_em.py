@@ -86,3 +86,11 @@ def test_debiased_eigenvalues_are_nearer_the_true_powers(samples):
         np.abs(np.log(v / true_powers)).mean() for v in (eigenvalues, debias(eigenvalues, samples))
     )
     assert debiased < raw / 3
+
+
+def test_a_toeplitz_covariance_keeps_the_power_of_a_narrow_cluster():
+    structure = Toeplitz(LAYOUT, 4)
+    powers = np.full((1, structure.grid.directions), 1e-3)
+    powers[0, 20:22] = 100
+    fitted = structure.fit(structure.grid.covariances(powers), 0.0, np.zeros(1))
+    assert fitted.eigenvalues.mean() == pytest.approx(powers.mean(), rel=0.01)
