@@ -36,4 +36,5 @@ def has_field(paths: PathSet, name: str) -> bool:
 
 def is_path(paths: PathSet) -> NDArray[np.bool_]:
     """False for padding rows."""
-    return np.isfinite(paths["power_db"])
+    finite: NDArray[np.bool_] = np.isfinite(paths["power_db"])
+    return finite

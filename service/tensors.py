@@ -17,7 +17,7 @@ from service.errors import UnsupportedFormatError, describe_validation
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 
-_DTYPES = {
+_DTYPES: dict[str, np.dtype[Any]] = {
     "FP32": np.dtype("<f4"),
     "FP64": np.dtype("<f8"),
     "INT32": np.dtype("<i4"),

@@ -5,8 +5,8 @@ from typing import Any
 from kombu.transport import sqlalchemy
 
 
-class Channel(sqlalchemy.Channel):
-    def _get(self, queue: str, timeout: float | None = None) -> Any:
+class Channel(sqlalchemy.Channel):  # type: ignore[misc]
+    def _get(self, queue: str) -> Any:
         message = super()._get(queue)
         self.session.query(self.message_cls).filter_by(
             visible=False
@@ -20,7 +20,7 @@ class Channel(sqlalchemy.Channel):
         return size
 
 
-class Transport(sqlalchemy.Transport):
+class Transport(sqlalchemy.Transport):  # type: ignore[misc]
     Channel = Channel
     polling_interval = 0.1  # as a transport option, it would reach create_engine and crash it
 

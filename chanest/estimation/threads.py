@@ -61,6 +61,9 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     The caller works too, and waits only for threads that have begun. So calls may nest, and a small
     request never queues behind a large one.
     """
+    if len(items) == 1:
+        with single_threaded_blas():
+            return [work(items[0])]
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))
     lock = threading.Lock()

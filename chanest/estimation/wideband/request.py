@@ -76,7 +76,7 @@ def read_band(
     y: Channels, options: EstimateOptions, antennas: int, subcarriers: int
 ) -> tuple[Channels, Indices]:
     """`y` from `checks.complex_samples` as (sample, pilot, observation), with its pilots, both ascending."""
-    pilots, columns = np.arange(subcarriers), f"the model has {subcarriers} subcarriers"
+    pilots, columns = np.arange(subcarriers), f"the band has {subcarriers} subcarriers"
     if options.observed_subcarriers is not None:
         pilots = checks.indices(options.observed_subcarriers, "observed_subcarriers", subcarriers)
         columns = f"observed_subcarriers lists {len(pilots)}"
