@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,9 @@ from tests.in_process import in_process_api
 
 for name in [name for name in os.environ if name.startswith("CHANEST_")]:
     del os.environ[name]  # tests must never reach the developer's own data
+
+# A background job ignores SIGINT, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -137,4 +137,4 @@ def test_a_wheel_and_a_git_url_each_run_the_demo(version, tmp_path, request):
         run(programs / "pip", "uninstall", "--yes", "chanest")
         run(programs / "pip", "install", "--constraint", ROOT / "constraints.txt", source)
         demo = ["demo", "--exit", "--port", str(free_port()), "--data-dir", f"data-{number}"]
-        assert "sample-lmmse" in run(programs / "chanest", *demo, cwd=tmp_path)
+        assert "GMM (demo@1)" in run(programs / "chanest", *demo, cwd=tmp_path)
