@@ -3,6 +3,7 @@
 The peer's NMSE is quoted from earlier fits, which take minutes each. `CHANEST_BENCH_REFIT_PEER=1` refits it.
 """
 
+import itertools
 import os
 
 import numpy as np
@@ -91,11 +92,9 @@ def nmse_rows(models, automatic, train, test):
     yield f"defaults (K = {automatic.mixture.components})", *cells(errors_db(automatic, test)), ""
 
 
-def default_rows(automatic, train, test):
-    """All rows are fitted at one amplitude only: their fit takes as long as all the others together."""
-    cases = [(rows, amplitude) for rows in (200, 2000) for amplitude in (1e-6, 1e4)]
-    fits = [(rows, amplitude, fit(train[:rows] * amplitude)) for rows, amplitude in cases]
-    for rows, amplitude, model in [*fits, (len(train), 1, automatic), (len(train), 1e-6, fit(train * 1e-6))]:
+def default_rows(train, test):
+    for rows, amplitude in itertools.product((200, 2000, len(train)), (1e-6, 1e4)):
+        model = fit(train[:rows] * amplitude)
         own, *baselines = (
             errors_db(model, test * amplitude, method) for method in ("gmm", "ls", "sample-lmmse")
         )
@@ -146,7 +145,7 @@ def main():
     print_table(
         "Defaults against the better of LS and LMMSE, dB",
         ["rows", "amplitude", "K", *SNR_COLUMNS, "target"],
-        default_rows(automatic, train, test),
+        default_rows(train, test),
     )
     print_table(
         f"A real receiver (full, K = {COMPONENTS})",
