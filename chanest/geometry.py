@@ -81,13 +81,16 @@ class ArrayLayout:
         if antennas % panels:
             raise InvalidInputError(
                 f"polarizations and terminal_antennas make {panels} panels, which cannot share the data's "
-                f"{antennas} antennas equally. Correct them, or axes."
+                f"{antennas} antennas equally. Correct them, or axes.",
+                fields=["polarizations", "terminal_antennas"],
             )
         if array is None:
             return cls(panels, antennas // panels, order, polarizations, terminal_antennas)
         match = re.fullmatch(r"\s*(\d{1,6})\s*[xX×*]\s*(\d{1,6})\s*", array)
         if match is None:
-            raise InvalidInputError(f"array must be rows x columns, such as 4x16, not {array[:40]!r}.")
+            raise InvalidInputError(
+                f"array must be rows x columns, such as 4x16, not {array[:40]!r}.", fields=["array"]
+            )
         rows, columns = int(match[1]), int(match[2])
         if rows * columns * panels == antennas:
             rows *= panels
@@ -95,7 +98,8 @@ class ArrayLayout:
             in_panels = f" in {panels} panels" if panels > 1 else ""
             raise InvalidInputError(
                 f"array {rows}x{columns} has {rows * columns} antennas, but the data have {antennas}"
-                f"{in_panels}. Correct array, or axes if the antennas lie along another axis."
+                f"{in_panels}. Correct array, or axes if the antennas lie along another axis.",
+                fields=["array"],
             )
         return cls(rows, columns, order, polarizations, terminal_antennas)
 
@@ -144,7 +148,7 @@ class Geometry:
     def __post_init__(self) -> None:
         for name, value in self._measures.items():
             if value is not None and not 0 < value < math.inf:
-                raise InvalidInputError(f"{name} must be a positive number, not {value:g}.")
+                raise InvalidInputError(f"{name} must be a positive number, not {value:g}.", fields=[name])
 
     @property
     def _measures(self) -> dict[str, float | None]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, concerning
 
 Fields = TypeVar("Fields", bound=BaseModel)
 
@@ -21,6 +21,7 @@ def checked(fields: type[Fields], keywords: Mapping[str, object]) -> Fields:
             name = str(first["loc"][-1])
             nearest = get_close_matches(name, fields.model_fields, n=1)
             advice = f"; the nearest is {nearest[0]}" if nearest else ""
-            raise InvalidInputError(f"{name}: no such field{advice}.") from None
+            raise InvalidInputError(f"{name}: no such field{advice}.", fields=[name]) from None
         cause = first.get("ctx", {}).get("error") or f"{first['loc'][0]}: {first['msg']}."
-        raise InvalidInputError(str(cause)) from None
+        with concerning(str(first["loc"][0]) if first["loc"] else None):
+            raise cause if isinstance(cause, InvalidInputError) else InvalidInputError(str(cause)) from None

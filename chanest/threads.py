@@ -68,23 +68,39 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
+        self._holders: list[int] = []
+        """A thread's id for each time that it is inside."""
         self._original: list[tuple[Any, int]] = []
+        if hasattr(os, "register_at_fork"):  # a fork waits until no thread is changing the counts
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._forget_other_threads,
+            )
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        thread = threading.get_ident()
         with self._lock:
-            if self._holders == 0:
+            if not self._holders:
                 self._original = _set_threads([(library, 1) for library in _blas_libraries(False)])
-            self._holders += 1
+            self._holders.append(thread)
             own = _blas_libraries(True) and _set_threads([(library, 1) for library in _blas_libraries(True)])
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
-                if restored := own + (self._original if self._holders == 0 else []):
+                self._holders.remove(thread)
+                if restored := own + ([] if self._holders else self._original):
                     _set_threads(restored)
+
+    def _forget_other_threads(self) -> None:
+        """A forked child has only the thread that forked, so the others will never leave."""
+        was_held = bool(self._holders)
+        self._holders = [thread for thread in self._holders if thread == threading.get_ident()]
+        self._lock.release()
+        if was_held and not self._holders:
+            _set_threads(self._original)
 
 
 single_threaded_blas = _BlasLimit()

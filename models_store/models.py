@@ -7,7 +7,7 @@ from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from chanest.errors import ChanestError
+from chanest.errors import ChanestError, Suggestion
 from chanest.model_file import load_model
 from models_store.database import Database, Page
 from models_store.errors import ConflictError, NotFoundError
@@ -137,7 +137,8 @@ class Models:
                 if (served := session.scalars(aliases).all()) and not force:
                     raise ConflictError(
                         f"The alias {target.name}@{min(served)} would stop answering. Move or delete it "
-                        "first, or delete it too with force=true (on the command line, --force)."
+                        "first.",
+                        suggestions=[Suggestion("force", "true", "to delete it too")],
                     )
                 deleted = delete(ModelVersion).where(ModelVersion.id.in_(ids))
                 abandon(session, session.scalars(deleted.returning(ModelVersion.file)).all())
@@ -162,8 +163,8 @@ def require_successor(
     old, new = _shape(newest.info), _shape(info)
     if old and new and old != new and not allow_new_shape:
         raise ConflictError(
-            f"{newest.ref} takes {old}, so a version for {new} would break its callers. "
-            "Choose another name, or give allow_new_shape."
+            f"{newest.ref} takes {old}, so a version for {new} would break its callers. Choose another name.",
+            suggestions=[Suggestion("allow_new_shape", "true", "to keep this one")],
         )
 
 

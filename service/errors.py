@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from chanest.errors import ChanestError, InvalidInputError, LimitExceededError
+from chanest.errors import ChanestError, InvalidInputError, LimitExceededError, Suggestion
 from models_store.errors import (
     DATABASE_ERRORS,
     ConflictError,
@@ -23,9 +23,10 @@ from models_store.errors import (
     StorageUnavailableError,
     is_disk_full,
 )
-from service.refusals import describe_validation, fields_of
+from service.refusals import describe_validation
 
 PROBLEM = "application/problem+json"
+_LONGEST_DETAIL = 1500
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,9 @@ class Problem(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
-    detail: str
+    detail: str = Field(description="The cause and the way out, in words.")
+    reason: str = Field(default="", description="`detail` without the `suggestions`, if there are any.")
+    suggestions: list[Suggestion] = Field(default=[], description="Each is one way out.")
     fields: list[str] = Field(
         default=[], description="The request's fields that it concerns, such as `estimators[2].model`."
     )
@@ -70,10 +73,13 @@ class Problem(BaseModel):
     )
 
 
+# FastAPI does not collect the definitions of a schema that is given by hand, so the one is put in its place.
+_PROBLEM_SCHEMA = Problem.model_json_schema()
+_PROBLEM_SCHEMA["properties"]["suggestions"]["items"] = _PROBLEM_SCHEMA.pop("$defs")["Suggestion"]
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "description": "Refused. `detail` names the cause and the way out.",
-        "content": {PROBLEM: {"schema": Problem.model_json_schema()}},
+        "content": {PROBLEM: {"schema": _PROBLEM_SCHEMA}},
     }
 }
 
@@ -82,12 +88,12 @@ def error_response(
     path: str, status: int, detail: str, headers: Mapping[str, str] | None = None, **members: object
 ) -> Response:
     """`members` are further fields of a `Problem`. Empty ones are left out."""
-    detail = detail[:1500]
+    detail = detail[:_LONGEST_DETAIL]
     headers = {**(headers or {}), **({"Retry-After": "1"} if status in (429, 503) else {})}
     if path.startswith("/v2"):
         return Response(json.dumps({"error": detail}), status, headers, "application/json")
     problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    problem |= {name: value for name, value in members.items() if value}
+    problem |= {name: value for name, value in members.items() if value and value != detail}
     return Response(json.dumps(problem), status, headers, PROBLEM)
 
 
@@ -104,8 +110,9 @@ def response_to(scope: Scope, error: Exception) -> Response:
         return error_response(path, 422, refusal.detail, fields=refusal.fields)
     if isinstance(error, ChanestError):
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        fields = _fields_at_fault(error, scope)
-        return error_response(path, status, str(error), fields=fields, choices=error.choices)
+        members = error.to_json() | {"fields": _fields_at_fault(error, scope)}
+        members["reason"] = error.reason[:_LONGEST_DETAIL]
+        return error_response(path, status, str(error), None, **members)
     if isinstance(error, ClientDisconnect):
         return error_response(path, 400, "The connection closed early. Send the request again.")
     if isinstance(error, DATABASE_ERRORS):
@@ -122,12 +129,13 @@ def response_to(scope: Scope, error: Exception) -> Response:
 
 
 def _fields_at_fault(error: ChanestError, scope: Scope) -> list[str]:
-    """Among the query's and the body's. Bad input that names none is a fault of the data themselves."""
-    query = getattr(getattr(scope.get("route"), "dependant", None), "query_params", ())
-    body = scope.get("body_fields", ())
-    named = fields_of(error, [name for name in (*(each.name for each in query), *body) if name != "file"])
-    data = [name for name in ("file", "dataset") if name in body and isinstance(error, InvalidInputError)]
-    return named or data
+    """Of a declared body, only its own. Bad input that names none is a fault of the data themselves."""
+    if not (body := scope.get("body_fields")):
+        return error.fields
+    own = [path for path in error.fields if path.replace("[", ".").partition(".")[0] in body]
+    return own or [
+        name for name in ("file", "dataset") if name in body and isinstance(error, InvalidInputError)
+    ]
 
 
 def declare_body(request: Request, body: BaseModel) -> None:

@@ -32,28 +32,12 @@ _MUST_BE = {
 }
 # Where a field has several types, pydantic adds the type's name to the location.
 _TYPE_NAME = re.compile(r"int|float|str|bool|constrained-\w+|[\w-]+\[.*")
-_QUOTED = re.compile(r"(?<!\w)'[^']*'")
 
 
 class Refusal(NamedTuple):
     detail: str
     fields: list[str]
     """As paths, such as `snr_db` or `estimators[2].label`."""
-
-
-def fields_of(error: ChanestError, known: Collection[str]) -> list[str]:
-    """The error's own field, then those among `known` that its message names.
-
-    A field whose name is also a plain word, such as `array`, counts only where a message uses it as a name:
-    in lower case at the start of a sentence, before "=", or after "Give", "Correct", "set" or "the field".
-    """
-    message = _QUOTED.sub("", str(error).removeprefix(f"{error.field}: "))
-    places = {}
-    for name in known:
-        as_a_name = rf"(^|\. |\b([Gg]ive|Correct|set|fields?) ){name}\b|(?<![=,\w]){name}="
-        if found := re.search(rf"(?<![=,\w]){name}\b" if "_" in name else as_a_name, message):
-            places[name] = found.start()
-    return list(dict.fromkeys(filter(None, (error.field, *sorted(places, key=places.__getitem__)))))
 
 
 def describe_validation(errors: Sequence[Mapping[str, Any]]) -> Refusal:
@@ -78,7 +62,7 @@ def describe_validation(errors: Sequence[Mapping[str, Any]]) -> Refusal:
         cause = own[0].get("ctx", {}).get("error")
         if not field and isinstance(cause, ChanestError):  # a check of several fields together
             findings.append(str(cause)[:400].rstrip("."))
-            fields += fields_of(cause, known)
+            fields += cause.fields
         else:
             findings.append(f"{field or 'body'}: {_finding(field, own, known)}")
             fields += [field] if field else []

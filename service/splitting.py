@@ -32,7 +32,8 @@ def split(
     cut = len(channels) - round(test_share * len(channels))
     if not 0 < cut < len(channels):
         raise InvalidInputError(
-            f"test_share {test_share:g} of {len(channels):,} samples leaves one part empty. Choose another."
+            f"test_share {test_share:g} of {len(channels):,} samples leaves one part empty. Choose another.",
+            fields=["test_share"],
         )
 
     def part(file: str, rows: Channels, **links: str) -> tuple[Path, dict[str, Any]]:

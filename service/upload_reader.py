@@ -85,9 +85,7 @@ def _info_or_error(answer: dict[str, Any]) -> Info:
     if "errno" in answer:
         raise OSError(answer["errno"], answer["message"])
     if "error" in answer:
-        error = _ERRORS[answer["error"]](answer["message"])
-        vars(error).update(answer["attributes"])
-        raise error
+        raise _ERRORS[answer["error"]].from_json(answer)
     info: Info = answer["info"]
     return info
 
@@ -98,7 +96,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"info": read_file(request["kind"], request["fields"], *files, Limits(**request["limits"]))}
     except ChanestError as error:
         name = next(name for name, kind in _ERRORS.items() if isinstance(error, kind))
-        return {"error": name, "message": str(error), "attributes": vars(error)}
+        return {"error": name, **error.to_json()}
     except OSError as error:
         return {"errno": error.errno, "message": str(error)}
 

@@ -117,7 +117,8 @@ def store_upload(store: Store, upload: Upload) -> Steps[Dataset]:
     for field, kinds in _KINDS_OF_FIELD.items():
         if getattr(upload, field) != Upload.model_fields[field].default and upload.kind not in kinds:
             raise InvalidInputError(
-                f"{field} applies only to {' and '.join(kinds)}. Leave it out, or change kind."
+                f"{field} applies only to {' and '.join(kinds)}. Leave it out, or change kind.",
+                fields=[field],
             )
     with concerning("name"):
         store.datasets.require_unused(upload.name)

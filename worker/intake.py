@@ -1,6 +1,6 @@
 """Accepting a job: its checks, its record, and the message that wakes a worker."""
 
-from chanest.errors import InvalidInputError, concerning
+from chanest.errors import InvalidInputError
 from models_store.errors import ConflictError, NotFoundError
 from models_store.store import Store
 from models_store.tables import Job
@@ -35,8 +35,8 @@ def _record(store: Store, spec: JobSpec, idempotency_key: str | None) -> Job:
     try:
         spec.check(submission)
     except (NotFoundError, InvalidInputError) as error:
-        with concerning(error.field):
-            raise InvalidInputError(str(error)) from None  # whatever the cause, it is the spec that is wrong
+        # Whatever the cause, it is the spec that is wrong.
+        raise InvalidInputError.from_json(error.to_json()) from None
     job = Job(
         kind=spec.kind,
         spec=spec.as_submitted(),

@@ -123,8 +123,10 @@ class Connection:
                 f"The server at {self.url} needs its API key, which is missing or wrong. Set CHANEST_API_KEY."
             )
         if response.headers.get("content-type", "").startswith("application/problem+json"):
-            with suppress(ValueError, KeyError):
-                return _ERRORS.get(response.status_code, ServerError)(response.json()["detail"])
+            with suppress(ValueError, KeyError, TypeError):
+                problem = response.json()
+                kind = _ERRORS.get(response.status_code, ServerError)
+                return kind.from_json({"reason": problem["detail"]} | problem)
         return self._not_chanest_error(response)
 
     def _not_chanest_error(self, response: httpx.Response) -> ServerError:

@@ -117,11 +117,15 @@ class Conditions:
             if width > 4 * shape[1] + 64:
                 raise InvalidInputError(
                     f"observation_matrix has {width:,} rows, over the {4 * shape[1] + 64:,} that a sweep "
-                    f"takes for {shape[1]} antennas. Average repeated pilots first."
+                    f"takes for {shape[1]} antennas. Average repeated pilots first.",
+                    fields=["observation_matrix"],
                 )
         if settings.observed_subcarriers is not None:
             if len(shape) < 3:
-                raise InvalidInputError("observed_subcarriers needs a dataset with a subcarrier axis.")
+                raise InvalidInputError(
+                    "observed_subcarriers needs a dataset with a subcarrier axis.",
+                    fields=["observed_subcarriers"],
+                )
             subcarriers = np.sort(
                 checks.indices(settings.observed_subcarriers, "observed_subcarriers", shape[-1])
             )
@@ -190,14 +194,17 @@ def _slot_pattern(
     if len(shape) < 4:
         if settings.dmrs or settings.observed_symbols is not None:
             name = "dmrs" if settings.dmrs else "observed_symbols"
-            raise InvalidInputError(f"{name} needs a dataset of slots, and this one has no symbol axis.")
+            raise InvalidInputError(
+                f"{name} needs a dataset of slots, and this one has no symbol axis.", fields=[name]
+            )
         return None, None
     samples, _, slot_symbols, subcarriers = shape
     symbols, pilots = np.arange(slot_symbols), None
     if settings.dmrs:
         if settings.observed_symbols is not None or settings.observed_subcarriers is not None:
             raise InvalidInputError(
-                "dmrs says where the pilots are. Leave out observed_symbols and observed_subcarriers."
+                "dmrs says where the pilots are. Leave out observed_symbols and observed_subcarriers.",
+                fields=["dmrs", "observed_symbols", "observed_subcarriers"],
             )
         with concerning("dmrs"):
             pilots = dmrs(subcarriers, slot_symbols=slot_symbols, **settings.dmrs.model_dump())

@@ -82,12 +82,14 @@ class StudySettings(SharedSettings):
         if sizes[-1] > shape[0]:
             raise InvalidInputError(
                 f"training_sizes holds {sizes[-1]:,}, but there are {shape[0]:,} samples to train on. "
-                "Without test_dataset, some are held out for the test."
+                "Without test_dataset, some are held out for the test.",
+                fields=["training_sizes", "test_dataset"],
             )
         if (fits := len(structures) * len(sizes) * len(self.components)) > MAX_FITS:
             raise LimitExceededError(
                 f"The grid has {fits:,} fits, over the limit of {MAX_FITS}. Thin it out: "
-                "give components or training_sizes fewer values."
+                "give components or training_sizes fewer values.",
+                fields=["components", "training_sizes"],
             )
         points, skipped = [], []
         for structure, size, components in itertools.product(structures, sizes, self.components):
@@ -106,7 +108,9 @@ class StudySettings(SharedSettings):
 def split_rows(shape: tuple[int, ...]) -> tuple[Indices, Indices]:
     """Training rows and test rows of a dataset that must serve as both."""
     if shape[0] < 2:
-        raise InvalidInputError("The dataset has one sample, so none can be held out. Give test_dataset.")
+        raise InvalidInputError(
+            "The dataset has one sample, so none can be held out. Give test_dataset.", fields=["test_dataset"]
+        )
     is_test = held_out_mask(shape[0], default_samples(shape))
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 

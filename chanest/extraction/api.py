@@ -111,9 +111,11 @@ def extract_paths(
     """
     values = np.asarray(responses)
     if values.dtype.kind not in "iufc" or not values.size or values.ndim < 2:
-        raise InvalidInputError("responses must be numbers, as (sample, antenna, subcarrier).")
+        raise InvalidInputError(
+            "responses must be numbers, as (sample, antenna, subcarrier).", fields=["responses"]
+        )
     if kind not in ("channels", "responses"):
-        raise InvalidInputError(f"kind must be 'channels' or 'responses', not {kind!r}.")
+        raise InvalidInputError(f"kind must be 'channels' or 'responses', not {kind!r}.", fields=["kind"])
     values = values[:, None] if values.ndim == 2 else values
     fields.pop("seed", None)
     if uploaded := {name: fields.pop(name) for name in _UploadFields.model_fields if name in fields}:

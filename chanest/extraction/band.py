@@ -93,7 +93,9 @@ def plain_band(size: int, has_taps: bool, options: ExtractionOptions, places: tu
     """The band as the fields describe it, before a look at the data."""
     window = "none" if options.window == "auto" else options.window
     if has_taps and options.pulse == "sinc" and window != "none":
-        raise InvalidInputError("pulse=sinc has no window. Give pulse=periodic, or leave window out.")
+        raise InvalidInputError(
+            "pulse=sinc has no window. Give pulse=periodic, or leave window out.", fields=["pulse"]
+        )
     is_sinc = options.pulse != "periodic" and window == "none"
     form: Form = "subcarriers" if not has_taps else "sinc" if is_sinc else "carrier first"
     return Band(form, size, range(size), window, places)

@@ -73,7 +73,10 @@ class Sounder:
                 "with several subcarriers, or impulse responses. Check the upload's axes."
             )
         if options.subcarriers not in (None, shape[-1]) and not has_taps:
-            raise InvalidInputError(f"subcarriers is {options.subcarriers}, but the data have {shape[-1]}.")
+            raise InvalidInputError(
+                f"subcarriers is {options.subcarriers}, but the data have {shape[-1]}.",
+                fields=["subcarriers"],
+            )
         antennas, symbols = shape[1] if len(shape) > 2 else 1, shape[2] if len(shape) > 3 else 1
         places = geometry.subcarrier_indices if geometry and not has_taps else None
         if places and len(places) != shape[-1]:
@@ -86,7 +89,10 @@ class Sounder:
             )
         interval_s = options.symbol_interval_s or (geometry and geometry.symbol_interval_s)
         if symbols > 1 and not interval_s:
-            raise InvalidInputError("Doppler shifts need the time between symbols. Give symbol_interval_s.")
+            raise InvalidInputError(
+                "Doppler shifts need the time between symbols. Give symbol_interval_s.",
+                fields=["symbol_interval_s"],
+            )
         terminal, base_station, order, notes = _ends(antennas, geometry, options)
         sounder = cls(
             terminal,
@@ -141,7 +147,8 @@ def _bandwidth_hz(size: int, has_taps: bool, geometry: Geometry | None, options:
     raise InvalidInputError(
         "Delays need the taps' sampling rate. Give bandwidth_hz."
         if has_taps
-        else "Delays need the band. Give subcarrier_spacing_hz or bandwidth_hz."
+        else "Delays need the band. Give subcarrier_spacing_hz or bandwidth_hz.",
+        fields=["bandwidth_hz"] if has_taps else ["subcarrier_spacing_hz", "bandwidth_hz"],
     )
 
 
@@ -164,7 +171,8 @@ def _ends(
     elif antennas > terminal.antennas and not (is_described or options.bs_polarization):
         raise InvalidInputError(
             f"Directions need the array of the {antennas} antennas. Give bs_rows and bs_columns, or "
-            "bs_positions_m."
+            "bs_positions_m.",
+            fields=["bs_rows", "bs_columns", "bs_positions_m"],
         )
     base_station = _end("bs", options, stored, carrier_hz, fields[1])
 
@@ -176,7 +184,8 @@ def _ends(
         raise InvalidInputError(
             f"The base station's {base_station.antennas} antennas and the terminal's {terminal.antennas} "
             f"make {described}, but the data have {antennas}. Correct bs_rows, bs_columns and "
-            "bs_polarization, or ut_rows, ut_columns and ut_polarization."
+            "bs_polarization, or ut_rows, ut_columns and ut_polarization.",
+            fields=["bs_rows", "bs_columns", "bs_polarization", "ut_rows", "ut_columns", "ut_polarization"],
         )
     if unplaced > 1:
         notes.append(
@@ -223,17 +232,25 @@ def _end(
 def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None) -> ElementArray:
     positions_m, bearings_deg = np.array(given["positions_m"]), given["element_bearings_deg"]
     if len(positions_m) < 2 or not np.ptp(positions_m, axis=0).any():
-        raise InvalidInputError(f"{prefix}_positions_m needs at least two different positions.")
+        raise InvalidInputError(
+            f"{prefix}_positions_m needs at least two different positions.", fields=[f"{prefix}_positions_m"]
+        )
     if len(bearings_deg) not in (0, len(positions_m)):
         raise InvalidInputError(
-            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for {len(positions_m)} positions."
+            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for "
+            f"{len(positions_m)} positions.",
+            fields=[f"{prefix}_element_bearings_deg"],
         )
     if given["rows"] or given["columns"] or given["tilt_deg"]:
         raise InvalidInputError(
-            f"{prefix}_positions_m stands in place of {prefix}_rows, {prefix}_columns and {prefix}_tilt_deg."
+            f"{prefix}_positions_m stands in place of {prefix}_rows, {prefix}_columns and {prefix}_tilt_deg.",
+            fields=[f"{prefix}_{name}" for name in ("positions_m", "rows", "columns", "tilt_deg")],
         )
     if not carrier_hz:
-        raise InvalidInputError(f"{prefix}_positions_m needs the wavelength. Give carrier_hz.")
+        raise InvalidInputError(
+            f"{prefix}_positions_m needs the wavelength. Give carrier_hz.",
+            fields=[f"{prefix}_positions_m", "carrier_hz"],
+        )
     bearing_rad = math.radians(given["bearing_deg"])
     x, y, z = (positions_m - positions_m.mean(axis=0)).T * carrier_hz / SPEED_OF_LIGHT_MPS
     turned = (x + 1j * y) * np.exp(1j * bearing_rad)
@@ -243,6 +260,8 @@ def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None)
     if array.cells_per_rad > _MAX_APERTURE_WAVELENGTHS or array.size * len(array.grid) > MAX_ENTRIES:
         raise LimitExceededError(
             f"{prefix}_positions_m has {array.size:,} elements over {array.cells_per_rad:,.0f} wavelengths, "
-            "which is too many directions to search. Check that they are in metres, or give rows and columns."
+            "which is too many directions to search. Check that they are in metres, or give rows and "
+            "columns.",
+            fields=[f"{prefix}_positions_m"],
         )
     return array

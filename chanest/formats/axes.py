@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from chanest.errors import InvalidInputError, concerning
-from chanest.formats.axes_advice import advise_axes, axis_choices
+from chanest.formats.axes_advice import axes_refusal, axis_choices
 from chanest.formats.containers.stored import StoredArray, shown
 from chanest.formats.names import axis_named
 from chanest.geometry import AntennaOrder
@@ -53,19 +53,15 @@ class Axes:
             is_usual = all(name in ("", usual) for name, usual in zip(known, AXIS_NAMES[:2], strict=False))
             if len(shape) == 2 and is_usual and shape[0] > shape[1] > 1:
                 return cls(AXIS_NAMES[:2], shape)
-            raise InvalidInputError(
-                f"{label} has the complex shape {shape}, which does not tell what its axes are. "
-                + advise_axes(shape, known)
-            )
+            reason = f"{label} has the complex shape {shape}, which does not tell what its axes are."
+            raise axes_refusal(reason, shape, known)
         if unknown := [name for name in names if name not in AXIS_NAMES]:
             raise InvalidInputError(f"axes may list {', '.join(AXIS_NAMES)}, not {shown(unknown[0])}.")
         if set(names[len(shape) :]) == {"sample"} and "sample" in names[: len(shape)]:
             names = names[: len(shape)]  # MATLAB drops last axes of length 1
         if len(names) != len(shape):
-            raise InvalidInputError(
-                f"axes names {len(names)} axes, but the array has the complex shape {shape}. "
-                + advise_axes(shape, known)
-            )
+            reason = f"axes names {len(names)} axes, but the array has the complex shape {shape}."
+            raise axes_refusal(reason, shape, known)
         if not {"sample", "subcarrier"} & {*names} or max(map(names.count, AXIS_NAMES[2:])) > 1:
             raise InvalidInputError(
                 "axes must name sample, unless the file is one sweep over subcarriers. "
@@ -88,6 +84,7 @@ class Axes:
         """Of one stored sample. An axis that the file lacks has length 1."""
         return tuple(self.size(name) for name in self.stored_names[1:])
 
+    @concerning("array")
     def default_array(self, order: AntennaOrder, panels: int) -> str | None:
         """Rows x columns, where the antennas lie along two axes, perhaps behind the panels' axes."""
         sizes = [size for name, size in zip(self.names, self.shape, strict=True) if name == "antenna"]

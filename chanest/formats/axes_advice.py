@@ -4,15 +4,15 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from chanest.formats.advice import send
+from chanest.errors import InvalidInputError, refusal
 
 _ROLES = ("subcarrier", "antenna", "sample")
 
 
-def advise_axes(shape: Sequence[int], known: Sequence[str]) -> str:
+def axes_refusal(reason: str, shape: Sequence[int], known: Sequence[str]) -> InvalidInputError:
     """`known` has the name of each axis, or "" where the file gives none."""
     if len(shape) == 7 and not any(known):
-        return _as_sionna(shape)
+        return refusal(reason, "axes", _as_sionna(shape))
     names = [name or ("sample" if size == 1 else "") for name, size in zip(known, shape, strict=True)]
     open_axes = [axis for axis, name in enumerate(names) if not name]
     readings = []
@@ -22,8 +22,7 @@ def advise_axes(shape: Sequence[int], known: Sequence[str]) -> str:
             readings.append([name or filled[axis] for axis, name in enumerate(names)])
     readings = [reading for reading in readings if "sample" in reading or "subcarrier" in reading]
     if not readings:
-        pattern = ",".join(name or "AXIS" for name in names)
-        return send({f"axes={pattern}": "with sample, antenna, symbol or subcarrier for each AXIS"})
+        return unknown_axes(reason, names, "sample, antenna, symbol or subcarrier")
     if sum(size > 1 for size in shape) > 1:
         readings.sort(
             key=lambda reading: (
@@ -32,9 +31,12 @@ def advise_axes(shape: Sequence[int], known: Sequence[str]) -> str:
                 reading[0] != "sample",
             )
         )
-    return send(
-        {f"axes={','.join(reading)}": f"if it holds {_in_words(shape, reading)}" for reading in readings}
-    )
+    return refusal(reason, "axes", {",".join(r): f"if it holds {_in_words(shape, r)}" for r in readings})
+
+
+def unknown_axes(reason: str, names: Sequence[str], offered: str) -> InvalidInputError:
+    pattern = ",".join(name or "AXIS" for name in names)
+    return refusal(reason, "axes", {pattern: "to name them"}, f"For each AXIS put {offered}.")
 
 
 def axis_choices(shape: Sequence[int], known: Sequence[str], names: Sequence[str]) -> dict[str, object]:
@@ -44,16 +46,14 @@ def axis_choices(shape: Sequence[int], known: Sequence[str], names: Sequence[str
     return {"axes": axes, "names": list(names)}
 
 
-def _as_sionna(shape: Sequence[int]) -> str:
+def _as_sionna(shape: Sequence[int]) -> dict[str, str]:
     """Batch, receiver, its antennas, transmitter, its antennas, symbol, subcarrier."""
     names = ["sample"] * 5 + [
         "symbol" if shape[5] > 1 else "sample",
         "subcarrier" if shape[6] > 1 else "sample",
     ]
     names[2 if shape[2] >= shape[4] else 4] = "antenna"
-    return send(
-        {f"axes={','.join(names)}": f"if it is Sionna's OFDM channel, with {_in_words(shape, names)}"}
-    )
+    return {",".join(names): f"if it is Sionna's OFDM channel, with {_in_words(shape, names)}"}
 
 
 def _size(shape: Sequence[int], names: Sequence[str], wanted: str) -> int:

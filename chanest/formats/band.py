@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import send
+from chanest.errors import InvalidInputError, Suggestion, concerning
 from chanest.formats.indices import as_ranges
 from chanest.geometry import SubcarrierOrder
 from chanest.types import Array, Indices
@@ -37,16 +36,17 @@ def refuse_fft_order(kept: Indices, live: Indices, count: int) -> None:
     nulls = np.setdiff1d(np.arange(count), live)
     middle = count // 2
     if count >= 16 and {0, middle - 1, middle, middle + 1} <= {*nulls.tolist()} and live[-1] == count - 1:
-        choices = {
-            "subcarrier_order=fft": "if the carrier comes first",
-            f"keep_subcarriers={as_ranges(kept)}": "if the subcarriers rise",
-        }
         raise InvalidInputError(
             f"The subcarriers {as_ranges(nulls)[:200]} are zero or dropped, as the carrier and the guard "
-            f"band are in FFT order. {send(choices)}"
+            "band are in FFT order.",
+            suggestions=[
+                Suggestion("subcarrier_order", "fft", "if the carrier comes first"),
+                Suggestion("keep_subcarriers", as_ranges(kept), "if the subcarriers rise"),
+            ],
         )
 
 
+@concerning("keep_subcarriers")
 def _on_grid(labels: Array, kept: Indices, order: SubcarrierOrder) -> Indices:
     """Each label's place on the even grid that holds the kept ones, (count,)."""
     are_numbers = bool((labels == np.round(labels)).all() and np.abs(labels).max() < _LARGEST_NUMBER)

@@ -7,8 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import send
+from chanest.errors import InvalidInputError, Suggestion
 from chanest.formats.axes import Axes
 from chanest.formats.band import subcarrier_places
 from chanest.formats.indices import as_ranges, kept_indices
@@ -74,7 +73,9 @@ class Arrangement:
         if "subcarrier" not in axes.names:
             for name in ("subcarrier_order", "keep_subcarriers", "drop_subcarriers"):
                 if getattr(fields, name) not in (None, "", "rising"):
-                    raise InvalidInputError(f"{name} needs a subcarrier axis, but the axes are {axes}.")
+                    raise InvalidInputError(
+                        f"{name} needs a subcarrier axis, but the axes are {axes}.", fields=[name]
+                    )
         kept = {}
         for axis in ("antenna", "symbol", "subcarrier"):
             keep, drop = getattr(fields, f"keep_{axis}s", None), getattr(fields, f"drop_{axis}s", None)
@@ -113,15 +114,9 @@ def _array_geometry(fields: ChannelFields, axes: Axes, antennas: int) -> Geometr
     except InvalidInputError as error:
         if antennas == axes.size("antenna"):
             raise
-        is_one_panel = fields.polarizations * fields.terminal_antennas == 1
         raise InvalidInputError(
-            f"{error} The geometry describes the antennas that stay. To keep a planar array, drop whole "
-            "rows or columns. "
-            + (
-                send({f"array=1x{antennas}": "to take them as one row"})
-                if is_one_panel
-                else "Or leave out array, polarizations and terminal_antennas."
-            )
+            f"{error} The geometry describes the antennas that stay.",
+            suggestions=[Suggestion("array", f"1x{antennas}", "to take them as one row")],
         ) from None
 
 

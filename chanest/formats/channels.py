@@ -67,7 +67,8 @@ def import_channels(
             if writer.rows == 0:
                 raise InvalidInputError(
                     f"No sample is usable: {faults.zero_samples:,} are all zero and {faults.nan_samples:,} "
-                    "hold NaN. Check the export, and the fields variable and axes."
+                    "hold NaN. Check the export, and the fields variable and axes.",
+                    fields=["variable", "axes"],
                 )
             summary = writer.summary()
     left_out = chosen.left_out

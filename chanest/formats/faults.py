@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import send
+from chanest.errors import InvalidInputError, Suggestion
 from chanest.formats.band import refuse_fft_order
 from chanest.formats.channel_fields import Arrangement, ChannelFields
 from chanest.formats.fill_values import is_fill_value
@@ -69,14 +68,16 @@ class Faults:
             kept = self._arrangement.kept[axis]
             dropped = np.setdiff1d(np.arange(self._arrangement.axes.size(axis)), kept[~is_dead])
             several = bool(is_dead.sum() > 1)
-            choices = {f"drop_{axis}s={as_ranges(dropped)}": f"to leave {'them' if several else 'it'} out"}
+            ways = [
+                Suggestion(f"drop_{axis}s", as_ranges(dropped), f"to leave {'them' if several else 'it'} out")
+            ]
             if counts.max() < self._samples_with_values:
-                choices[f"keep_{axis}s={as_ranges(kept)}"] = "to leave those samples out"
+                ways.append(Suggestion(f"keep_{axis}s", as_ranges(kept), "to leave those samples out"))
             raise InvalidInputError(
                 f"The {axis}{'s' * several} {as_ranges(kept[is_dead])[:200]} (counting from 0) "
                 f"{'are' if several else 'is'} NaN or a fill value in {'up to ' * several}"
-                f"{counts.max():,} of "
-                f"{self._samples_with_values:,} samples. {send(choices)}"
+                f"{counts.max():,} of {self._samples_with_values:,} samples.",
+                suggestions=ways,
             )
 
     def account(self, left_out: LeftOut) -> None:

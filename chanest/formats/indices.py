@@ -16,7 +16,7 @@ def kept_indices(axis: str, count: int, keep: str | None, drop: str | None) -> I
     if drop:
         is_kept &= ~_listed(drop, f"drop_{axis}s", count)
     if not is_kept.any():
-        raise InvalidInputError(f"drop_{axis}s leaves no {axis}. List fewer.")
+        raise InvalidInputError(f"drop_{axis}s leaves no {axis}. List fewer.", fields=[f"drop_{axis}s"])
     return np.flatnonzero(is_kept)
 
 
@@ -35,7 +35,8 @@ def _listed(text: str, field: str, count: int) -> np.typing.NDArray[np.bool_]:
         if not match or not first <= last < count:
             raise InvalidInputError(
                 f"{field} has {shown(word)}, but takes numbers from 0 to {count - 1:,}, and ranges with "
-                "both ends, such as 0,3-5 or 0:2:6."
+                "both ends, such as 0,3-5 or 0:2:6.",
+                fields=[field],
             )
         is_listed[first : last + 1 : int(match[2] or 1)] = True
     return is_listed

@@ -23,6 +23,11 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\s_()\[\]{}/,;:.'\"-]+", spelled)
 
 
+def is_plain(name: str) -> bool:
+    """Whether `name` can stand in a suggestion as it is."""
+    return bool(re.fullmatch(r"[A-Za-z0-9_./+-]{1,60}", name))
+
+
 def axis_named(name: str) -> str:
     """The axis that a column or a dimension of this name counts along, or ""."""
     plain = "_".join(words(name))

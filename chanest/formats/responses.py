@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from chanest.errors import InvalidInputError, concerning
-from chanest.formats.advice import send
+from chanest.errors import concerning, refusal
 from chanest.formats.axes import Axes, split_axes
-from chanest.formats.axes_advice import axis_choices
+from chanest.formats.axes_advice import axis_choices, unknown_axes
 from chanest.formats.containers.registry import open_file
 from chanest.formats.containers.spelling import Decimal
 from chanest.formats.containers.stored import StoredArray, Workspace, leading_values
@@ -71,11 +70,8 @@ def _axis_names(text: str | None, array: StoredArray) -> tuple[str, ...]:
         _refuse_other_order(array, names)
         return _USUAL[len(array.shape)]
     if len(names) != len(array.shape) or names.count("tap") != 1 or not {*names} <= {*_AS_IN_CHANNELS}:
-        pattern = ",".join(["AXIS"] * max(len(array.shape), 1))
-        raise InvalidInputError(
-            f"The array has shape {array.shape}, and impulse responses have one axis of taps. "
-            + send({f"axes={pattern}": "with snapshot, antenna or tap for each AXIS"})
-        )
+        reason = f"The array has shape {array.shape}, and impulse responses have one axis of taps."
+        raise unknown_axes(reason, [""] * max(len(array.shape), 1), "snapshot, antenna or tap")
     return names
 
 
@@ -88,10 +84,8 @@ def _refuse_other_order(array: StoredArray, names: tuple[str, ...]) -> None:
     usual = _USUAL[len(shape)]
     orders = [(*rest[:tap_axis], "tap", *rest[tap_axis:]) for rest in itertools.permutations(usual[:-1])]
     orders.sort(key=lambda order: -shape[order.index("snapshot")])
-    choices = {
-        f"axes={','.join(order)}": f"if it holds {_in_words(shape, order)}" for order in [*orders, usual]
-    }
-    raise InvalidInputError(f"The rows of the array do not look like impulse responses. {send(choices)}")
+    ways = {",".join(order): f"if it holds {_in_words(shape, order)}" for order in [*orders, usual]}
+    raise refusal("The rows of the array do not look like impulse responses.", "axes", ways)
 
 
 def _in_words(shape: tuple[int, ...], names: tuple[str, ...]) -> str:

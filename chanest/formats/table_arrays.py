@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, concerning, refusal
 from chanest.formats.containers.npy import npy_arrays
 from chanest.formats.containers.numbers import NumberReader
 from chanest.formats.containers.spelling import Decimal, is_missing, is_number, parse_number
@@ -16,8 +16,8 @@ from chanest.formats.left_out import LeftOut
 from chanest.formats.long_tables import LongTable
 from chanest.formats.names import axis_named, parts_by_name, words
 from chanest.formats.npy_writer import NpyWriter
-from chanest.formats.path_columns import DIRECTIONS
-from chanest.formats.path_hints import quantity_hinted
+from chanest.formats.paths.columns import DIRECTIONS
+from chanest.formats.paths.hints import quantity_hinted
 from chanest.formats.wide_tables import along_named_axes, in_numbered_order
 
 _COUNTER = re.compile(
@@ -77,7 +77,7 @@ def refuse_path_set(names: Sequence[str]) -> None:
     """Refuse columns or variables that name a delay and a direction, as only a path set's do."""
     found = {word for name in names for word in words(name)}
     if "delay" in found and not found.isdisjoint(DIRECTIONS):
-        raise InvalidInputError("The file holds delays and angles. Send kind=paths to read it as a path set.")
+        raise refusal("The file holds delays and angles.", "kind", {"paths": "to read it as a path set"})
 
 
 def _take_numbers_as_header(table: Table) -> None:
@@ -90,6 +90,7 @@ def _take_numbers_as_header(table: Table) -> None:
             table.set_header(Row(line, names))
 
 
+@concerning("variable")
 def _named_parts(table: Table, parts: Sequence[str]) -> _Values:
     names = [name.lower() for name in table.names]
     if missing := [part for part in parts if names.count(part.lower()) != 1]:
@@ -119,11 +120,11 @@ def _find_values(table: Table, numbers: NumberReader, allow_real: bool) -> _Valu
         _refuse_real_columns(table, numbers, columns)
         return _Values(columns)
     if not allow_real:
-        raise InvalidInputError(
+        raise refusal(
             "The table has only real numbers, and no header that says which are imaginary parts. Write "
-            "complex values such as 1-2i, or add a header such as re0,im0,re1,im1."
-            + " Send kind=paths if it is a table of paths."
-            * ("delay" in map(quantity_hinted, header))
+            "complex values such as 1-2i, or add a header such as re0,im0,re1,im1.",
+            "kind",
+            {"paths": "if it is a table of paths"} if "delay" in map(quantity_hinted, header) else {},
         )
     return _Values(columns, is_complex=False)
 

@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import is_plain, send
+from chanest.errors import InvalidInputError, concerning, refusal
 from chanest.formats.arrays import as_complex, by_short_name, list_arrays, real_values_error
 from chanest.formats.containers.cells import unpacked
 from chanest.formats.containers.json_file import Document
@@ -23,7 +22,8 @@ from chanest.formats.containers.stored import (
 )
 from chanest.formats.containers.table import Sheets
 from chanest.formats.left_out import LeftOut
-from chanest.formats.names import axis_named, parts_by_name, words
+from chanest.formats.names import axis_named, is_plain, parts_by_name, words
+from chanest.formats.sheets import choose_sheet, sheet_named
 from chanest.formats.table_arrays import refuse_path_set, table_array
 
 _PLACES = re.compile(r"xyz?|pos(ition)?s?|loc(ation)?s?|coord(inate)?s?|gps|lat|latlon|angles?")
@@ -54,7 +54,7 @@ def choose_array(
     `variable` may be two names, of the real part and of the imaginary part.
     """
     if isinstance(contents, Document):
-        raise InvalidInputError("JSON is read only as a table of paths. Send kind=paths if it is one.")
+        raise refusal("JSON is read only as a table of paths.", "kind", {"paths": "if it is one"})
     wanted, left_out = _wanted(variable), LeftOut()
     if isinstance(contents, Sheets):
         names, parts = _from_sheets(contents, wanted, workspace, left_out, allow_real, decimal)
@@ -76,45 +76,13 @@ def choose_array(
         if part.dtype.hasobject:
             part.read(...)  # says what it holds instead
         if not part.is_numeric or 0 in part.shape:
-            raise InvalidInputError(f"{label} holds no numbers. Check the export, and the field variable.")
+            raise InvalidInputError(f"{label} holds no numbers. Check the export.", fields=["variable"])
     array = _joined(label, *parts) if len(parts) == 2 else _converted(label, parts[0], allow_real)
     workspace.limits.require("max_decoded_bytes", array.nbytes, "The decoded size in bytes")
     return Chosen(",".join(names) or None, array, left_out, label)
 
 
-def choose_sheet(
-    sheets: Sheets, wanted: str | None, is_likely: Callable[[str], bool], left_out: LeftOut
-) -> str:
-    """The sheet named `wanted` or, with none, the only one that `is_likely`."""
-    if "" in sheets.tables:
-        return ""
-    likely = (
-        [_sheet_named(sheets, wanted)] if wanted else [*filter(is_likely, sheets.tables)] or [*sheets.tables]
-    )
-    if len(likely) != 1:
-        choices = {f"variable={_as_typed(name)}": f"for {shown(name)}" for name in likely[:5]}
-        raise InvalidInputError(
-            f"The workbook has {len(likely)} tables. {send(choices) if choices else 'Check the export.'}"
-        )
-    left_out.add_named("sheets", [name for name in sheets.tables if name != likely[0]], "not chosen")
-    left_out.add_named("sheets", sheets.without_table, "no table of numbers")
-    return likely[0]
-
-
-def _as_typed(sheet: str) -> str:
-    return re.sub(r"[^\w.+-]", "_", sheet)
-
-
-def _sheet_named(sheets: Sheets, wanted: str) -> str:
-    matches = [name for name in sheets.tables if _as_typed(name).lower() == _as_typed(wanted).lower()]
-    if wanted not in sheets.tables and len(matches) != 1:
-        raise InvalidInputError(
-            f"variable {shown(wanted)} is no sheet with a table. Those are "
-            f"{', '.join(map(shown, list(sheets.tables)[:10]))}."
-        )
-    return wanted if wanted in sheets.tables else matches[0]
-
-
+@concerning("variable")
 def _wanted(variable: str | None) -> list[str]:
     names = [name.strip().lstrip("/") for name in (variable or "").split(",") if name.strip()]
     if len(names) > 2 or len(set(names)) < len(names):
@@ -122,10 +90,8 @@ def _wanted(variable: str | None) -> list[str]:
             "variable is one name, or two different ones: the real part, then the imaginary."
         )
     if parts_by_name(names) == [([1], [0])]:
-        raise InvalidInputError(
-            "variable names the imaginary part first. "
-            + send({f"variable={names[1]},{names[0]}": "to give the real part first"})
-        )
+        ways = {f"{names[1]},{names[0]}": "to give the real part first"}
+        raise refusal("variable names the imaginary part first.", "variable", ways)
     return names
 
 
@@ -139,7 +105,7 @@ def _from_sheets(
 ) -> tuple[list[str], list[StoredArray]]:
     """Two names are those of two columns or, in a workbook of several tables, of two sheets."""
     if len(wanted) == 2 and len(sheets.tables) > 1:
-        names = [_sheet_named(sheets, name) for name in wanted]
+        names = [sheet_named(sheets, name) for name in wanted]
         others = [name for name in [*sheets.tables, *sheets.without_table] if name not in names]
         left_out.add_named("sheets", others, "not chosen")
         tables = [sheets.tables[name] for name in names]
@@ -151,6 +117,7 @@ def _from_sheets(
     return list(parts) or [name], [array]
 
 
+@concerning("variable")
 def _find(arrays: Mapping[str, StoredArray], wanted: Sequence[str]) -> list[str]:
     short, names = by_short_name(arrays), []
     for given in wanted:
@@ -191,9 +158,10 @@ def _only_candidate(arrays: Mapping[str, StoredArray], allow_real: bool) -> list
     if not candidates:
         refuse_path_set(list(arrays))
     plain = [names for names in candidates[:5] if all(map(is_plain, names))]
-    choices = {f"variable={','.join(names)}": f"for {' + j·'.join(names)}" for names in plain}
-    fallback = {"variable=NAME": "to choose one", "variable=NAME,NAME": "for a real and an imaginary part"}
-    raise InvalidInputError(f"The file holds {list_arrays(arrays)}. {send(choices or fallback)}")
+    ways = {",".join(names): f"for {' + j·'.join(names)}" for names in plain}
+    blanks = "" if ways else "For NAME put a variable's name."
+    ways = ways or {"NAME": "to choose one", "NAME,NAME": "for a real and an imaginary part"}
+    raise refusal(f"The file holds {list_arrays(arrays)}.", "variable", ways, blanks)
 
 
 def _is_places(name: str, array: StoredArray) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.path_inputs import PathsLike, as_path_set
+from chanest.formats.paths.inputs import PathsLike, as_path_set
 from chanest.geometry import Geometry
 from chanest.paths import PathSet
 from chanest.simulation import simulator
@@ -94,10 +94,14 @@ def simulate(
         raise InvalidInputError(f"No preset is named {preset!r}. Choose from {', '.join(PRESETS)}.")
     config = PRESETS[preset.lower()].replace(**fields)
     if seed is not None and not (isinstance(seed, Integral | int) and 0 <= int(seed) < 2**63):
-        raise InvalidInputError(f"seed must be a whole number from 0 to 2⁶³ − 1, not {seed!r}.")
+        raise InvalidInputError(
+            f"seed must be a whole number from 0 to 2⁶³ − 1, not {seed!r}.", fields=["seed"]
+        )
     seed = secrets.randbits(32) if seed is None else int(seed)
     if not isinstance(compare_with, Mapping | None):
-        raise InvalidInputError('compare_with gives each path set a name: {"measured": "route.csv"}.')
+        raise InvalidInputError(
+            'compare_with gives each path set a name: {"measured": "route.csv"}.', fields=["compare_with"]
+        )
     others = {name: as_path_set(paths) for name, paths in (compare_with or {}).items()}
     config.check_comparison(len(others))
 

@@ -33,7 +33,8 @@ def check_speeds(speed_mps: float | None, max_speed_mps: float | None) -> None:
     """Refuse a range of speeds that lacks its lower end, or ends below it."""
     if max_speed_mps is not None and (speed_mps is None or max_speed_mps < speed_mps):
         raise InvalidInputError(
-            f"Speeds range from speed_mps to max_speed_mps. Give a speed_mps from 0 to {max_speed_mps:g}."
+            f"Speeds range from speed_mps to max_speed_mps. Give a speed_mps from 0 to {max_speed_mps:g}.",
+            fields=["speed_mps", "max_speed_mps"],
         )
 
 
@@ -238,7 +239,10 @@ class SimulationConfig(Radio, Environment):
         if self.response_antennas:
             valid.require_bandwidth("bandwidth_hz", self.tap_rate_hz)
         if self.response_antennas > self.layout.antennas:
-            raise InvalidInputError(f"response_antennas must be 0 to the array's {self.layout.antennas}.")
+            raise InvalidInputError(
+                f"response_antennas must be 0 to the array's {self.layout.antennas}.",
+                fields=["response_antennas"],
+            )
         if self.is_route:
             self._check_route(valid)
         else:
@@ -249,16 +253,20 @@ class SimulationConfig(Radio, Environment):
         with concerning("waypoints_m"):
             valid.require_route(self.corners_m)
         if self.speed_mps < 1e-6:
-            raise InvalidInputError("speed_mps must be above 0 on a route.")
+            raise InvalidInputError("speed_mps must be above 0 on a route.", fields=["speed_mps"])
         if self.snapshots_per_drop > 1 or self.random_ut_bearing or self.max_speed_mps is not None:
             raise InvalidInputError(
-                "max_speed_mps, snapshots_per_drop and random_ut_bearing are for drops, not for a route."
+                "max_speed_mps, snapshots_per_drop and random_ut_bearing are for drops, not for a route.",
+                fields=["max_speed_mps", "snapshots_per_drop", "random_ut_bearing"],
             )
 
     def _check_drops(self, valid: ValidRange) -> None:
         check_speeds(self.speed_mps, self.max_speed_mps)
         if not 0 <= self.min_distance_m <= self.max_distance_m:
-            raise InvalidInputError("min_distance_m must lie between 0 and max_distance_m.")
+            raise InvalidInputError(
+                "min_distance_m must lie between 0 and max_distance_m.",
+                fields=["min_distance_m", "max_distance_m"],
+            )
         valid.require_distance("min_distance_m", self.min_distance_m, self.ut_height_m)
         valid.require_distance("max_distance_m", self.max_distance_m, self.ut_height_m)
 
@@ -292,7 +300,8 @@ class SimulationConfig(Radio, Environment):
         """Refuse path sets in `compare_with` that there is no route to compare with."""
         if path_sets and not self.is_route:
             raise InvalidInputError(
-                "compare_with needs a route. Give waypoints_m, or the preset uma-pedestrian."
+                "compare_with needs a route. Give waypoints_m, or the preset uma-pedestrian.",
+                fields=["compare_with", "waypoints_m"],
             )
 
     def replace(self, **overrides: object) -> "SimulationConfig":

@@ -121,7 +121,8 @@ class PathChannels:
         if power < 1e-12:
             raise InvalidInputError(
                 "The antennas receive nothing from these paths. If their polarisations are at right angles, "
-                "give xpr_db."
+                "give xpr_db.",
+                fields=["xpr_db"],
             )
         return float(power**-0.5)
 

@@ -9,14 +9,13 @@ recurrence: each element's phasor is its neighbour's times one phase step.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy import float32 as f32
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
+from chanest.compiled import compiled
 from chanest.simulation.antennas import Panel
 from chanest.simulation.draws import LEVELS
 from chanest.simulation.rays import Rays
@@ -34,14 +33,15 @@ _BS, _UT = 0, 6 * LANES
 _AMPLITUDE, _CROSS, _REAL, _IMAG, _STEP_REAL, _STEP_IMAG, _PHASES = range(12 * LANES, 19 * LANES, LANES)
 _WORK_SIZE = _PHASES + 4 * LANES
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
-
-
-def _step(function: _Function) -> _Function:
-    """Compiles a part of the kernel, with no entry from Python, which would double the time to compile."""
-    no_entry: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compiler = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, **no_entry)
-    return cast(_Function, compiler(function))
+_step = compiled(
+    cache=False,
+    error_model="numpy",
+    fastmath={"contract"},
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+"""Compiles a part of the kernel, with no entry from Python, which would double the time to compile."""
 
 
 def sum_rays(rays: Rays, base_station: Panel, terminal: Panel, tap: NDArray[np.intp]) -> Channels:
@@ -198,7 +198,7 @@ def _load(source: Reals, work: Reals) -> None:
         work[lane] = source[lane]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def _sum_rays(
     angles: Reals,
     amplitude: Reals,

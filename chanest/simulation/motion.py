@@ -5,9 +5,9 @@ Only the direct cluster skips the rotation. M.2412 is reported to have the same 
 
 import math
 
-import numba
 import numpy as np
 
+from chanest.compiled import compiled
 from chanest.simulation.links import AOA, AOD, ZOA, ZOD
 from chanest.types import Reals
 
@@ -16,7 +16,7 @@ _SHORTEST_PATH_M = 1.0
 _NEAR_POLE = 0.05
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def move_clusters(length_m: Reals, angles_rad: Reals, mirror: Reals, steps_m: Reals) -> tuple[Reals, Reals]:
     """Lengths (cluster, step + 1) and angles (angle, cluster, step + 1), at the start and after each step.
 
@@ -45,7 +45,7 @@ def move_clusters(length_m: Reals, angles_rad: Reals, mirror: Reals, steps_m: Re
     return lengths, angles
 
 
-@numba.njit(nogil=True)
+@compiled(cache=False)
 def _turn(azimuth: float, zenith: float, sideways: float, downward: float) -> tuple[float, float]:
     """The direction after a small turn along its azimuth and zenith unit vectors."""
     across = math.sin(zenith)

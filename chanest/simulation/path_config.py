@@ -42,16 +42,25 @@ class PathChannelConfig(Radio):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.add_delay_phase and self.carrier_hz is None:
-            raise InvalidInputError("add_delay_phase needs carrier_hz.")
+            raise InvalidInputError(
+                "add_delay_phase needs carrier_hz.", fields=["add_delay_phase", "carrier_hz"]
+            )
         if self.phases == "given" and self.draws_per_snapshot > 1:
             raise InvalidInputError("With the given phases every draw would be the same. Use random phases.")
         check_speeds(self.speed_mps, self.max_speed_mps)
         if self.velocity_mps is not None and self.speed_mps is not None:
-            raise InvalidInputError("velocity_mps and speed_mps each say how the terminal moves. Give one.")
+            raise InvalidInputError(
+                "velocity_mps and speed_mps each say how the terminal moves. Give one.",
+                fields=["velocity_mps", "speed_mps"],
+            )
         if self.moves and self.symbols == 1:
-            raise InvalidInputError("A terminal's motion shows only over time. Give symbols, such as 14.")
+            raise InvalidInputError(
+                "A terminal's motion shows only over time. Give symbols, such as 14.", fields=["symbols"]
+            )
         if self.moves and self.carrier_hz is None:
-            raise InvalidInputError("Doppler shifts follow from the wavelength. Give carrier_hz.")
+            raise InvalidInputError(
+                "Doppler shifts follow from the wavelength. Give carrier_hz.", fields=["carrier_hz"]
+            )
         return self
 
     @property
@@ -86,12 +95,15 @@ def reading(config: PathChannelConfig, fields: tuple[str, ...]) -> Reading:
         if array.directional and azimuth not in fields:
             raise InvalidInputError(
                 f"The {owner}'s array needs the azimuths of {end} ({azimuth[:3]}), which the paths lack. "
-                "Upload them, change bs_end, or put one untilted isotropic antenna at that end."
+                "Upload them, change bs_end, or put one untilted isotropic antenna at that end.",
+                fields=["bs_end"],
             )
         if (array.directional or (end == far and config.moves)) and elevation not in fields:
             notes.append(f"The paths have no elevations of {end}, so they are taken as horizontal.")
     if config.phases == "given" and "phase_rad" not in fields:
-        raise InvalidInputError("phases is 'given', but the paths have no phase column. Use 'random'.")
+        raise InvalidInputError(
+            "phases is 'given', but the paths have no phase column. Use 'random'.", fields=["phases"]
+        )
     given = config.phases != "random" and "phase_rad" in fields and config.draws_per_snapshot == 1
     if "phase_rad" not in fields:
         notes.append("The paths have no phases, so these are drawn at random.")
@@ -108,5 +120,6 @@ def _require_doppler(config: PathChannelConfig, fields: tuple[str, ...], termina
     if not config.moves and "doppler_hz" not in fields:
         raise InvalidInputError(
             "symbols needs the terminal's motion, and the paths have no column doppler_hz. "
-            "Give velocity_mps or speed_mps, with carrier_hz."
+            "Give velocity_mps or speed_mps, with carrier_hz.",
+            fields=["symbols", "velocity_mps", "speed_mps", "carrier_hz"],
         )

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from chanest.compiled import compiled
 from chanest.simulation.clusters import RAYS_PER_CLUSTER, Clusters, direct_share
 from chanest.simulation.draws import LEVELS
 from chanest.simulation.links import AOA, AOD, ZOA, ZOD
@@ -116,7 +116,7 @@ _OFFSETS = RAY_OFFSETS.astype(np.float32)
 _SUBCLUSTER_STARTS = np.searchsorted(SUBCLUSTER, np.arange(4))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _shuffle_offsets(
     centres: Reals, spread_rad: Reals, keys: NDArray[np.uint16], fold: bool, out: Reals
 ) -> None:

@@ -28,16 +28,23 @@ def require_channels_within(limits: Limits, radio: Radio, count: int) -> None:
     if radio.symbols > 1 and entries > MOST_SLOT_ENTRIES:
         raise LimitExceededError(
             f"A slot of {shape} has {entries:,} entries, over the limit of {MOST_SLOT_ENTRIES:,}. "
-            "Use fewer antennas, symbols or subcarriers."
+            "Use fewer antennas, symbols or subcarriers.",
+            fields=["bs_columns", "symbols", "subcarriers"],
         )
     what = f"The size in bytes of {count:,} channels of {shape} entries"
-    limits.require("max_decoded_bytes", count * entries * _COMPLEX_BYTES, what)
+    with concerning("count"):
+        limits.require("max_decoded_bytes", count * entries * _COMPLEX_BYTES, what)
 
 
-@concerning("count")
 def require_within(limits: Limits, config: SimulationConfig) -> None:
     """Refuse a simulation whose datasets could be larger than `limits` allow."""
     require_channels_within(limits, config, config.count)
+    with concerning("count"):
+        _require_route_within(limits, config)
+
+
+def _require_route_within(limits: Limits, config: SimulationConfig) -> None:
+    """The impulse responses and the paths that a simulation may store beside its channels."""
     taps = config.response_taps or MOST_AUTOMATIC_TAPS
     what = (
         f"The size in bytes of {config.count:,} × {config.response_antennas} responses of up to {taps:,} taps"

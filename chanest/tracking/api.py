@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from chanest.errors import InvalidInputError
-from chanest.formats.path_inputs import PathsLike, as_path_set
+from chanest.formats.paths.inputs import PathsLike, as_path_set
 from chanest.keywords import checked
 from chanest.tracking.options import ReportOptions
 from chanest.tracking.report import TrackReport, report_tracks
@@ -67,7 +67,9 @@ def track(
     fields.pop("seed", None)
     options = checked(ReportOptions, fields)
     if not isinstance(compare_with, Mapping | None):
-        raise InvalidInputError('compare_with gives each route a name: {"NLOS": "route.csv"}.')
+        raise InvalidInputError(
+            'compare_with gives each route a name: {"NLOS": "route.csv"}.', fields=["compare_with"]
+        )
     others = {name: as_path_set(each) for name, each in (compare_with or {}).items()}
     return report_tracks(
         as_path_set(paths, variable=variable, columns=columns, units=units), options, others=others

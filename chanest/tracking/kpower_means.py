@@ -5,8 +5,8 @@ Weights are the paths' powers. The loops are compiled, and written out since tha
 """
 
 import numpy as np
-from numba import njit
 
+from chanest.compiled import compiled
 from chanest.types import Array, Reals
 
 MAX_ITERATIONS = 100
@@ -22,7 +22,7 @@ _PRIOR_PATHS = 5.0  # the expected spread counts as much as this many paths
 _TIE = 1 + 1e-9  # so that rounding never decides between paths placed symmetrically
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _squared_distance(points: Reals, row: int, others: Reals, other: int) -> float:
     total = 0.0
     for axis in range(points.shape[1]):
@@ -30,7 +30,7 @@ def _squared_distance(points: Reals, row: int, others: Reals, other: int) -> flo
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def k_power_means(points: Reals, weights: Reals, centroids: Reals, alive: Array, labels: Array) -> None:
     """Give each path to the nearest centroid and move that to its paths' centre of power, until none moves.
 
@@ -62,7 +62,7 @@ def k_power_means(points: Reals, weights: Reals, centroids: Reals, alive: Array,
             alive[cluster] = power[cluster] > 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add_centroids(points: Reals, weights: Reals, centroids: Reals, variances: Reals, count: int) -> int:
     """Add the path with the largest power × distance until all are within reach. Returns the new count."""
     distances = np.full(len(points), np.inf)
@@ -88,7 +88,7 @@ def _add_centroids(points: Reals, weights: Reals, centroids: Reals, variances: R
     return count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _moments(points: Reals, labels: Array, clusters: int) -> tuple[Reals, Reals, Reals]:
     """Each cluster's path count, mean and scatter matrix. Powers play no part: they would hide weak paths."""
     axes = points.shape[1]
@@ -106,7 +106,7 @@ def _moments(points: Reals, labels: Array, clusters: int) -> tuple[Reals, Reals,
     return counts, means, scatters
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _separation(
     counts: Reals, means: Reals, scatters: Reals, variances: Reals, one: int, two: int, doubt: float
 ) -> float:
@@ -128,7 +128,7 @@ def _separation(
     return float(spreads / (SEPARATION + doubt * np.sqrt(1 / counts[one] + 1 / counts[two])))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _merge(points: Reals, variances: Reals, known: Array, labels: Array) -> bool:
     """Join clusters that are not separate, closest pairs first. Returns whether any were."""
     clusters = len(variances)
@@ -156,7 +156,7 @@ def _merge(points: Reals, variances: Reals, known: Array, labels: Array) -> bool
     return merged
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _split(points: Reals, variances: Reals, labels: Array, cluster: int, spare: int) -> bool:
     """Halve a cluster, and if the halves are separate, give one the label `spare`."""
     members, size = np.zeros(len(points), np.int64), 0

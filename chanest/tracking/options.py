@@ -48,5 +48,7 @@ class ReportOptions(TrackingOptions):
     @model_validator(mode="after")
     def _has_a_filter_to_compare(self) -> Self:
         if self.compare and self.kalman == "off":
-            raise InvalidInputError("compare adds a run without the filter, so kalman cannot be 'off' too.")
+            raise InvalidInputError(
+                "compare adds a run without the filter, so kalman cannot be 'off' too.", fields=["compare"]
+            )
         return self

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numba import njit
 from scipy.special import gammaln
 
+from chanest.compiled import compiled
 from chanest.tracking.courses import Courses, fit_courses
 from chanest.tracking.joining import join_tracks, link_tracks
 from chanest.tracking.labelled import Sightings, renumber
@@ -140,7 +140,7 @@ def _reassign(
     return renumber(assigned) if assigned.max() >= 0 else tracks
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _likeliest(
     points: Reals,
     path_starts: Array,

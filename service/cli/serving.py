@@ -67,7 +67,7 @@ def _require_device(device: str) -> None:
 
 
 def _ensure_a_compile_cache(settings: "Settings") -> None:
-    """numba, once imported, fails without a folder that it can write to. The data folder always is one."""
+    """Without a folder that numba can write to, every process compiles anew. The data folder is one."""
     from models_store.privacy import private_folder
 
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(chanest.__file__).parent)

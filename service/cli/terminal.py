@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from chanest.errors import ChanestError
+
 Row = Mapping[str, Any]
 
 MOST_ROWS = 40
@@ -16,14 +18,8 @@ _SENTENCES = {"warnings": "Warning", "notes": "Note"}
 _AS_COMMANDS = {
     r"GET /v1/models/([^/ ]+)/versions": r"`chanest models versions \1`",
     r"GET /v1/(datasets|models|jobs|presets)\b(?!/)": r"`chanest \1`",
-    r"(?<![\w=,'])(axes|kind|array|variable|columns|units|select|padding|decimal)=(?=\S)": r"--\1 ",
-    r"\b(drop|keep)_(antennas|subcarriers)=": r"--\1-\2 ",
-    r"\bsubcarrier_order=": "--subcarrier-order ",
-    r"(?<=give )allow_new_shape": "--allow-new-shape",
-    r"\bSend (?=--)": "Give ",
     r"(?<=or one vector\. )Transpose it, without conjugating": "Give --axes antenna,sample",
     r"must be a list(?=[.;])": """write a JSON list, such as [0, 10] or ["a", "b"]""",
-    r"\b[Tt]he field (axes|array|variable|columns|units|select)\b": r"--\1",
 }
 
 
@@ -42,13 +38,26 @@ def remark(text: str) -> None:
 
 def report_error(error: BaseException) -> None:
     message = str(error)
-    if isinstance(error, OSError) and error.filename:
+    if isinstance(error, ChanestError):
+        message = _with_options(error)
+    elif isinstance(error, OSError) and error.filename:
         message = f"{error.filename2 or error.filename}: {error.strerror}."
     elif isinstance(error, MemoryError):
         message = "This machine is out of memory. Use a smaller file."
     for pattern, command in _AS_COMMANDS.items():
         message = re.sub(pattern, command, message)
     remark(f"Error: {message}")
+
+
+def _with_options(error: ChanestError) -> str:
+    """The message, with its suggestions as the command's options."""
+    if not error.suggestions:
+        return str(error)
+    ways = (
+        f"--{each.field.replace('_', '-')}{f' {each.value}' * (each.value != 'true')} {each.note}"
+        for each in error.suggestions
+    )
+    return " ".join([error.reason, f"Give {', or '.join(ways)}.", *error.blanks])
 
 
 def as_text(value: Any) -> str:

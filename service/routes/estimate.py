@@ -62,7 +62,9 @@ async def estimate_channels(ref: RefInPath, request: Request) -> Response:
 
     def answer(call: Call) -> Steps[Response]:
         if call.options.get("include") and not body_format.holds_many_arrays:
-            raise InvalidInputError("include needs room for several arrays. Send y as npz, MAT or JSON.")
+            raise InvalidInputError(
+                "include needs room for several arrays. Send y as npz, MAT or JSON.", fields=["include"]
+            )
         result = yield from estimate(services, version, model, call, body_format.copies_to_encode)
         fields = {name: value for name, value in vars(result).items() if value is not None}
         headers = {"Chanest-Model": version.ref}

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 from fastapi import APIRouter, Body, Header, Request, Response
 from pydantic import BeforeValidator, Discriminator
 
-from chanest.formats.matlab_json import with_lists_of_one
 from models_store.errors import NotFoundError
 from models_store.names import Name
 from models_store.tables import Job, JobState
@@ -16,6 +15,7 @@ from service.audit import audit
 from service.downloads import Download, binary_response
 from service.errors import declare_body
 from service.examples import JOB_EXAMPLES
+from service.matlab_json import with_lists_of_one
 from service.schemas import JobView, Listing, Paging
 from service.services import Services, Shared
 from worker.intake import submit

@@ -118,7 +118,9 @@ async def try_estimate(
 
 def _row(services: Services, dataset: Dataset, row: int) -> Array:
     if row >= dataset.shape[0]:
-        raise InvalidInputError(f"row must be from 0 to {dataset.shape[0] - 1:,} in {dataset.name!r}.")
+        raise InvalidInputError(
+            f"row must be from 0 to {dataset.shape[0] - 1:,} in {dataset.name!r}.", fields=["row"]
+        )
     block_rows = max(BLOCK_ENTRIES // int(np.prod(dataset.shape[1:])), 1)
     start = row - row % block_rows
 

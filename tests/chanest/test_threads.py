@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,3 +65,57 @@ def test_a_containers_limits_count(tmp_path, files):
         (tmp_path / name).write_text(text)
     found = machine.cores(tmp_path), machine.memory_bytes(tmp_path), machine.out_of_memory_kills(tmp_path)
     assert found == (1, 10**6, 3)
+
+
+FORKS = """
+import os, signal, threading, time
+from types import SimpleNamespace
+from threadpoolctl import threadpool_info, threadpool_limits
+from numba.core.compiler_lock import global_compiler_lock
+import chanest.compiled
+from chanest.cache import Cache
+from chanest.threads import parallel_map, single_threaded_blas
+
+cache, building = Cache(2**20), threading.Event()
+threadpool_limits(2)
+
+def estimate():
+    while True:
+        with single_threaded_blas(), global_compiler_lock:
+            time.sleep(0)
+        time.sleep(0)
+
+def build():
+    with single_threaded_blas():
+        building.set()
+        time.sleep(600)
+
+threading.Thread(target=estimate, daemon=True).start()
+threading.Thread(target=cache.get, args=("filters", build), daemon=True).start()
+building.wait()
+for _ in range(20):
+    if not os.fork():
+        signal.alarm(20)
+        with global_compiler_lock:
+            assert parallel_map(abs, [-1, -2]) == [1, 2]
+        assert cache.get("filters", lambda: SimpleNamespace(nbytes=8)).nbytes == 8
+        os._exit({each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} != {2})
+    assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_while_other_threads_work_neither_hangs_nor_keeps_their_limit():
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKS], check=True)
+
+
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_compiled_code_is_kept_where_it_can_be_and_runs_where_it_cannot(tmp_path, is_writable):
+    (tmp_path / "loop.py").write_text(
+        "from chanest.compiled import compiled\n@compiled\ndef twice(x): return 2 * x\nprint(twice(21))\n"
+        "import chanest.simulation.api, chanest.tracking.api"
+    )
+    folder = tmp_path / ("cache" if is_writable else "loop.py/cache")
+    only_there = {"NUMBA_CACHE_DIR": str(folder), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    printed = subprocess.check_output([sys.executable, tmp_path / "loop.py"], env=os.environ | only_there)
+    assert (printed.strip(), any(tmp_path.rglob("*.nbi"))) == (b"42", is_writable)

@@ -78,7 +78,11 @@ def test_a_refused_job_opens_and_marks_its_field_and_speaks_in_labels(console, s
 
     server.client.upload("larger", plane_waves(40, 16))
     start("fit", "Fit a model", dataset="larger", name="site")
-    assert_marked(console, console.field("Allow new shape"), "Choose another name, or give Allow new shape.")
+    assert_marked(
+        console,
+        console.field("Allow new shape"),
+        "Choose another name. Set Allow new shape to keep this one.",
+    )
 
     start("sweep", "Sweep over SNR", dataset="larger", estimators=[{"method": "ls"}, {"model": "site"}])
     assert_marked(console, console.page.locator(".entry").last, "Estimators no. 2: The model 'site' has 8")

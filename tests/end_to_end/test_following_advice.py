@@ -13,7 +13,7 @@ import chanest
 from service.cli import main
 from tests.api import plane_waves
 from tests.backends import program
-from tests.chanest.formats.cases import CASES, assert_stored, suggestions
+from tests.chanest.formats.cases import CASES, assert_stored
 from tests.end_to_end.browser import console_of
 from tests.threaded_server import threaded_server
 
@@ -47,7 +47,11 @@ def test_with_curl(server, tmp_path, case):
     for choice in case.choices:
         refusal = post()
         assert refusal["status"] == 422
-        fields |= suggestions(refusal["detail"])[choice]
+        chosen = refusal["suggestions"][choice]
+        assert refusal["detail"].startswith(f"{refusal['reason']} Send ")
+        assert f"{chosen['field']}={chosen['value']} {chosen['note']}" in refusal["detail"]
+        assert chosen["field"] in refusal["fields"] and not chosen["blanks"]
+        fields[chosen["field"]] = chosen["value"]
     assert post().get("name") == name
     assert_stored(server.client.data(name), case.expected)
 

@@ -45,7 +45,8 @@ class Sounding(ExtractionOptions):
         if is_thinned and dataset.shape[1] > 2 and not (self.bs_positions_m or self.bs_columns):
             raise InvalidInputError(
                 f"Some antennas of {dataset.name!r} were dropped at upload, so the rest may have gaps. Give "
-                "bs_positions_m, or bs_rows and bs_columns if they are evenly spaced."
+                "bs_positions_m, or bs_rows and bs_columns if they are evenly spaced.",
+                fields=["bs_positions_m", "bs_rows", "bs_columns"],
             )
         if dataset.kind == "channels":
             return Sounder.of(dataset.shape, "channels", dataset.geometry, self)
@@ -80,7 +81,9 @@ class ExtractPathsSpec(Sounding, JobSpec):
         dataset = submission.dataset(self.dataset, "channels", "responses")
         self.sounder(dataset)
         if (self.shown_snapshot or 0) >= dataset.shape[0]:
-            raise InvalidInputError(f"shown_snapshot must be from 0 to {dataset.shape[0] - 1:,}.")
+            raise InvalidInputError(
+                f"shown_snapshot must be from 0 to {dataset.shape[0] - 1:,}.", fields=["shown_snapshot"]
+            )
         submission.new_dataset(self.name, "paths")
 
     def run(self, job: JobContext) -> dict[str, Any]:

@@ -43,7 +43,9 @@ class FitGbdtSpec(GbdtOptions, JobSpec):
         self.check_sizes(info["snapshots"], "true_cluster" in info.get("fields", ["true_cluster"]), responses)
         for ref in self.compare_with:
             if (kind := submission.model(ref).kind) != "gbdt":
-                raise InvalidInputError(f"compare_with takes GBDT models, but {ref!r} is a {kind}.")
+                raise InvalidInputError(
+                    f"compare_with takes GBDT models, but {ref!r} is a {kind}.", fields=["compare_with"]
+                )
         submission.new_model(self.name, "gbdt")
 
     def run(self, job: JobContext) -> dict[str, Any]:

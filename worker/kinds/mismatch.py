@@ -42,11 +42,15 @@ class MismatchSpec(JobSpec):
             check_model(f"The model {self.model!r}", info, tuple(dataset.shape), dataset.layout)
         name_training_data(submission, self.model)
         if self.noise_variance is not None and "snr_db" in self.model_fields_set:
-            raise InvalidInputError("noise_variance and snr_db each set the noise level. Give only one.")
+            raise InvalidInputError(
+                "noise_variance and snr_db each set the noise level. Give only one.",
+                fields=["noise_variance", "snr_db"],
+            )
         if self.noise_variance is not None and self.noise_variance > 100 * info["power"]:
             raise InvalidInputError(
                 f"noise_variance is over 100 times the model's power of {info['power']:.3g}, which hides the "
-                "site. Give it in the data's units, not in dB."
+                "site. Give it in the data's units, not in dB.",
+                fields=["noise_variance"],
             )
 
     def run(self, job: JobContext) -> dict[str, Any]:

@@ -62,7 +62,8 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
         cut = end - round(self.test_share * snapshots) * self.draws_per_snapshot
         if not 0 < cut < end:
             raise InvalidInputError(
-                f"test_share {self.test_share:g} of {snapshots:,} snapshots leaves one part empty."
+                f"test_share {self.test_share:g} of {snapshots:,} snapshots leaves one part empty.",
+                fields=["test_share"],
             )
         return {self.name: range(cut), f"{self.name}-test": range(cut, end)}
 

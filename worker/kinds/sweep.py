@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from chanest.errors import InvalidInputError, concerning
+from chanest.errors import InvalidInputError
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.estimators import EstimatorFields
 from chanest.evaluation.report import MAX_ESTIMATORS, NamedModel, SweepFields, report_sweep
@@ -40,8 +40,8 @@ class SweepSpec(SweepFields, JobSpec):
                     name_training_data(submission, estimator.model)
                 estimator.checked_method(info, conditions)
             except InvalidInputError as error:
-                with concerning(field := f"estimators[{index}]"):
-                    raise InvalidInputError(f"{field}: {error}") from None
+                field = f"estimators[{index}]"
+                raise InvalidInputError(f"{field}: {error}", fields=[field]) from None
 
     def run(self, job: JobContext) -> dict[str, Any]:
         dataset = job.dataset(self.dataset)

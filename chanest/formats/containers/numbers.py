@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, refusal
 from chanest.formats.containers.spelling import GROUPED, Decimal, as_python_spells, parse_number
 from chanest.formats.containers.stored import shown
 from chanest.formats.containers.table import Row, Table
@@ -77,12 +77,12 @@ class NumberReader:
 
     def _unclear(self) -> InvalidInputError:
         cells = " and ".join(self._first_cell_with[mark] for mark in sorted(self._first_cell_with))
-        ways = [
-            f"decimal={name} if the {other}s group thousands"
-            if other_mark in self._first_cell_with
-            else f"decimal={name} if the {name}s mark decimals"
-            for name, other, other_mark in (("point", "comma", ","), ("comma", "point", "."))
-            if other_mark not in self._surely_decimal
-        ]
-        way_out = f"Send {', or '.join(ways)}." if ways else "Use one mark throughout."
-        return InvalidInputError(f"The decimal mark is unclear: there is {cells}. {way_out}")
+        ways = {
+            name: f"if the {other}s group thousands"
+            if mark in self._first_cell_with
+            else f"if the {name}s mark decimals"
+            for name, other, mark in (("point", "comma", ","), ("comma", "point", "."))
+            if mark not in self._surely_decimal
+        }
+        reason = f"The decimal mark is unclear: there is {cells}." + " Use one mark throughout." * (not ways)
+        return refusal(reason, "decimal", ways)

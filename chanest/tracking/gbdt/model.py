@@ -77,19 +77,22 @@ class GbdtModel:
         if responses.dtype.kind not in "iufc" or not 1 <= responses.ndim <= 3 or not responses.size:
             raise InvalidInputError(
                 f"responses has shape {responses.shape}. It must hold numbers as (tap,), (snapshot, tap) or "
-                "(snapshot, antenna, tap)."
+                "(snapshot, antenna, tap).",
+                fields=["responses"],
             )
         if responses.shape[-1] != self.taps:
             raise InvalidInputError(
                 f"responses has {responses.shape[-1]} taps on its last axis, "
-                f"and the model takes {self.taps}. Cut or pad it to the taps of the training responses."
+                f"and the model takes {self.taps}. Cut or pad it to the taps of the training responses.",
+                fields=["responses"],
             )
         if self.pairs is not None and (
             responses.shape[1:-1] != self.pairs.shape[1:] or responses.dtype.kind != "c"
         ):
             raise InvalidInputError(
                 f"This model takes directions from complex responses of {self.pairs.shape[1]} antennas, as "
-                "(snapshot, antenna, tap). Send those, or fit a model with directions=false."
+                "(snapshot, antenna, tap). Send those, or fit a model with directions=false.",
+                fields=["directions"],
             )
         predicted = self.predict_profiles(Profiles.of(np.atleast_2d(responses), self.pairs))
         return {name: values[0] if responses.ndim == 1 else values for name, values in predicted.items()}

@@ -60,7 +60,9 @@ class GbdtOptions(BaseModel):
                 f"{MIN_SNAPSHOTS}. Upload a longer route."
             )
         if self.targets == "truth" and not has_truth:
-            raise InvalidInputError("The paths name no true_cluster, so set targets to 'tracking'.")
+            raise InvalidInputError(
+                "The paths name no true_cluster, so set targets to 'tracking'.", fields=["targets"]
+            )
         if responses is not None and responses < snapshots:
             raise response_count_error(responses, snapshots)
 

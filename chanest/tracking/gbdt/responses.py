@@ -38,7 +38,8 @@ class TapGrid:
             raise LimitExceededError(
                 f"The delays span {last - first:,} taps at {bandwidth_hz:g} Hz, "
                 f"over the limit of {MAX_TAPS:,}. Give a smaller bandwidth_hz, "
-                "or check the unit of the delays."
+                "or check the unit of the delays.",
+                fields=["bandwidth_hz"],
             )
         return cls(bandwidth_hz, first / bandwidth_hz, last - first + 1)
 

@@ -1,10 +1,10 @@
-// Calls to the server. A failure is an ApiError whose message is the server's own.
+// Calls to the server. A failure is an ApiError whose message is the server's own reason.
 
 export class ApiError extends Error {
-  /** `status` is 0 if no answer came. `fields` and `choices` are those of the server's refusal. */
-  constructor(message, status = 0, { fields = [], choices } = {}) {
+  /** `status` is 0 if no answer came. The rest is the server's refusal. */
+  constructor(message, status = 0, { fields = [], suggestions = [], choices } = {}) {
     super(message);
-    Object.assign(this, { status, fields, choices });
+    Object.assign(this, { status, fields, suggestions, choices });
   }
 }
 
@@ -81,7 +81,7 @@ function answer(status, text) {
   let problem, detail;
   try {
     problem = JSON.parse(text);
-    detail = problem.detail.replace(/ GET \S+ lists them\.$/, ""); // here the pages do
+    detail = (problem.reason ?? problem.detail).replace(/ GET \S+ lists them\.$/, ""); // here the pages do
   } catch {
     // A proxy answered, in words of its own.
   }

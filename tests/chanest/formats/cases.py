@@ -1,7 +1,6 @@
 """Files that leave something open, with the suggestions to follow and what must then be stored."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -36,9 +35,9 @@ SHORT = channels(90, 2, 32) * np.exp(-np.arange(32) / 4)
 WIFI = channels(6, 64) * ~np.isin(np.arange(64), np.r_[0, 27:38])
 
 
-def suggestions(message):
+def suggestions(error):
     """Each as the fields to send."""
-    return [{name: value} for name, value in re.findall(r"(?:Send|, or) ([a-z_]+)=(\S+) ", str(message))]
+    return [{each.field: each.value} for each in error.suggestions]
 
 
 def uploaded(path, kind="channels", limits=None, **fields):

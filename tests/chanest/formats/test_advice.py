@@ -13,13 +13,13 @@ from tests.chanest.formats.files import channels, save
 def refusal(path, **fields):
     with pytest.raises(InvalidInputError) as raised:
         uploaded(path, **fields)
-    return str(raised.value)
+    return raised.value
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.file)
 def test_following_the_advice_stores_the_right_values(tmp_path, case):
     path, fields = case.written(tmp_path), dict(case.fields)
-    assert case.cause in refusal(path, **fields)
+    assert case.cause in str(refusal(path, **fields))
     for choice in case.choices:
         fields |= suggestions(refusal(path, **fields))[choice]
     assert_stored(uploaded(path, **fields)[0], case.expected)
@@ -33,7 +33,8 @@ def test_what_the_file_does_not_tell_is_left_blank(tmp_path):
         (cube, "channels", {"axes": "AXIS,AXIS,AXIS"}),
     ):
         assert suggestions(refusal(path, kind=kind)) == [blanks]
-        assert re.search("'unit' is no unit|not 'axis'", refusal(path, kind=kind, **blanks))
+        assert re.search("'unit' is no unit|not 'axis'", str(refusal(path, kind=kind, **blanks)))
+        assert refusal(path, kind=kind).suggestions[0].blanks.startswith("For ")
 
 
 def test_frequencies_are_never_offered_as_antennas(tmp_path):
@@ -54,7 +55,7 @@ def test_frequencies_are_never_offered_as_antennas(tmp_path):
 )
 def test_declarations_that_contradict_themselves_or_the_file(tmp_path, fields, cause):
     ROUTE.assign(aoa_az=30, aoa_el=80, rx=1).to_csv(tmp_path / "a.csv", index=False)
-    assert cause in refusal(tmp_path / "a.csv", kind="paths", **fields)
+    assert cause in str(refusal(tmp_path / "a.csv", kind="paths", **fields))
 
 
 def test_a_blank_that_is_filled_in_overrules_an_impossible_header(tmp_path):
@@ -62,4 +63,4 @@ def test_a_blank_that_is_filled_in_overrules_an_impossible_header(tmp_path):
     assert suggestions(refusal(path, kind="paths")) == [{"columns": "delay_UNIT=delay_ms"}]
     assert_stored(uploaded(path, "paths", columns="delay_ns=delay_ms")[0], ROUTE)
     ROUTE.to_csv(path, index=False)
-    assert "says ns, but us" in refusal(path, kind="paths", columns="delay_us=delay_ns")
+    assert "says ns, but us" in str(refusal(path, kind="paths", columns="delay_us=delay_ns"))

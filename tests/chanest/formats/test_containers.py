@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from chanest.errors import InvalidInputError
-from chanest.formats.path_inputs import as_path_set
+from chanest.formats.paths.inputs import as_path_set
 from tests.chanest.formats.cases import MATRICES, ROUTE, H, assert_stored, sheet, uploaded
 from tests.chanest.formats.files import cells, channels, imported, save, save_xlsx, structs
 

@@ -8,7 +8,7 @@ import scipy.io
 from chanest.errors import InvalidInputError
 from chanest.formats.channel_fields import ChannelFields
 from chanest.formats.channels import arranged
-from chanest.formats.path_inputs import as_path_set
+from chanest.formats.paths.inputs import as_path_set
 from chanest.limits import Limits
 from tests.chanest.formats.cases import ROUTE, H, assert_stored, padded, uploaded
 from tests.chanest.formats.files import save

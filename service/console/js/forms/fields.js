@@ -100,9 +100,9 @@ export function form({ content, fields, action, act, beside }) {
     };
     return part && button(fields.find((each) => each.name === steps[0]).text, goThere, ".mention");
   };
-  const showRefusal = ({ message, fields: paths = [] }) => {
-    fill(refusal, refusalCallout(message, labelOf));
-    for (const part of paths.map((path) => elementAt(fields, stepsOf(path))).filter(Boolean)) {
+  const showRefusal = (error) => {
+    fill(refusal, refusalCallout(error, labelOf));
+    for (const part of (error.fields ?? []).map((path) => elementAt(fields, stepsOf(path))).filter(Boolean)) {
       part.ariaInvalid = true;
       reveal(part);
     }

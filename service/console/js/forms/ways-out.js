@@ -5,26 +5,29 @@ import { button } from "../ui/blocks.js";
 import { axisLists } from "./axis-lists.js";
 import { columnLists } from "./path-columns.js";
 
-const SUGGESTION = /(?:Send|, or) ([a-z_]+)=(\S+) (?:if (.+?)(?=, or [a-z_]+=|\.(?: |$)))?/g;
-const BLANK = /(?<![A-Za-z])(HEADER|UNIT|AXIS|NAME|VALUE)\b/; // the server's words for what only the user knows
-
 /** `offer(error)` also rewords the error to suit what it offers, and `follow()` keeps the lists true to `fields`. */
 export function waysOut(fields) {
   const [buttons, lists] = [h("div.row.offers"), h("div.stack")];
   const fieldNamed = (name) => fields.find((each) => each.name === name);
   const offer = (error) => {
-    const suggestions = [...error.message.matchAll(SUGGESTION)]
-      .map(([, name, value, condition]) => ({ field: fieldNamed(name), value, condition }))
-      .filter((each) => each.field);
-    const complete = suggestions.filter((each) => !BLANK.test(each.value));
-    fill(buttons, complete.map(suggestionButton));
+    const suggestions = (error.suggestions ?? []).filter((each) => fieldNamed(each.field));
+    const complete = suggestions.filter((each) => !each.blanks);
+    fill(
+      buttons,
+      complete.map((each) => suggestionButton(fieldNamed(each.field), each)),
+    );
+    const offerLists = (element, what) => {
+      fill(lists, element);
+      if (suggestions.length)
+        Object.assign(error, { message: `${error.message} Say below what each ${what} holds.`, suggestions: [] });
+    };
     if (error.choices?.columns) {
       const drafts = complete.length ? [] : suggestions.map((each) => each.value);
-      fill(lists, columnLists(error.choices, fieldNamed("columns").control.element, drafts));
-      error.message = error.message.replace(/Send columns=.*/s, "Say below what each column holds.");
+      offerLists(columnLists(error.choices, fieldNamed("columns").control.element, drafts), "column");
     } else if (error.choices?.axes) {
-      fill(lists, axisLists(error.choices, fieldNamed("axes").control.element));
-      error.message = error.message.replace(/Send axes=\S*AXIS.*/s, "Say below what each axis holds.");
+      const element = axisLists(error.choices, fieldNamed("axes").control.element);
+      if (complete.length) fill(lists, element);
+      else offerLists(element, "axis");
     }
   };
   return {
@@ -37,11 +40,11 @@ export function waysOut(fields) {
 }
 
 /** It fills in the field, and sends the form again. */
-function suggestionButton({ field: { text, control }, value, condition }) {
+function suggestionButton({ text, control }, { value, note }) {
   const follow = ({ target: { form } }) => {
     control.write(value);
     control.element.dispatchEvent(new Event("input", { bubbles: true }));
     form.requestSubmit();
   };
-  return button(condition ? `Read it as if ${condition}` : `Set ${text} to ${value}`, follow, ".small");
+  return button(note.startsWith("if ") ? `Read it as ${note}` : `Set ${text} to ${value}`, follow, ".small");
 }

@@ -64,7 +64,10 @@ export async function jobPage({ name: id, signal }) {
       actions: [await nextSteps(product), again, remove],
     }),
     progress,
-    job.error && refusalCallout(job.error, ([name]) => name in job.spec && h("strong", title(name))),
+    job.error &&
+      refusalCallout({ message: job.error, fields: Object.keys(job.spec) }, ([name]) =>
+        h("strong", title(name)),
+      ),
     job.state === "cancelled" && cancellation(ownChildren),
     job.result && outcome(job, product.model, url),
     parts,

@@ -16,10 +16,7 @@ export function confirmButton(text, { question, consequence, act, forced, look =
           dialog.close();
         } catch (error) {
           const canForce = forced && error.fields?.includes("force");
-          fill(
-            refusal,
-            refusalCallout(error.message, ([name]) => canForce && name === "force" && h("strong", forced)),
-          );
+          fill(refusal, refusalCallout({ message: error.message })); // the second button is its suggestion
           if (canForce) choice.replaceWith(button(forced, () => proceed(true), ".danger"));
         }
       };

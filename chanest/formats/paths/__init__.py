@@ -14,17 +14,17 @@ from chanest.formats.containers.spelling import Decimal
 from chanest.formats.containers.stored import Workspace
 from chanest.formats.containers.table import Sheets
 from chanest.formats.left_out import LeftOut
-from chanest.formats.path_arrays import ArraysOfPaths
-from chanest.formats.path_columns import QUANTITIES, Declaration, column_choices, plain, split_header
-from chanest.formats.path_hints import quantity_hinted
-from chanest.formats.path_json import JsonOfPaths
-from chanest.formats.path_links import Selection
-from chanest.formats.path_matching import match_columns
-from chanest.formats.path_padding import is_padding
-from chanest.formats.path_physics import Physics
-from chanest.formats.path_tables import COUNTED_SNAPSHOTS, PathSource, PathTable, RowsOfPaths
-from chanest.formats.path_values import field_values
-from chanest.formats.variables import choose_sheet
+from chanest.formats.paths.arrays import ArraysOfPaths
+from chanest.formats.paths.columns import QUANTITIES, Declaration, column_choices, plain, split_header
+from chanest.formats.paths.documents import JsonOfPaths
+from chanest.formats.paths.hints import quantity_hinted
+from chanest.formats.paths.links import Selection
+from chanest.formats.paths.matching import match_columns
+from chanest.formats.paths.padding import is_padding
+from chanest.formats.paths.physics import Physics
+from chanest.formats.paths.tables import COUNTED_SNAPSHOTS, PathSource, PathTable, RowsOfPaths
+from chanest.formats.paths.values import field_values
+from chanest.formats.sheets import choose_sheet
 from chanest.limits import Limits
 from chanest.paths import REQUIRED_FIELDS, PathSet, is_path, path_set
 from chanest.types import Array

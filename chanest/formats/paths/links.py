@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import is_plain, reference, send
+from chanest.errors import InvalidInputError, Suggestion, concerning, refusal
 from chanest.formats.containers.spelling import is_missing, parse_number
 from chanest.formats.containers.stored import shown
 from chanest.formats.left_out import LeftOut, first_few
-from chanest.formats.path_columns import find_column, pairs, plain
-from chanest.formats.path_tables import PathTable
+from chanest.formats.names import is_plain
+from chanest.formats.paths.columns import find_column, pairs, plain, reference
+from chanest.formats.paths.tables import PathTable
 from chanest.types import Array, Indices
 
 _LINK = re.compile(
@@ -34,6 +34,7 @@ class Selection:
     """Whether the rows count as one link, whatever they say."""
 
     @classmethod
+    @concerning("select")
     def parse(cls, select: str | None, headers: Sequence[str]) -> Self:
         is_all = (select or "").strip().lower() == "all"
         wanted: dict[int, str] = {}
@@ -50,6 +51,7 @@ class Selection:
         ]
         return sorted({*self.wanted, *links})
 
+    @concerning("select")
     def applied(self, table: PathTable, snapshots: Array, left_out: LeftOut) -> PathTable:
         """The rows that are wanted. Refuses them if they are still of several links."""
         is_kept = np.ones(len(snapshots), bool)
@@ -88,11 +90,17 @@ class Selection:
                 found = (names[code] for code in distinct)
                 causes.append(f"{shown(self.headers[index])} is {first_few(found, len(distinct))}")
         if first:
-            values = {index: _typed(value) for index, value in (self.wanted | first).items()}
+            values = {
+                index: value if is_plain(value) else "VALUE" for index, value in (self.wanted | first).items()
+            }
             one = ",".join(f"{reference(self.headers, index)}={value}" for index, value in values.items())
-            choices = {f"select={one}": "for the first", "select=all": "to merge them"}
+            blanks = "For VALUE put the link's own." * ("VALUE" in values.values())
+            ways = [
+                Suggestion("select", one, "for the first", blanks),
+                Suggestion("select", "all", "to merge them"),
+            ]
             raise InvalidInputError(
-                f"The table holds several links: {'; '.join(causes[:4])}. {send(choices)}"
+                f"The table holds several links: {'; '.join(causes[:4])}.", suggestions=ways
             )
 
 
@@ -101,9 +109,11 @@ def _refuse_joined_tables(table: PathTable, snapshots: Array, is_kept: Array) ->
     for row in table.after_headers:
         starts_again = snapshots[row] == snapshots[0] != snapshots[row - 1]
         if starts_again and is_kept[0] and is_kept[row]:
-            raise InvalidInputError(
+            raise refusal(
                 f"In {table.place(row)}, the snapshots start again under a second header. Upload each table "
-                f"by itself, or number the snapshots on. {send({'select=all': 'to merge them'})}"
+                "by itself, or number the snapshots on.",
+                "select",
+                {"all": "to merge them"},
             )
 
 
@@ -114,10 +124,6 @@ def _label(cell: object) -> str:
     if number is None:
         return re.sub(r"[\s,=]+", "_", unicodedata.normalize("NFKC", text).strip().casefold())
     return "" if is_missing(text) or number != number else f"{number.real:.15g}"
-
-
-def _typed(label: str) -> str:
-    return label if is_plain(label) else "VALUE"
 
 
 def _coded(labels: Array) -> tuple[Indices, list[str]]:

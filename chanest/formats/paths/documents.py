@@ -12,8 +12,8 @@ from chanest.formats.containers.json_file import Document
 from chanest.formats.containers.spelling import parse_number
 from chanest.formats.containers.stored import shown
 from chanest.formats.left_out import LeftOut
-from chanest.formats.path_columns import Column
-from chanest.formats.path_tables import COUNTED_SNAPSHOTS, ONE_SNAPSHOT, PathTable, require_size
+from chanest.formats.paths.columns import Column
+from chanest.formats.paths.tables import COUNTED_SNAPSHOTS, ONE_SNAPSHOT, PathTable, require_size
 from chanest.limits import Limits
 from chanest.types import Array
 
@@ -30,7 +30,7 @@ class JsonOfPaths:
         if variable:
             if not isinstance(value, dict) or variable not in value:
                 raise InvalidInputError(
-                    f"The JSON has no key {shown(variable)} at its top. Check the field variable."
+                    f"The JSON has no key {shown(variable)} at its top.", fields=["variable"]
                 )
             left_out.add_named("keys", [key for key in value if key != variable], "not chosen")
             value = value[variable]

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.advice import reference, send
 from chanest.formats.containers.stored import shown
-from chanest.formats.path_columns import DIRECTIONS, QUANTITIES, Column, Declaration, plain, units_of
-from chanest.formats.path_hints import LEAST_LOSS_DB, measured, quantity_hinted, unit_hinted, vertical_hinted
-from chanest.formats.path_tables import ONE_SNAPSHOT, PathSource
+from chanest.formats.paths.columns import DIRECTIONS, QUANTITIES, Column, Declaration, plain
+from chanest.formats.paths.hints import LEAST_LOSS_DB, measured, quantity_hinted, unit_hinted, vertical_hinted
+from chanest.formats.paths.tables import ONE_SNAPSHOT, PathSource
 
-_Ways = list[tuple[dict[str, str], str]]
+_Ways = list[tuple[dict[str, int | str], str]]
 """Changes to the field `columns`, each with the condition under which it is right, or ""."""
 
 
@@ -43,23 +42,21 @@ def refusal(
             f"No known unit is declared for {', '.join(shown(c.header) for c in without_unit[:8])}."
         )
     proposed = _with_units(_proposed(source, declared, found, without_unit), source, declared)
-    fixed = {
-        c.read_as: reference(headers, c.index)
-        for c in proposed
-        if c.quantity[0] != "?" and not _may_be_loss(c, source)
+    fixed: dict[str, int | str] = {
+        c.read_as: c.index for c in proposed if c.quantity[0] != "?" and not _may_be_loss(c, source)
     }
     columns = [*found, *(replace(c, quantity=c.quantity.replace("?", "e")) for c in proposed)]
     missing = missing_fields(columns, source, declared)
     fixed |= {f"{quantity}_UNIT": "HEADER" for quantity in missing if quantity != "snapshot"}
     snapshot_ways = _snapshot_ways(columns, source) if "snapshot" in missing else [({}, "")]
-    choices = {}
+    whole_ways = []
     for ways in itertools.product(
         _vertical_ways(proposed, source), _power_ways(proposed, source), snapshot_ways
     ):
         changes = fixed | {name: header for way, _ in ways for name, header in way.items()}
         condition = " and ".join(words for _, words in ways if words)
-        choices[declared.amended(headers, changes)] = f"if {condition}" if condition else "to read it so"
-    return InvalidInputError(" ".join([*causes, send(choices), *_placeholders_explained(list(choices))]))
+        whole_ways.append((changes, f"if {condition}" if condition else "to read it so"))
+    return declared.refusal(" ".join(causes), headers, *whole_ways)
 
 
 def _proposed(
@@ -116,7 +113,7 @@ def _vertical_ways(proposed: Sequence[Column], source: PathSource) -> _Ways:
     plane, names = vertical_hinted(np.concatenate(angles)), " and ".join(shown(c.header) for c in columns)
     conditions = {plane: ""} if plane else {"e": f"0° in {names} is the horizon", "z": "it is the zenith"}
     return [
-        ({c.read_as.replace("?", plane): reference(source.headers, c.index) for c in columns}, condition)
+        ({c.read_as.replace("?", plane): c.index for c in columns}, condition)
         for plane, condition in conditions.items()
     ]
 
@@ -132,10 +129,9 @@ def _may_be_loss(column: Column, source: PathSource) -> bool:
 def _power_ways(proposed: Sequence[Column], source: PathSource) -> _Ways:
     for column in proposed:
         if _may_be_loss(column, source):
-            header = reference(source.headers, column.index)
             return [
-                ({"loss_db": header}, f"the strongest path has the least {shown(column.header)}"),
-                ({column.read_as: header}, "it has the most"),
+                ({"loss_db": column.index}, f"the strongest path has the least {shown(column.header)}"),
+                ({column.read_as: column.index}, "it has the most"),
             ]
     return [({}, "")]
 
@@ -152,10 +148,9 @@ def _snapshot_ways(columns: Sequence[Column], source: PathSource) -> _Ways:
         quantities = {column.index for column in columns if column.quantity not in ("time", "distance")}
         others = (index for index in range(min(len(source.headers), 50)) if index not in quantities)
         if counters := [index for index in others if _comes_in_runs(source.peek(index))]:
-            choices = {
-                reference(source.headers, i): f"{shown(source.headers[i])} counts the snapshots"
-                for i in counters[:3]
-            }
+            return [
+                ({"snapshot": i}, f"{shown(source.headers[i])} counts the snapshots") for i in counters[:3]
+            ]
     return [({"snapshot": header}, condition) for header, condition in choices.items()]
 
 
@@ -163,14 +158,3 @@ def _comes_in_runs(values: np.typing.NDArray[np.generic]) -> bool:
     """Whether the values rise, and stay the same for several rows at a time."""
     steps = np.diff(np.real(values).astype(float))
     return bool((steps >= 0).all() and 0 < np.count_nonzero(steps) <= len(steps) / 2)
-
-
-def _placeholders_explained(suggestions: Sequence[str]) -> list[str]:
-    quantities = [q for q in QUANTITIES if f"{q}_UNIT" in suggestions[0]]
-    units = {"angles" if quantity in DIRECTIONS else quantity: units_of(quantity) for quantity in quantities}
-    sentences = ["For HEADER put a column's header or number."] if "=HEADER" in suggestions[0] else []
-    if "aod_UNIT=HEADER" in suggestions[0]:
-        sentences.append("Write aoa for aod if the azimuths are those of arrival.")
-    if units:
-        sentences.append(f"For UNIT put the true unit ({'; '.join(f'{q}: {u}' for q, u in units.items())}).")
-    return sentences

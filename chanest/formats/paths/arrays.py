@@ -6,17 +6,16 @@ from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import logsumexp
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import is_plain, send
+from chanest.errors import InvalidInputError, concerning, refusal
 from chanest.formats.arrays import by_short_name, list_arrays
 from chanest.formats.containers.cells import unpacked
 from chanest.formats.containers.stored import StoredArray, shown
 from chanest.formats.left_out import LeftOut
-from chanest.formats.path_columns import Column
-from chanest.formats.path_hints import quantity_hinted
-from chanest.formats.path_tables import (
+from chanest.formats.names import is_plain
+from chanest.formats.paths.columns import Column
+from chanest.formats.paths.hints import quantity_hinted
+from chanest.formats.paths.tables import (
     COUNTED_SNAPSHOTS,
     ONE_SNAPSHOT,
     PathTable,
@@ -110,6 +109,7 @@ class ArraysOfPaths:
         lengths = {each[0] for index in indices if len(each := _shape(self._arrays[index])) == 1}
         return int(lengths == {shape[1]}) if lengths and shape[0] != shape[1] else None
 
+    @concerning("columns")
     def _snapshot_axis(self, shape: tuple[int, ...], columns: Sequence[Column], along: str | None) -> int:
         if along:
             return ("rows", "columns").index(along)
@@ -143,6 +143,7 @@ class ArraysOfPaths:
         return to_rows, np.repeat(np.arange(len(lengths)), lengths)
 
 
+@concerning("variable")
 def _within(
     arrays: Mapping[str, StoredArray], variable: str | None, left_out: LeftOut
 ) -> dict[str, StoredArray]:
@@ -156,8 +157,8 @@ def _within(
         delays = [name.replace("/", ".").rpartition(".") for name in opened]
         groups = sorted({group for group, _, name in delays if quantity_hinted(name) == "delay"})
         if len(groups) > 1 and all(map(is_plain, groups)):
-            choices = {f"variable={group}": f"for {group}" for group in groups[:5]}
-            raise InvalidInputError(f"The file holds {len(groups)} sets of paths. {send(choices)}")
+            ways = {group: f"for {group}" for group in groups[:5]}
+            raise refusal(f"The file holds {len(groups)} sets of paths.", "variable", ways)
         return opened
     wanted = variable.strip().lstrip("/")
     near = {name: a for name, a in arrays.items() if contains(wanted, name) or contains(name, wanted)}
@@ -237,7 +238,9 @@ def _without_weights(
             nats_per_db = np.log(10) / 10
             is_db = column.unit.startswith("db")
             real = _numbers(column, values)
-            return np.asarray(logsumexp(real * nats_per_db, axes) / nats_per_db if is_db else real.sum(axes))
+            return np.asarray(
+                np.logaddexp.reduce(real * nats_per_db, axes) / nats_per_db if is_db else real.sum(axes)
+            )
     return values
 
 

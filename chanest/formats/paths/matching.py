@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.advice import reference, send
 from chanest.formats.containers.stored import shown
-from chanest.formats.path_advice import missing_fields, refusal
-from chanest.formats.path_columns import (
+from chanest.formats.paths.advice import missing_fields, refusal
+from chanest.formats.paths.columns import (
     DIRECTIONS,
     QUANTITIES,
     Column,
@@ -18,9 +17,9 @@ from chanest.formats.path_columns import (
     plain,
     split_header,
 )
-from chanest.formats.path_hints import measured, quantity_hinted, unit_hinted
-from chanest.formats.path_physics import LONGEST_SPREAD_S, UNLIKELY_DELAY_S
-from chanest.formats.path_tables import PathSource
+from chanest.formats.paths.hints import measured, quantity_hinted, unit_hinted
+from chanest.formats.paths.physics import LONGEST_SPREAD_S, UNLIKELY_DELAY_S
+from chanest.formats.paths.tables import PathSource
 
 
 def match_columns(source: PathSource, declared: Declaration) -> list[Column]:
@@ -33,16 +32,9 @@ def match_columns(source: PathSource, declared: Declaration) -> list[Column]:
             is_essential = column.quantity in ("delay", "power", *DIRECTIONS) and "_" not in column.unit
             without_unit += [column] if is_essential or column in named else []
         elif (first := columns.setdefault(column.field, column)) is not column:
-            choices = {
-                declared.amended(source.headers, {each.read_as: reference(source.headers, each.index)}): (
-                    f"for {shown(each.header)}"
-                )
-                for each in (first, column)
-            }
-            raise InvalidInputError(
-                f"The columns {shown(first.header)} and {shown(column.header)} give the same quantity. "
-                + send(choices)
-            )
+            reason = f"The columns {shown(first.header)} and {shown(column.header)} give the same quantity."
+            ways = (({each.read_as: each.index}, f"for {shown(each.header)}") for each in (first, column))
+            raise declared.refusal(reason, source.headers, *ways)
     found, without_unit = list(columns.values()), [c for c in without_unit if c.field not in columns]
     if without_unit or missing_fields(found, source, declared):
         raise refusal(source, declared, found, without_unit)
@@ -119,11 +111,8 @@ def _refuse_other_meaning(source: PathSource, declared: Declaration, column: Col
     hinted, quantity = quantity_hinted(column.header), column.quantity
     is_loss = hinted == "loss" or "loss" in column.header.lower()
     if is_loss and quantity == "power" and unit_hinted("loss", source.peek(column.index)):
-        change = {"loss_db": reference(source.headers, column.index)}
-        raise InvalidInputError(
-            f"The column {shown(column.header)} is a loss, so the strongest path has its smallest value. "
-            + send({declared.amended(source.headers, change): "to read it so"})
-        )
+        reason = f"The column {shown(column.header)} is a loss, so the strongest path has its smallest value."
+        raise declared.refusal(reason, source.headers, ({"loss_db": column.index}, "to read it so"))
     if quantity in DIRECTIONS and hinted[1:] in ("oa", "od"):
         planes = {"a": "an azimuth", "e": "an elevation", "z": "a zenith angle", "?": "a vertical angle"}
         is_open = hinted[0] == "?" and (quantity[0] != "a" or "theta" in column.header.lower())

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.advice import send
 from chanest.formats.containers.stored import shown
-from chanest.formats.path_columns import Column, Declaration, plain, split_header
-from chanest.formats.path_hints import ROUNDING_RAD, is_nines
-from chanest.formats.path_tables import PathTable
+from chanest.formats.paths.columns import Column, Declaration, plain, split_header
+from chanest.formats.paths.hints import ROUNDING_RAD, is_nines
+from chanest.formats.paths.tables import PathTable
 from chanest.paths import OPTIONAL_FIELDS
 from chanest.types import Array
 
@@ -26,12 +25,10 @@ def field_values(
         if (wrong := wrong & real).any():
             row = int(np.argmax(wrong))
             value = "An empty or NaN cell" if np.isnan(written[row]) else f"{written[row]:g}"
-            way_out = "Correct it or its unit, or delete the row."
+            reason = f"{value} in {table.place(row)}, column {shown(column.header)} {cause}."
             if column.field in OPTIONAL_FIELDS:
-                way_out = send({declared.amended(headers, {column.quantity: ""}): "to leave the column out"})
-            raise InvalidInputError(
-                f"{value} in {table.place(row)}, column {shown(column.header)} {cause}. {way_out}"
-            )
+                raise declared.refusal(reason, headers, ({column.quantity: ""}, "to leave the column out"))
+            raise InvalidInputError(f"{reason} Correct it or its unit, or delete the row.")
 
     if column.quantity == "true_cluster":
         written = np.where(np.isnan(written) | (written < 0) | ~real, -1, written)

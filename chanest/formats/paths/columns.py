@@ -10,10 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import reference
+from chanest.errors import InvalidInputError, Suggestion, concerning
 from chanest.formats.containers.stored import shown
-from chanest.formats.names import words
+from chanest.formats.names import is_plain, words
 
 _ANGLE = {"deg": math.pi / 180, "rad": 1.0}
 _TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
@@ -89,19 +88,21 @@ class Declaration:
     @classmethod
     def parse(cls, columns: str | None, units: str | None) -> Self:
         declared, for_all_angles = cls(), {}
-        for name, unit in pairs(units, "units", "delay=ns,power=db,angles=deg"):
-            if plain(name) == "angles":
-                for_all_angles = dict.fromkeys(DIRECTIONS, _unit("aod", unit))
-                continue
-            quantity = _quantity(name, "units")[0]
-            if declared.units.setdefault(quantity, _unit(quantity, unit)) != _unit(quantity, unit):
-                raise InvalidInputError(f"The field units gives {quantity} twice. Keep one.")
+        with concerning("units"):
+            for name, unit in pairs(units, "units", "delay=ns,power=db,angles=deg"):
+                if plain(name) == "angles":
+                    for_all_angles = dict.fromkeys(DIRECTIONS, _unit("aod", unit))
+                    continue
+                quantity = _quantity(name, "units")[0]
+                if declared.units.setdefault(quantity, _unit(quantity, unit)) != _unit(quantity, unit):
+                    raise InvalidInputError(f"The field units gives {quantity} twice. Keep one.")
         declared.units.update(for_all_angles | declared.units)
-        for name, header in pairs(columns, "columns", "delay_ns=tau,power_db=gain"):
-            quantity, unit = _quantity(name, "columns")
-            declared._add(quantity, header)
-            if unit:
-                declared.units[quantity] = declared.named_units[quantity] = _unit(quantity, unit)
+        with concerning("columns"):
+            for name, header in pairs(columns, "columns", "delay_ns=tau,power_db=gain"):
+                quantity, unit = _quantity(name, "columns")
+                declared._add(quantity, header)
+                if unit:
+                    declared.units[quantity] = declared.named_units[quantity] = _unit(quantity, unit)
         return declared
 
     def _add(self, quantity: str, header: str) -> None:
@@ -122,18 +123,50 @@ class Declaration:
         along = self.headers.get("snapshot", "").lower()
         return along if along in ("rows", "columns") and along not in headers else None
 
-    def amended(self, headers: Sequence[str], changes: Mapping[str, str]) -> str:
-        """The suggestion `columns=…` of all that is declared, with `changes` such as {"delay_ns": "tau"}."""
-        changed = {QUANTITIES[split_header(name.lower())[0]][0] for name in changes}
-        kept = {}
+    def refusal(
+        self, reason: str, headers: Sequence[str], *ways: tuple[Mapping[str, int | str], str]
+    ) -> InvalidInputError:
+        """Suggests, for each way, all that is declared with that way's changes. A way also has its note.
+
+        A change such as {"delay_ns": 2} gives a column's index, or else the text that follows the "=".
+        """
+        declared: dict[str, int | str] = {}
         for quantity, header in self.headers.items():
-            if QUANTITIES[quantity][0] not in changed:
-                is_column = header and not (quantity == "snapshot" and self.snapshot_axis(headers))
-                name = f"{quantity}_{self.named_units.get(quantity, '')}".rstrip("_")
-                kept[name] = (
-                    reference(headers, find_column(header, headers, "columns")) if is_column else header
-                )
-        return "columns=" + ",".join(f"{name}={header}" for name, header in (kept | dict(changes)).items())
+            is_column = header and not (quantity == "snapshot" and self.snapshot_axis(headers))
+            name = f"{quantity}_{self.named_units.get(quantity, '')}".rstrip("_")
+            declared[name] = find_column(header, headers, "columns") if is_column else header
+        suggestions = []
+        for changes, note in ways:
+            changed = set(map(_field_of, changes))
+            whole = {name: at for name, at in declared.items() if _field_of(name) not in changed} | {
+                **changes
+            }
+            value = ",".join(
+                f"{n}={at if isinstance(at, str) else reference(headers, at)}" for n, at in whole.items()
+            )
+            suggestions.append(Suggestion("columns", value, note, _blanks_explained(changes)))
+        return InvalidInputError(reason, suggestions=suggestions)
+
+
+def _field_of(name: str) -> str:
+    return QUANTITIES[split_header(name.lower())[0]][0]
+
+
+def _blanks_explained(changes: Mapping[str, int | str]) -> str:
+    units = {"angles" if q in DIRECTIONS else q: _units_of(q) for q in QUANTITIES if f"{q}_UNIT" in changes}
+    sentences = ["For HEADER put a column's header or number."] * ("HEADER" in changes.values())
+    if changes.get("aod_UNIT") == "HEADER":
+        sentences.append("Write aoa for aod if the azimuths are those of arrival.")
+    if units:
+        sentences.append(f"For UNIT put the true unit ({'; '.join(f'{q}: {u}' for q, u in units.items())}).")
+    return " ".join(sentences)
+
+
+def reference(headers: Sequence[str], index: int) -> str:
+    """A column as a suggestion names it: by its header if that is plain and unique, or else by its number."""
+    header = headers[index]
+    is_clear = is_plain(header) and headers.count(header) == 1 and header not in ("rows", "columns")
+    return header if is_clear else str(index + 1)
 
 
 def plain(text: str) -> str:
@@ -180,7 +213,7 @@ def column_choices(headers: Sequence[str]) -> dict[str, object]:
     }
 
 
-def units_of(quantity: str) -> str:
+def _units_of(quantity: str) -> str:
     """For a message."""
     taps = ", or the spacing of taps, such as 2.5ns" if quantity == "delay" else ""
     return (", ".join(QUANTITIES[quantity][1]) or "none") + taps
@@ -200,5 +233,5 @@ def _unit(quantity: str, text: str) -> str:
     taps = _TAP_SPACING.fullmatch(text.lower()) if quantity == "delay" else None
     unit = plain(taps[2] if taps else text)
     if unit not in QUANTITIES[quantity][1] or (taps and not 0 < float(taps[1]) < 1e30):
-        raise InvalidInputError(f"{shown(text)} is no unit of {quantity}. Use {units_of(quantity)}.")
+        raise InvalidInputError(f"{shown(text)} is no unit of {quantity}. Use {_units_of(quantity)}.")
     return taps[1] + unit if taps else unit

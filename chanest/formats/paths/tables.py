@@ -13,7 +13,7 @@ from chanest.formats.containers.numbers import NumberReader
 from chanest.formats.containers.spelling import Decimal, parse_number
 from chanest.formats.containers.table import REPEATED_HEADER, Row, Skipped, Table
 from chanest.formats.left_out import LeftOut
-from chanest.formats.path_columns import QUANTITIES, Column, plain
+from chanest.formats.paths.columns import QUANTITIES, Column, plain
 from chanest.limits import Limits
 from chanest.types import Array, Indices
 
@@ -75,7 +75,8 @@ def require_size(rows: int, columns: int, limits: Limits) -> None:
 def no_snapshot_axis(along: str) -> InvalidInputError:
     return InvalidInputError(
         f"The field columns has the {along} count the snapshots, but each quantity is one list of paths. "
-        "Name the column that numbers the snapshots there instead."
+        "Name the column that numbers the snapshots there instead.",
+        fields=["columns"],
     )
 
 

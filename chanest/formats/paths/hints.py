@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from chanest.formats.path_columns import DIRECTIONS, QUANTITIES, plain
+from chanest.formats.paths.columns import DIRECTIONS, QUANTITIES, plain
 from chanest.types import Array
 
 _HINTS = {

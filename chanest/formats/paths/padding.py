@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
-from chanest.formats.advice import send
+from chanest.errors import InvalidInputError, concerning, refusal
 from chanest.formats.containers.spelling import parse_number
 from chanest.formats.containers.stored import shown
-from chanest.formats.path_columns import DIRECTIONS
-from chanest.formats.path_hints import is_nines
-from chanest.formats.path_tables import PathTable
+from chanest.formats.paths.columns import DIRECTIONS
+from chanest.formats.paths.hints import is_nines
+from chanest.formats.paths.tables import PathTable
 from chanest.types import Array
 
 NORMALISED_DB = -30
 """If no other path comes this near to 0 dB, the powers are not relative to a path of 0 dB."""
 
 
+@concerning("padding")
 def is_padding(table: PathTable, declared: str | None) -> Array:
     """(row,). `declared` is the field `padding`: the delay that marks padding, or "none"."""
     by_field = {column.field: (column, values) for column, values in table.values.items()}
@@ -81,8 +81,5 @@ def _refuse_repeated_rows(table: PathTable, rows: Array, is_open: Array) -> None
 
 def _doubt(cause: str, delay: float) -> InvalidInputError:
     marker = repr(float(delay)).removesuffix(".0")
-    choices = {
-        f"padding={marker}": "if rows with that delay are padding",
-        "padding=none": "if they are paths",
-    }
-    return InvalidInputError(f"{cause} {send(choices)}")
+    ways = {marker: "if rows with that delay are padding", "none": "if they are paths"}
+    return refusal(cause, "padding", ways)

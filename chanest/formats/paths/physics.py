@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.advice import reference, send
 from chanest.formats.containers.stored import shown
-from chanest.formats.path_columns import DIRECTIONS, Column, Declaration, units_of
-from chanest.formats.path_hints import (
+from chanest.formats.paths.columns import DIRECTIONS, Column, Declaration
+from chanest.formats.paths.hints import (
     LEAST_LOSS_DB,
     ROUNDING_RAD,
     looks_like_radians,
@@ -17,7 +16,7 @@ from chanest.formats.path_hints import (
     unit_hinted,
     vertical_hinted,
 )
-from chanest.formats.path_tables import PathTable
+from chanest.formats.paths.tables import PathTable
 from chanest.types import Array
 
 SHORTEST_DELAY_S = 1e-12
@@ -61,10 +60,8 @@ class Physics:
             fault = "turns back, as a range or a coordinate would"
         else:
             return
-        raise InvalidInputError(
-            f"The column {shown(column.header)} {fault}. It must be the distance along the route. "
-            + send({self.declared.amended(self.headers, {"distance": ""}): "to leave it out"})
-        )
+        reason = f"The column {shown(column.header)} {fault}. It must be the distance along the route."
+        raise self.declared.refusal(reason, self.headers, ({"distance": ""}, "to leave it out"))
 
     def _check_delays(self, column: Column, values: Array) -> None:
         delays_s = np.where(np.isfinite(values), values, 0) * column.factor
@@ -80,9 +77,8 @@ class Physics:
             fault = "the paths of a snapshot are over a millisecond apart"
         else:
             return
-        unit = unit_hinted("delay", values)
-        words = "to read it so" if unit else f"with the true UNIT ({units_of('delay')})"
-        raise self._refusal(f"In {column.unit}, {fault}", [column], {f"delay_{unit or 'UNIT'}": words})
+        unit = unit_hinted("delay", values) or "UNIT"
+        raise self._refusal(f"In {column.unit}, {fault}", [column], {f"delay_{unit}": "to read it so"})
 
     def _check_decibels(self, column: Column, values: Array) -> None:
         levels = measured(values)
@@ -130,18 +126,12 @@ class Physics:
             angles = np.concatenate([[], *(measured(self.table.values[c]) * c.factor for c in columns)])
             is_impossible = angles > np.pi / 2 + ROUNDING_RAD if plane == "e" else angles < -ROUNDING_RAD
             if vertical_hinted(angles) == other and is_impossible.mean() > 0.05:
-                changes = {other + c.read_as[1:]: reference(self.headers, c.index) for c in columns}
-                raise InvalidInputError(
-                    f"The values of {' and '.join(shown(c.header) for c in columns)} can only be {kind}. "
-                    + send({self.declared.amended(self.headers, changes): "to read them so"})
-                )
+                reason = f"The values of {' and '.join(shown(c.header) for c in columns)} can only be {kind}."
+                changes = {other + c.read_as[1:]: c.index for c in columns}
+                raise self.declared.refusal(reason, self.headers, (changes, "to read them so"))
 
     def _refusal(self, cause: str, columns: Sequence[Column], ways: Mapping[str, str]) -> InvalidInputError:
         """Each of `ways` is a name for `columns`, in which {} stands for a column's quantity."""
-        choices = {
-            self.declared.amended(
-                self.headers, {name.format(c.quantity): reference(self.headers, c.index) for c in columns}
-            ): words
-            for name, words in ways.items()
-        }
-        return InvalidInputError(f"{cause}: {', '.join(shown(c.header) for c in columns)}. {send(choices)}")
+        changes = (({name.format(c.quantity): c.index for c in columns}, note) for name, note in ways.items())
+        reason = f"{cause}: {', '.join(shown(c.header) for c in columns)}."
+        return self.declared.refusal(reason, self.headers, *changes)
