@@ -1,6 +1,7 @@
 """Channel estimation, simulation and cluster tracking as a plain library: arrays in, arrays out.
 
-`fit` learns a site, and its `Model` estimates. `simulate`, `sweep`, `extract_paths` and `track` do what the
+`generic_model` needs no training and `fit` learns a site. Each gives a `Model`, which estimates.
+ `simulate`, `sweep`, `extract_paths` and `track` do what the
 jobs of those names do. `Client` calls a server, and `load_model` opens a model that was saved or downloaded.
 `dmrs` gives NR's pilots.
 """
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
         UnauthorizedError,
         WaitTimeoutError,
     )
-    from chanest.estimation.api import fit
+    from chanest.estimation.api import fit, generic_model
     from chanest.estimation.model import Model
     from chanest.estimation.options import Estimate
     from chanest.evaluation.api import sweep
@@ -56,6 +57,7 @@ __all__ = [
     "dmrs",
     "extract_paths",
     "fit",
+    "generic_model",
     "load_model",
     "simulate",
     "sweep",
@@ -71,6 +73,7 @@ _MODULES = {
     "TrackReport": "tracking.report",
     "extract_paths": "extraction.api",
     "fit": "estimation.api",
+    "generic_model": "estimation.api",
     "load_model": "model_file",
     "simulate": "simulation.api",
     "sweep": "evaluation.api",

@@ -15,6 +15,7 @@ from chanest.types import Array, Channels, Indices, Reals
 
 Library: TypeAlias = Any
 """The module `numpy`, or a `TorchLibrary` with the same names."""
+LOWEST_EXPONENT = -40.0  # well clear of denormal numbers, which are slow
 
 
 def is_tensor(values: object) -> bool:
@@ -49,6 +50,36 @@ def like(values: Array, template: Array) -> Array:
     if _is_complex(values):
         return moved_to(xp, values, xp.complex64 if is_single else xp.complex128)
     return moved_to(xp, values, xp.float32 if is_single else xp.float64)
+
+
+def single(values: Array) -> Array:
+    """Real or complex `values` in single precision."""
+    xp = library_of(values)
+    narrow: Array = xp.asarray(values, xp.complex64 if _is_complex(values) else xp.float32)
+    return narrow
+
+
+def double(values: Array) -> Array:
+    """Real or complex `values` in double precision."""
+    xp = library_of(values)
+    wide: Array = xp.asarray(values, xp.complex128 if _is_complex(values) else xp.float64)
+    return wide
+
+
+def times(matrices: Array, values: Channels) -> Channels:
+    """Real or complex `matrices` @ complex `values`. Real ones take half the work."""
+    product: Channels = (
+        matrices @ values if _is_complex(matrices) else (matrices @ real_parts(values)).view(values.dtype)
+    )
+    return product
+
+
+def phasors(cycles: Reals) -> Channels:
+    """exp(2πj · cycles), in single precision."""
+    xp = library_of(cycles)
+    angles = single(cycles - xp.round(cycles)) * (2 * np.pi)
+    waves: Channels = xp.cos(angles) + 1j * xp.sin(angles)
+    return waves
 
 
 def put(target: Array, rows: Indices | slice, values: Array) -> None:
@@ -104,7 +135,7 @@ def row_energies(rows: Channels) -> Reals:
 def softmax(scores: Reals) -> Reals:
     """exp(scores), scaled to sum to 1 along the last axis."""
     xp = library_of(scores)
-    shares: Reals = xp.exp(scores - xp.amax(scores, axis=-1, keepdims=True))
+    shares: Reals = xp.exp(xp.maximum(scores - xp.amax(scores, axis=-1, keepdims=True), LOWEST_EXPONENT))
     shares /= shares.sum(axis=-1, keepdims=True)
     return shares
 

@@ -13,7 +13,7 @@ import numpy as np
 from chanest.errors import InvalidInputError
 from chanest.types import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Named, not imported, so that a process loads only the libraries of the models that it uses.
 MODEL_KINDS = {

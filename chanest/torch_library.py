@@ -29,6 +29,8 @@ class TorchLibrary:
             values = torch.from_numpy(values if min(values.strides, default=0) >= 0 else values.copy())
         widest = {torch.float64: self.float64, torch.complex128: self.complex128}
         dtype = dtype or widest.get(values.dtype, values.dtype)
+        if values.device.type == "mps" != self.device.type:  # MPS cannot move and widen in one call
+            return values.to(self.device).to(dtype)
         return values.to(self.device, dtype) if self.has_double else values.to(dtype).to(self.device)
 
     def ascontiguousarray(self, values: Tensor, dtype: Any = None) -> Tensor:
@@ -63,6 +65,18 @@ class TorchLibrary:
 
     def take(self, values: Tensor, indices: Any, axis: int) -> Tensor:
         return torch.index_select(values, axis, self.asarray(indices))
+
+    def take_along_axis(self, values: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return torch.take_along_dim(values, indices, axis)
+
+    def sort(self, values: Tensor, axis: int = -1) -> Tensor:
+        return torch.sort(values, axis).values
+
+    def eye(self, size: int, dtype: Any = None) -> Tensor:
+        return torch.eye(size, dtype=dtype or self.float64, device=self.device)
+
+    def ones(self, shape: Any, dtype: Any = None) -> Tensor:
+        return self.empty(shape, dtype).fill_(1)
 
     def vecdot(self, left: Tensor, right: Tensor) -> Tensor:
         return (left.conj() * right).sum(dim=-1)

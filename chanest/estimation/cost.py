@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from chanest.estimation.layers.workload import Workload
 from chanest.estimation.model import Model
+from chanest.estimation.receiver.plan import WIDEST_WINDOW
+from chanest.estimation.receiver.symbols import BITS
 from chanest.estimation.request.request import Request
-from chanest.estimation.wideband.doppler import MAX_FITTED_SYMBOLS
 from chanest.threads import CORES
 
 _PRODUCTS_PER_SECOND = 2e9
@@ -23,8 +23,10 @@ _ENTRIES_PER_SECOND = 1e8
 """The same where each operand comes from memory, and is used once."""
 _EIGENVALUE_PRODUCTS = 10
 """Times n³, for a Hermitian matrix's eigenvectors."""
-_RECTANGLE_S = 0.01
-"""To prepare the estimate from one rectangle of pilots, however small."""
+_LINK_S = 0.002
+"""To prepare one layer of one pattern of pilots, however small."""
+_ROUNDS = 4
+"""Of the receiver. It takes one in white noise, and up to six in interference, which the shapes do not show."""
 _PILOT_S = 1e-6
 """To find the blocks on which the layers can be told apart, for each entry of `pilots`."""
 _COMPLEX_BYTES = 16
@@ -66,21 +68,19 @@ def reading_cost(model: Model, values: Mapping[str, Any]) -> Cost:
             memory += size * _COMPLEX_BYTES * 8
             seconds += size * max(np.shape(value)[1:], default=1) / _PRODUCTS_PER_SECOND
         else:
-            memory += size * _COMPLEX_BYTES * {"observation_matrix": 2, "pilots": 3}.get(name, 5)
+            memory += size * _COMPLEX_BYTES * {"observation_matrix": 2, "pilots": 3, "data": 1}.get(name, 5)
     return Cost(memory, seconds + memory / _COMPLEX_BYTES / _ENTRIES_PER_SECOND)
 
 
 def answer_cost(model: Model, request: Request, method: str | None) -> Cost:
     """Of `Model.answer`, with the answer's arrays."""
     method = method or model.methods[0]
-    workload = Workload.of(request.grid, is_adaptive=method == "gmm")
-    cost = _arrays(model, request, method) + _vectors(model, request, workload, method)
-    if request.grid.pilots is not None:
-        cost += _separation(model, request, workload, method)
-    if request.matrix is not None or any(colour.factor is not None for colour in request.noise.colours):
+    has_receiver = model.site.band is not None and (method == "gmm" or np.isnan(request.noise.variances[0]))
+    cost = _arrays(model, request, method) + (_receiver(model, request) if has_receiver else Cost())
+    if model.site.band is None or method != "gmm":
+        cost += _vectors(model, request, method) + _baseline_filters(model, request, method)
+    if request.matrix is not None or any(factor is not None for factor in request.noise.factors):
         cost += _filters(model, request, method)
-    if model.site.band and method in ("gmm", "separable-lmmse"):
-        cost += _band_and_slot(model, request, workload, method)
     return cost
 
 
@@ -106,7 +106,15 @@ def answer_numbers(model: Model, request: Request, method: str | None) -> int:
         numbers += entries // model.layout.antennas * _components(model)
     elif "responsibilities" in request.include:
         numbers += samples * _layers(request) * _components(model)
-    return numbers
+    if "llr" in request.include and request.grid.sent:
+        numbers += (
+            entries
+            // model.layout.antennas
+            * max(map(BITS.__getitem__, request.grid.sent.modulations), default=0)
+        )
+    if "noise_covariance" in request.include:
+        numbers += 2 * samples * -(-request.grid.subcarriers.size // 12) * request.grid.y.shape[1] ** 2
+    return numbers + 6 * samples * _layers(request) * ("measurements" in request.include)
 
 
 def _arrays(model: Model, request: Request, method: str) -> Cost:
@@ -117,11 +125,10 @@ def _arrays(model: Model, request: Request, method: str) -> Cost:
     return Cost(memory, 2 * memory / _COMPLEX_BYTES / _ENTRIES_PER_SECOND)
 
 
-def _vectors(model: Model, request: Request, workload: Workload, method: str) -> Cost:
+def _vectors(model: Model, request: Request, method: str) -> Cost:
     """Filtering each vector of antennas."""
     y, antennas = request.grid.y, model.layout.antennas
-    vectors = math.ceil(len(y) * y.shape[2] * workload.most_values(request.grid.subcarriers.size))
-    vectors *= workload.coverings
+    vectors = len(y) * _layers(request) * y.shape[2] * y.shape[3]
     rank = min(y.shape[1], antennas)
     if method == "omp":  # it may take as many steps as there are observations
         basis = 2 * rank * antennas
@@ -135,57 +142,74 @@ def _vectors(model: Model, request: Request, workload: Workload, method: str) ->
 def _filters(model: Model, request: Request, method: str) -> Cost:
     """Every observation matrix and noise covariance needs each component's covariance decomposed anew."""
     antennas, width = model.layout.antennas, request.grid.y.shape[1]
-    rank, covariances = min(width, antennas), sum(each.factor is not None for each in request.noise.colours)
+    rank, covariances = min(width, antennas), sum(each is not None for each in request.noise.factors)
     needs_mixture = "gmm" in method or (method != "ls" and np.isnan(request.noise.variances[0]))
     components = _components(model) if needs_mixture else 1
     filters = 3 * _COMPLEX_BYTES * components * rank * (rank + antennas)
     matrices = _COMPLEX_BYTES * width * (5 * antennas + (3 * width if covariances else 0))
     products = components * rank * (3 * antennas**2 + _EIGENVALUE_PRODUCTS * rank**2) + 4 * width * rank**2
     products += width**3 if covariances else 0
-    seconds = len(request.noise.colours) * products / _PRODUCTS_PER_SECOND
+    seconds = len(request.noise.factors) * products / _PRODUCTS_PER_SECOND
     return Cost(filters + matrices, seconds, min(filters, model.memory_bytes))
 
 
-def _separation(model: Model, request: Request, workload: Workload, method: str) -> Cost:
-    """Telling the layers apart, and holding a layer's estimate from each of its patterns."""
-    assert request.grid.pilots is not None
-    pilots, y = request.grid.pilots, request.grid.y
-    layer_bytes = y.itemsize / 2 * answer_numbers(model, request, method) / len(pilots)
-    distances = 16 * request.grid.symbols.size * request.grid.subcarriers.size
-    memory = 5 * pilots.nbytes + len(pilots) * y.nbytes + workload.patterns.max() * (layer_bytes + distances)
-    estimates = workload.passes * workload.rectangles
-    seconds = len(request.noise.colours) * (pilots.size * _PILOT_S + estimates * _RECTANGLE_S)
-    return Cost(memory, seconds + estimates * layer_bytes / 4 / _ENTRIES_PER_SECOND)
+def _patterns(request: Request) -> int:
+    """The most different patterns of pilots or noise profiles, each of which is prepared on its own."""
+    sent, profiles = request.grid.sent, request.noise.profiles
+    by_block = request.noise.block_factors
+    return max(len(each) for each in (sent and sent.pilots, profiles, by_block, [0]) if each is not None)
 
 
-def _band_and_slot(model: Model, request: Request, workload: Workload, method: str) -> Cost:
-    """The modes of the band at the pilots, for each noise colour and each link, and then those over time."""
-    assert model.site.band is not None
-    samples, _, pilot_symbols, _ = request.grid.y.shape
-    antennas, symbols = model.layout.antennas, request.grid.symbols.size
-    window, band = model.site.band.subcarriers, request.grid.subcarriers.size
-    windows = math.ceil(band / window)
-    pilots = math.ceil(workload.most_values(window))
-    covariances = model.site.band.link.frequency.components + 1 if method == "gmm" else 1
-    filters = 3 * _COMPLEX_BYTES * covariances * pilots * (pilots + window)
-    doppler_waves = 8 * symbols**2  # at every lag, on a grid of a quarter cycle per slot
-    over_time = pilots * symbols * pilot_symbols
-    fit_rounds = 10 if method == "gmm" and pilot_symbols <= MAX_FITTED_SYMBOLS else 1
-
-    modes = covariances * pilots**2 * (_EIGENVALUE_PRODUCTS * pilots + window)
-    per_colour = min(windows, 2) * modes + 100 * doppler_waves  # all windows but the last share their modes
-    per_link = 5e6 + pilots**2 * window + 10 * antennas * symbols * window
-    per_slot = 3 * over_time * (fit_rounds * pilot_symbols + antennas)
-    per_sample = workload.passes * workload.rectangles * per_link + workload.coverings * per_slot
-    products = len(request.noise.colours) * workload.rectangles * per_colour + samples * windows * per_sample
-    preparing_s = windows * workload.passes * workload.rectangles * _RECTANGLE_S
-    entries = 3 * doppler_waves + 2 * _entries_at_once(samples, antennas * symbols * window)
-    entries += 5 * _entries_at_once(samples, over_time) + 8 * min(samples * pilots**2, _BLOCK_ENTRIES)
-    return Cost(
-        filters + _COMPLEX_BYTES * entries,
-        preparing_s + products / _PRODUCTS_PER_SECOND,
-        min(filters, model.memory_bytes),
+def _baseline_filters(model: Model, request: Request, method: str) -> Cost:
+    """Telling the layers apart, and the modes of the band at each one's pilots."""
+    grid, band = request.grid, model.site.band
+    pilots = 0 if grid.sent is None else grid.sent.pilots[0].size
+    tones = (
+        min(grid.y.shape[3], band.subcarriers)
+        if band and "lmmse" in method and method != "sample-lmmse"
+        else 0
     )
+    size = tones * (model.layout.antennas if method == "joint-lmmse" else 1)
+    filters = (
+        6 * _COMPLEX_BYTES * (size * max(size, band.subcarriers if band else 0) + 8 * grid.symbols.size**2)
+    )
+    seconds = pilots * _PILOT_S + _layers(request) * (
+        _LINK_S + _EIGENVALUE_PRODUCTS * size**3 / _PRODUCTS_PER_SECOND
+    )
+    patterns = _patterns(request) * len(request.noise.factors)
+    memory = filters + 5 * _COMPLEX_BYTES * pilots + _layers(request) * grid.y.nbytes
+    return Cost(memory, patterns * seconds, min(filters, model.memory_bytes)) if band else Cost()
+
+
+def _receiver(model: Model, request: Request) -> Cost:
+    """Its rounds, for links whose paths fill a third of what their pilots resolve."""
+    grid, antennas, layers = request.grid, model.layout.antennas, _layers(request)
+    (samples, width, observed, _), symbols, band = grid.y.shape, grid.symbols.size, grid.subcarriers.size
+    window = min(band, request.numerology.bundle_subcarriers or WIDEST_WINDOW)
+    has_data = bool(grid.sent and grid.sent.modulations)
+    share = (
+        grid.y.shape[3] / band
+        if grid.sent is None
+        else np.count_nonzero(grid.sent.pilots[0].any(axis=1)) / (layers * band)
+    )
+    tones = window * (1 if has_data else share)
+    modes, shifts = tones / 3 + 4, 40 + 3 * symbols
+    in_band = 30 * modes**3 + 3 * modes**2 * window + modes * antennas * symbols * band
+    in_time = 30 * (modes + 8) * observed * (observed + symbols) * shifts / 4 + 200 * observed**3
+    in_space = modes * min(observed, 3) * band / window * _components(model) * (antennas * width + 500) / 8
+    elementwise = band * observed * width * (40 + (60 * layers if has_data else 0)) + 2 * band * width**2 * (
+        1 + width / 12
+    )
+    per_link = _ROUNDS * (in_band + in_time + elementwise + 1e5) + in_space * (_ROUNDS if has_data else 1)
+    seconds = samples * layers * per_link / _PRODUCTS_PER_SECOND
+    seconds += _patterns(request) * len(request.noise.factors) * layers * _ROUNDS * _LINK_S
+
+    slot = layers * antennas * max(symbols, 8) * band
+    held = (10 + 2 * layers if has_data else 3) * slot + 10 * width * observed * band + band * width**2 / 2
+    held += 10 * tones**2 + 8 * (modes + 25) * observed * max(shifts, 2 * observed) + 16 * (band / 12) ** 2
+    at_once = _entries_at_once(samples, slot) / slot
+    tables = 8 * _COMPLEX_BYTES * (3 * tones * window + observed**3 / 4 + 50 * observed**2)
+    return Cost(_COMPLEX_BYTES / 2 * at_once * held + tables, seconds, min(tables, model.memory_bytes))
 
 
 def _entries_at_once(samples: int, entries: int) -> int:
@@ -202,9 +226,9 @@ def _products_per_entry(model: Model) -> float:
 
 def _components(model: Model) -> int:
     site = model.site
-    mixtures = (site.mixture, site.band.link.space if site.band else None)
+    mixtures = (site.mixture, site.band.space if site.band else None)
     return max((mixture.components for mixture in mixtures if mixture), default=1)
 
 
 def _layers(request: Request) -> int:
-    return 1 if request.grid.pilots is None else len(request.grid.pilots)
+    return 1 if request.grid.sent is None else int(request.grid.sent.pilots.shape[1])

@@ -14,14 +14,15 @@ from chanest.array_library import is_tensor, unless_memory_runs_out
 from chanest.errors import InvalidInputError
 from chanest.estimation.answer import answer
 from chanest.estimation.backends.devices import backend_on
-from chanest.estimation.methods import methods_of
+from chanest.estimation.estimator import Estimator
+from chanest.estimation.methods import NEED_NO_NOISE, methods_of
 from chanest.estimation.mixture.spectra import angular_spectra
 from chanest.estimation.options import Estimate, Options, as_array, given_options
 from chanest.estimation.parameters import parameters_of
 from chanest.estimation.request import checks
 from chanest.estimation.request.request import Request, read_request
 from chanest.estimation.site import Site
-from chanest.estimation.site_upgrade import from_format_1
+from chanest.estimation.site_upgrade import upgraded
 from chanest.formats.arrays import as_complex
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.model_file import save_model
@@ -34,11 +35,12 @@ LEAST_CACHE_BYTES = 48 * 2**20
 class Model:
     """A learned site, which turns noisy observations into channel estimates. Immutable and thread-safe.
 
-    `chanest.fit` and `chanest.load_model` give one.
+    `chanest.fit`, `chanest.generic_model` and `chanest.load_model` give one.
 
     Attributes:
         geometry: The array, carrier and spacings of the training data.
-        channel_shape: (antennas,), (antennas, subcarriers) or (antennas, symbols, subcarriers).
+        channel_shape: (antennas,), (antennas, subcarriers) or (antennas, symbols, subcarriers). A model
+            without a band of its own has 0 subcarriers.
         power: The mean power per entry of the training channels, to which `snr_db` refers.
         methods: The values of the option `method`, the default first.
         report: What the fit chose, and its NMSE on held-out channels. Empty in a model that was loaded.
@@ -59,7 +61,11 @@ class Model:
         self.methods = tuple(self._methods.by_name)
 
     def __repr__(self) -> str:
-        return f"<chanest.Model {self.kind} of {' x '.join(map(str, self.channel_shape))} channels>"
+        return f"<chanest.Model {self.kind} of {' x '.join(str(size or 'any') for size in self.channel_shape)} channels>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `pickle` and `copy`. What the model has prepared stays behind."""
+        return type(self), (self.site, self.report, self.device)
 
     @property
     def kind(self) -> str:
@@ -77,20 +83,31 @@ class Model:
                 antenna, symbol, subcarrier). One sample needs no sample axis. It holds only the antennas,
                 symbols and subcarriers that were observed. On any `device` but "cpu", a tensor gives tensors.
             noise_variance: σ² per complex entry, in the units of y: one number, one per sample, one per
-                subcarrier of y, or (sample, subcarrier).
-            snr_db: Instead, σ² = power / 10^(snr_db / 10), with the power of the training channels. If
-                y is far weaker than both, the default method takes the SNR as that of y.
-            noise_covariance: Instead, E[n nᴴ] over the observations, for coloured noise: one matrix, or one
-                per sample. With none of the three, one σ² is estimated for the batch.
+                subcarrier of y, or (sample, subcarrier). For bands and slots it is a floor, above which the
+                default method finds any interference.
+            snr_db: Instead, σ² = power / 10^(snr_db / 10). That power is the training channels', unless a
+                sample shows the default method that the SNR refers to its own.
+            noise_covariance: Instead, E[n nᴴ] over the observations, for coloured noise: one matrix, one per
+                sample, or (sample, block, antenna, antenna) for each 12 subcarriers. With none of the three,
+                the noise is measured: in each slot, or for narrowband vectors across the batch.
             observed: Zero-based indices of the antennas that y holds, in its order.
             observation_matrix: Instead, any A, (observation, antenna).
             observed_subcarriers: Zero-based indices of the subcarriers that y holds, in its order.
             observed_symbols: Likewise of its symbols.
             symbols: How many symbols, from zero, ĥ covers: by default the model's, or else up to the last
                 observed. Those after the last observed are predictions.
-            pilots: Instead of the two lists, what each layer sent: complex (layer, symbol, subcarrier), zero
-                where it sent no pilot. y is then the whole received grid, and ĥ has a layer axis after its
-                sample axis. `chanest.dmrs` makes NR's.
+            pilots: Instead of the two lists, what each layer sent: complex ([sample,] layer, symbol,
+                subcarrier), zero where it sent no pilot. It may cover any number of subcarriers, such as one
+                allocation's. y is then the received grid on those, and ĥ has a layer axis after its sample
+                axis. `chanest.dmrs` makes NR's.
+            modulation: "qpsk", "16qam", "64qam" or "256qam" at unit mean power, for all layers or as a list
+                with one for each. The estimate then uses the data symbols too.
+            data: Booleans shaped like `pilots`: where each layer sent data. By default that is every symbol
+                without pilots, on the resource blocks in which the layer has pilots.
+            bundle_subcarriers: The precoder may change after so many subcarriers, counted from y's first.
+            subcarrier_spacing_hz: Of the request, if it is not the model's. Likewise `symbol_interval_s`.
+            first_subcarrier: Where y lies in the model's band. It matters only to a model with fixed parts,
+                and to the LMMSE baselines.
             method: One of `methods`. The default adapts to each sample's gain, timing and unexplained power.
 
         Returns:
@@ -113,7 +130,8 @@ class Model:
 
         Args:
             y: As for `estimate`, which also describes the other options.
-            include: Any of "error_variance" and "responsibilities".
+            include: Any of "error_variance" and "responsibilities", and for bands and slots also
+                "noise_covariance", "measurements" and "llr". `Estimate` describes each.
 
         Example:
             >>> answer = model.estimate_in_full(y, include="error_variance")
@@ -140,19 +158,21 @@ class Model:
             raise InvalidInputError(
                 f"method {method[:40]!r} is not one of this model's: {', '.join(self.methods)}."
             )
-        probe = None if method == "ls" and not request.include else self._methods.noise_probe
+        find_noise = None if method in NEED_NO_NOISE and not request.include else self._methods.find_noise
         estimator = self._methods.by_name[method]
         with single_threaded_blas():
-            if estimator.takes_tensors and self._device_can_hold(request):
+            if estimator.takes_tensors and self._device_can_hold(request, estimator):
                 with suppress(MemoryError), unless_memory_runs_out():
-                    return answer(request.moved_to(self._backend.xp), estimator, probe)
+                    return answer(request.moved_to(self._backend.xp), estimator, find_noise)
             # With y on the host, only the mixture's work goes to a device, block by block.
-            return answer(request.moved_to(np), estimator, probe)
+            return answer(request.moved_to(np), estimator, find_noise)
 
-    def _device_can_hold(self, request: Request) -> bool:
-        """Whether the whole estimate can run there, as a narrowband one can in a precision that it has."""
+    def _device_can_hold(self, request: Request, estimator: Estimator) -> bool:
+        """Whether the whole estimate can run there, in a precision that it has. A baseline's band cannot."""
         xp, is_single = self._backend.xp, request.grid.y.real.itemsize == 4
-        return xp is not np and len(self.channel_shape) == 1 and (is_single or xp.has_double)
+        if self.site.band is not None:
+            return xp is not np and estimator.is_adaptive and xp.has_double
+        return xp is not np and (is_single or xp.has_double)
 
     def log_likelihood(self, y: Channels, noise_variance: Reals | float) -> Reals:
         """How well the site, at its trained gain and timing, explains whole observations in white noise.
@@ -201,7 +221,7 @@ class Model:
         site = self.site
         if site.band is None:
             return angular_spectra(site.mixture or site.gaussian)
-        link = site.band.link
+        link = site.band
         return angular_spectra(link.space.plus_white(link.white_power).scaled(link.centred_power), link.mean)
 
     def describe(self) -> dict[str, Any]:
@@ -213,9 +233,10 @@ class Model:
             "power": self.power,
             "methods": list(self.methods),
         }
-        if site.mixture is None:
+        if site.cnn is not None:
             return facts | {"trained_snr_db": self.parameters()["snr_db"][[0, -1]].tolist()}
-        mixture = site.band.link.space if site.band else site.mixture
+        mixture = site.band.space if site.band else site.mixture
+        assert mixture is not None
         facts |= {
             "components": mixture.components,
             "covariance": site.covariance,
@@ -223,17 +244,17 @@ class Model:
         }
         if band := site.band:
             facts |= {
-                "subcarriers": self.channel_shape[-1],
+                "subcarriers": self.channel_shape[-1] or None,
                 "symbols": self.channel_shape[1] if len(self.channel_shape) == 3 else None,
-                "subband_components": site.mixture.components,
-                "frequency_components": band.link.frequency.components,
+                "subband_components": site.mixture and site.mixture.components,
+                "frequency_components": band.frequency and band.frequency.components,
             }
-            facts["zero_mean"] = mixture.means is None and band.link.mean is None
+            facts["zero_mean"] = mixture.means is None and band.mean is None
         return facts
 
     def warm(self) -> None:
         """Compile the kernels and prepare the filters that would otherwise slow the first request."""
-        snapshot = self.channel_shape[:1] + self.channel_shape[1:][-1:]
+        snapshot = self.channel_shape[:1] + tuple(size or 48 for size in self.channel_shape[1:][-1:])
         for samples, dtype in product((1, 64 if len(snapshot) == 1 else 2), (np.complex64, np.complex128)):
             y: Channels = np.full((samples, *snapshot), self.power**0.5, dtype)
             for method in self.methods[:2]:
@@ -244,5 +265,4 @@ class Model:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], device: str = "cpu") -> Self:
-        site = Site.from_arrays(from_format_1(arrays) if arrays["format_version"] == 1 else arrays)
-        return cls(site, device=device)
+        return cls(Site.from_arrays(upgraded(arrays)), device=device)

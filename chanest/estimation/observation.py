@@ -1,15 +1,15 @@
-"""What every estimator is given: y = A h + white noise, on some symbols and subcarriers."""
+"""What every estimator is given: y = A h + noise, on some symbols and subcarriers."""
 
 import hashlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from chanest.array_library import Library, library_of, like, moved_to
-from chanest.types import Channels, Indices, Reals
+from chanest.types import Channels, Indices, Mask, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +67,40 @@ SINGLE = Sampling.whole(1)
 
 
 @dataclass(frozen=True, eq=False)
+class Sent:
+    """What the layers sent on the symbols that y holds.
+
+    Attributes:
+        pilots: (sample or 1, layer, symbol, subcarrier), zero where a layer sent none.
+        is_data: Where each layer sent data, likewise. None unless the modulation is known.
+        modulations: One for each layer.
+    """
+
+    pilots: Channels
+    is_data: Mask | None = None
+    modulations: tuple[str, ...] = ()
+
+    def __getitem__(self, samples: slice | Indices) -> "Sent":
+        return Sent(_of_samples(self.pilots, samples), _of_samples(self.is_data, samples), self.modulations)
+
+
+def _of_samples(values: Any, samples: slice | Indices) -> Any:
+    return values if values is None or len(values) == 1 else values[samples]
+
+
+class Numerology(NamedTuple):
+    """The options of these names. A spacing that is None is the model's."""
+
+    first_subcarrier: int = 0
+    subcarrier_spacing_hz: float | None = None
+    symbol_interval_s: float | None = None
+    bundle_subcarriers: int | None = None
+
+
+USUAL_NUMEROLOGY = Numerology()
+
+
+@dataclass(frozen=True, eq=False)
 class Observation:
     """In the user's units and antenna order. A snapshot has one symbol, and a narrowband one one subcarrier.
 
@@ -75,14 +109,19 @@ class Observation:
     where A is the identity.
 
     Attributes:
-        y: (sample, observation, pilot symbol, pilot subcarrier), finite. Narrowband snapshots may be a
-            tensor, and their noise variances then are too.
+        y: (sample, observation, pilot symbol, pilot subcarrier), finite. It may be a tensor, and the
+            noise variances then are too.
         noise_variance: σ² of each sample. NaN while it is unknown.
         symbols: Which ones `y` holds.
         subcarriers: Likewise.
         matrix: A. None is the identity.
         include: The extras to compute, of `options.EXTRAS`.
         measured_noise: σ² as measured outside the range of A, where enough values lie there.
+        signal_power: If σ² was given as an SNR, the training power to which that refers.
+        profiles: Each pilot subcarrier's noise over σ², (sample or 1, subcarrier), where it is not white.
+        block_factors: Or L, such that a block's noise covariance is σ² L Lᴴ, (sample, block, ...).
+        slot: What the layers sent. None if y holds values of one channel.
+        numerology: Where y lies in the model's band, and at what spacings.
     """
 
     y: Channels
@@ -92,6 +131,11 @@ class Observation:
     matrix: ObservationMatrix | None = None
     include: tuple[str, ...] = ()
     measured_noise: float | None = None
+    signal_power: float | None = None
+    profiles: Reals | None = None
+    block_factors: Channels | None = None
+    slot: Sent | None = None
+    numerology: Numerology = USUAL_NUMEROLOGY
 
     @classmethod
     def of(cls, y: Channels, noise_variance: Reals | float, pilot_spacing: int = 1) -> Self:
@@ -115,10 +159,14 @@ class Observation:
         return self.y.reshape(self.y.shape[:2])
 
     def __getitem__(self, samples: slice | Indices) -> Self:
-        return replace(self, y=self.y[samples], noise_variance=self.noise_variance[samples])
-
-    def with_noise(self, noise_variance: float) -> Self:
-        return replace(self, noise_variance=library_of(self.y).full(len(self.y), noise_variance))
+        return replace(
+            self,
+            y=self.y[samples],
+            noise_variance=self.noise_variance[samples],
+            profiles=_of_samples(self.profiles, samples),
+            block_factors=_of_samples(self.block_factors, samples),
+            slot=self.slot and self.slot[samples],
+        )
 
     def moved_to(self, xp: Library) -> Self:
         return replace(self, y=moved_to(xp, self.y), noise_variance=moved_to(xp, self.noise_variance))

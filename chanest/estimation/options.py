@@ -1,6 +1,6 @@
 """What goes with an estimate request, and what comes back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -11,7 +11,7 @@ from chanest.array_library import is_tensor, on_host
 from chanest.errors import InvalidInputError
 from chanest.types import Array, Channels, Reals
 
-EXTRAS = ("error_variance", "responsibilities")
+EXTRAS = ("error_variance", "responsibilities", "noise_covariance", "measurements", "llr")
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +30,12 @@ class Options(TypedDict, total=False):
     pilots: ArrayLike | None
     observation_matrix: ArrayLike | None
     noise_covariance: ArrayLike | None
+    first_subcarrier: ArrayLike | None
+    subcarrier_spacing_hz: ArrayLike | None
+    symbol_interval_s: ArrayLike | None
+    bundle_subcarriers: ArrayLike | None
+    modulation: str | Sequence[str] | None
+    data: ArrayLike | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,14 @@ class Estimate:
         responsibilities: p(k | y), (sample, component).
         unexplained_share: The share of the samples that the model did not explain, so that the estimate fell
             back toward y. None for the methods that do not check.
+        noise_covariance: The noise and interference that were found, (sample, block, antenna, antenna), for
+            each 12 subcarriers from y's first.
+        measurements: Each (sample, layer). `rsrp` is the mean of |h|² over the antennas and the allocation,
+            and `sinr_db` is that over the mean noise and interference of one antenna. `timing_offset_s` is
+            the mean delay, positive if late, and `frequency_offset_hz` the mean Doppler shift, positive if the
+            phase advances. `delay_spread_s` and `doppler_spread_hz` are the standard deviations around them.
+        llr: log P(1) / P(0) of the data's bits, (sample, layer, symbol, subcarrier, bit), in the order of
+            TS 38.211 §5.1. Zero where there is no data.
     """
 
     h: Channels
@@ -51,22 +65,31 @@ class Estimate:
     error_variance: Reals | None = None
     responsibilities: Reals | None = None
     unexplained_share: float | None = None
+    noise_covariance: Channels | None = None
+    measurements: dict[str, Reals] | None = None
+    llr: Reals | None = None
 
 
 def given_options(options: Mapping[str, Any], include: str | Iterable[str] = ()) -> dict[str, Any]:
-    """The options that are set: `method` as a word, `include` as a tuple of words, the others as arrays."""
+    """The options that are set: `method` as a word, `include` and `modulation` as words, the rest as arrays."""
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         advice = f"Choose from {', '.join(Options.__annotations__)}; estimate_in_full also takes include."
         raise InvalidInputError(f"No option is named {unknown[0]!r}. {advice}")
-    given: dict[str, Any] = {
-        name: str(value).strip().lower() if name == "method" else as_array(value, name)
-        for name, value in options.items()
-        if value is not None
-    }
-    text = include if isinstance(include, str) else ",".join(include)
-    if words := tuple(text.lower().replace(",", " ").split()):
+    given: dict[str, Any] = {}
+    for name, value in options.items():
+        if value is not None and name in ("method", "modulation"):
+            given[name] = str(value).strip().lower() if name == "method" else words_of(value)
+        elif value is not None:
+            given[name] = as_array(value, name)
+    if words := words_of(include):
         given["include"] = words
     return given
+
+
+def words_of(text: Any) -> tuple[str, ...]:
+    """The words in a text or in several, in lower case. Commas and spaces part them."""
+    joined = text if isinstance(text, str) else ",".join(map(str, text if np.iterable(text) else [text]))
+    return tuple(joined.lower().replace(",", " ").split())
 
 
 def as_array(value: ArrayLike, name: str) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 
 from chanest.estimation.baselines.cnn import PARAMETER_NAMES, SNRS_DB
 from chanest.estimation.mixture.mixture import Mixture
+from chanest.estimation.receiver.doppler import SPREADS
 from chanest.estimation.site import Site
-from chanest.estimation.wideband.doppler import SPREADS
 from chanest.types import Array
 
 
@@ -20,8 +20,7 @@ def parameters_of(site: Site) -> dict[str, Array]:
 def compact_parameters(site: Site) -> dict[str, Array | Mixture]:
     """The same with a mixture in the place of its covariances, which may be a thousand times its size."""
     power = site.power
-    if site.mixture is None:
-        assert site.cnn is not None
+    if site.cnn is not None:
         named = dict(zip(PARAMETER_NAMES, site.cnn.networks.swapaxes(0, 1), strict=True))
         return named | {
             "snr_db": np.array(SNRS_DB),
@@ -29,27 +28,28 @@ def compact_parameters(site: Site) -> dict[str, Array | Mixture]:
             "power": np.array(power),
         }
     if site.band is None:
+        assert site.mixture is not None
         return _of_mixture(site.mixture, power)
-    link = site.band.link
+    link = site.band
+    for_any_band = _of_mixture(link.space, power * link.centred_power) | {
+        "doppler_spreads": SPREADS.copy(),
+        "doppler_weights": link.doppler_weights.copy(),
+    }
+    if site.mixture is None or link.frequency is None or link.pooled_frequency is None:
+        return for_any_band
     return {
-        **_of_mixture(link.space, power * link.centred_power),
+        **for_any_band,
         "frequency_weights": link.frequency.weights.copy(),
         "frequency_covariances": link.frequency,
         "white_variance": np.array(power * link.centred_power * link.white_power),
-        "channel_mean": np.zeros((site.channel_shape[0], site.band.subcarriers), complex)
+        "channel_mean": np.zeros((site.channel_shape[0], link.subcarriers), complex)
         if link.mean is None
         else link.mean * power**0.5,
-        "doppler_spreads": SPREADS.copy(),
-        "doppler_weights": link.doppler_weights.copy(),
-        **(
-            {}
-            if site.band.pooled_time is None
-            else {"separable_time_covariance": site.band.pooled_time.copy()}
-        ),
+        **({} if link.pooled_time is None else {"separable_time_covariance": link.pooled_time.copy()}),
         "separable_space_covariance": site.gaussian.antenna_covariances()[0] * power,
-        "separable_frequency_covariance": site.band.pooled_frequency.antenna_covariances()[0],
+        "separable_frequency_covariance": link.pooled_frequency.antenna_covariances()[0],
         **_of_mixture(site.mixture, power, "subband_"),
-        **(_of_mixture(site.band.whole, power, "whole_") if site.band.whole else {}),
+        **(_of_mixture(link.whole, power, "whole_") if link.whole else {}),
     }
 
 

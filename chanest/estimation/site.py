@@ -2,20 +2,23 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from chanest.estimation.baselines.cnn import Cnn
+from chanest.estimation.mixture.basis import Basis
 from chanest.estimation.mixture.mixture import Mixture
+from chanest.estimation.mixture.sectors import sectors
 from chanest.estimation.mixture.structures.toeplitz import Toeplitz
 from chanest.estimation.scores import ScoreDistribution
-from chanest.estimation.wideband.prior import BandPrior, LinkPrior
+from chanest.estimation.wideband.prior import BandPrior
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.types import Array
 
-_LINK_NUMBERS = ("adaptation", "white_power", "centred_power", "power_spread")
+_OVER_ANTENNAS, _IN_A_ROW = ("space", "pooled_space"), ("frequency", "pooled_frequency", "joint", "whole")
+"""The mixtures of a `BandPrior`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +27,16 @@ class Site:
 
     Attributes:
         geometry: Of the training data.
-        channel_shape: Of one of their samples, (antenna[, symbol][, subcarrier]).
+        channel_shape: Of one of their samples, (antenna[, symbol][, subcarrier]). A model without a band
+            of its own has 0 subcarriers.
         power: Their mean power per entry.
         gaussian: The sample covariance over antennas.
-        mixture: The paper's mixture over antennas. None for a CNN.
+        mixture: The paper's mixture over antennas. None for a CNN, and for a model that saw no channels.
         covariance: The name of its structure.
         oversampling: Of its grid, if it is Toeplitz.
         cnn: The networks, in place of a mixture.
         band: What is known over subcarriers. None for narrowband channels.
-        scores: How `Model.log_likelihood` is distributed on held-out channels. None only during a fit.
+        scores: How `Model.log_likelihood` is distributed on held-out channels. None if none were seen.
     """
 
     geometry: Geometry
@@ -45,6 +49,22 @@ class Site:
     cnn: Cnn | None = None
     band: BandPrior | None = None
     scores: ScoreDistribution | None = None
+
+    @classmethod
+    def generic(cls, geometry: Geometry) -> Self:
+        """From the geometry alone. One row of antennas may be an array of any shape."""
+        layout = geometry.layout
+        space = sectors(layout, is_shape_known=layout.shape[1] > 1)
+        white = Mixture(
+            Basis(layout), np.ones(1), None, np.ones((1, layout.antennas)), np.eye(layout.antennas)[None] + 0j
+        )
+        return cls(
+            replace(geometry, subcarrier_indices=None),
+            (layout.antennas, 0),
+            1.0,
+            white,
+            band=BandPrior(space),
+        )
 
     def to_arrays(self) -> dict[str, Array]:
         values = {
@@ -60,19 +80,9 @@ class Site:
         }
         if "direction_powers" in values:  # the covariances follow from these
             del values["eigenvalues"], values["eigenvectors"]
-        if band := self.band:
-            mixtures = {
-                "frequency_": band.link.frequency,
-                "space_": band.link.space,
-                "pooled_space_": band.link.pooled_space,
-                "pooled_frequency_": band.pooled_frequency,
-                "joint_": band.joint,
-                "whole_": band.whole,
-            }
-            for prefix, mixture in mixtures.items():
-                values |= mixture.to_arrays(prefix) if mixture else {}
-            values |= {name: getattr(band.link, name) for name in (*_LINK_NUMBERS, "mean", "doppler_weights")}
-            values["pooled_time"] = band.pooled_time
+        for field in fields(self.band) if self.band else ():
+            value = getattr(self.band, field.name)
+            values |= value.to_arrays(f"{field.name}_") if isinstance(value, Mixture) else {field.name: value}
         return {name: np.asarray(value) for name, value in values.items() if value is not None}
 
     @classmethod
@@ -95,29 +105,19 @@ class Site:
             arrays["covariance"].item(),
             oversampling,
             Cnn(arrays["networks"], arrays["sequence"]) if "networks" in arrays else None,
-            _band_from(arrays, layout) if "frequency_weights" in arrays else None,
-            ScoreDistribution(
-                arrays["score_snr_db"], arrays["score_quantiles"], int(arrays["score_samples"])
-            ),
+            _band_from(arrays, layout) if "space_weights" in arrays else None,
+            ScoreDistribution(arrays["score_snr_db"], arrays["score_quantiles"], int(arrays["score_samples"]))
+            if "score_samples" in arrays
+            else None,
         )
 
 
 def _band_from(arrays: Mapping[str, Array], layout: ArrayLayout) -> BandPrior:
-    def in_a_row(prefix: str) -> Mixture:
-        return Mixture.from_arrays(arrays, ArrayLayout(1, arrays[f"{prefix}eigenvalues"].shape[1]), prefix)
-
-    link = LinkPrior(
-        frequency=in_a_row("frequency_"),
-        space=Mixture.from_arrays(arrays, layout, "space_"),
-        pooled_space=Mixture.from_arrays(arrays, layout, "pooled_space_"),
-        mean=arrays.get("mean"),
-        doppler_weights=arrays["doppler_weights"],
-        **{name: arrays[name].item() for name in _LINK_NUMBERS},
-    )
-    return BandPrior(
-        link,
-        pooled_frequency=in_a_row("pooled_frequency_"),
-        joint=in_a_row("joint_") if "joint_weights" in arrays else None,
-        whole=in_a_row("whole_") if "whole_weights" in arrays else None,
-        pooled_time=arrays.get("pooled_time"),
-    )
+    values: dict[str, Any] = {}
+    for name in (field.name for field in fields(BandPrior)):
+        if f"{name}_weights" in arrays and name in _OVER_ANTENNAS + _IN_A_ROW:
+            own = layout if name in _OVER_ANTENNAS else ArrayLayout(1, arrays[f"{name}_eigenvalues"].shape[1])
+            values[name] = Mixture.from_arrays(arrays, own, f"{name}_")
+        elif name in arrays:
+            values[name] = arrays[name] if arrays[name].ndim else arrays[name].item()
+    return BandPrior(**values)

@@ -1,15 +1,24 @@
-"""Reads the arrays of model file format 1 as those of format 2."""
+"""Reads the arrays of earlier model files as those of the present format."""
 
 import json
 from collections.abc import Mapping
 
 import numpy as np
 
-from chanest.estimation.wideband.doppler import usual_spread_weights
+from chanest.estimation.receiver.doppler import usual_spread_weights
 from chanest.types import Array
 
 
-def from_format_1(stored: Mapping[str, Array]) -> dict[str, Array]:
+def upgraded(stored: Mapping[str, Array]) -> Mapping[str, Array]:
+    if stored["format_version"] == 1:
+        stored = _from_format_1(stored)
+    if stored["format_version"] <= 2 and "frequency_weights" in stored:
+        # These formats met a filter's ripple with frequency covariances that are not Toeplitz.
+        return {**stored, "has_ripple": np.array("frequency_direction_powers" not in stored)}
+    return stored
+
+
+def _from_format_1(stored: Mapping[str, Array]) -> dict[str, Array]:
     """Format 1 knew no geometry beyond the layout, and a CNN's file named no covariance structure."""
     arrays = _wideband(stored) if "frequency_weights" in stored else dict(stored)
     rows, columns = arrays["array"].tolist()

@@ -115,7 +115,7 @@ def score_observations(
             )
     y = checks.complex_samples(y, model.power)
     request = read_request(y, options | _of_any_length(model, y), model.channel_shape, model.power)
-    if any(colour.profile is not None for colour in request.noise.colours):
+    if request.noise.profiles is not None:
         raise InvalidInputError("The mismatch check takes white noise. Give one level, or one per sample.")
     samples, variances = request.grid.y[:, :, :1], request.noise.variances
     samples = samples[:, :, 0, 0] if len(model.channel_shape) == 1 else samples

@@ -24,13 +24,11 @@ def _as_text(value: object) -> object:
 _Listed = Annotated[str | None, BeforeValidator(_as_text)]
 
 
-class ChannelFields(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class GeometryFields(BaseModel):
+    """Those of a `Geometry`."""
 
-    axes: str | None = None
     array: str | None = None
     antenna_order: AntennaOrder = "row-major"
-    subcarrier_order: SubcarrierOrder = "rising"
     polarizations: int = Field(default=1, ge=1, le=2)
     terminal_antennas: int = Field(default=1, ge=1)
     row_spacing_wavelengths: float | None = None
@@ -38,6 +36,13 @@ class ChannelFields(BaseModel):
     carrier_hz: float | None = None
     subcarrier_spacing_hz: float | None = None
     symbol_interval_s: float | None = None
+
+
+class ChannelFields(GeometryFields):
+    model_config = ConfigDict(extra="forbid")
+
+    axes: str | None = None
+    subcarrier_order: SubcarrierOrder = "rising"
     keep_antennas: _Listed = None
     drop_antennas: _Listed = None
     keep_subcarriers: _Listed = None

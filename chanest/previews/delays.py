@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.fft
 
-from chanest.estimation.wideband.prior import LinkPrior
+from chanest.estimation.wideband.prior import BandPrior
 from chanest.geometry import Geometry
 from chanest.previews.pictures import LOWEST_POWER, Preview, decibels, pooled
 from chanest.threads import row_blocks
@@ -23,11 +23,12 @@ def channels_profile(channels: Channels, geometry: Geometry) -> Preview:
     return _picture(power[None], geometry.subcarrier_spacing_hz)[0]
 
 
-def model_profiles(link: LinkPrior, geometry: Geometry, subcarriers: int) -> Preview:
+def model_profiles(link: BandPrior, geometry: Geometry, subcarriers: int) -> Preview:
     """The site's mean profile, and under `components` those of its heaviest frequency components.
 
     Each holds the fixed part of a static link. All are relative to the peak of the first.
     """
+    assert link.frequency is not None
     frequency, width = link.frequency, link.frequency.eigenvalues.shape[1]
     indices = geometry.subcarrier_indices if width == subcarriers else None  # else it is one window's prior
     with_white = frequency.plus_white(link.white_power).scaled(link.centred_power)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from chanest.estimation.model import Model
-from chanest.estimation.wideband.doppler import SPREADS
+from chanest.estimation.receiver.doppler import SPREADS
 from chanest.metrics import complex_noise, energy, nmse_db, ratio_db
 from chanest.previews.delays import model_profiles
 from chanest.previews.pictures import Preview, decibels, spectrum_picture
@@ -24,9 +24,9 @@ def components_preview(model: Model) -> Preview:
     shown = np.argsort(-spectra["weights"], kind="stable")[:MAX_COMPONENTS]
     picture = spectrum_picture(spectra["power"][shown], spectra["vertical"], spectra["horizontal"])
     if (band := model.site.band) and band.subcarriers > 1:
-        picture["delay_profile"] = model_profiles(band.link, model.geometry, model.channel_shape[-1])
+        picture["delay_profile"] = model_profiles(band, model.geometry, model.channel_shape[-1])
     if band and len(model.channel_shape) == 3:
-        picture |= {"doppler_spreads": SPREADS, "doppler_weights": band.link.doppler_weights}
+        picture |= {"doppler_spreads": SPREADS, "doppler_weights": band.doppler_weights}
     return picture | {"count": len(spectra["weights"]), "index": shown, "weight": spectra["weights"][shown]}
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from chanest.array_library import Library, library_of, like, moved_to, real_parts, squared_magnitudes
-from chanest.estimation.mixture.backend import Filtered, ModeSums
+from chanest.estimation.mixture.backend import Filtered, LogDeterminants
 from chanest.estimation.mixture.error_variance import spread_of_components
 from chanest.estimation.mixture.observed import ObservedMixture
 from chanest.types import Array, Channels, Indices, Reals
@@ -13,10 +13,12 @@ LEAST_RESPONSIBILITY = 1e-5
 
 
 class DiagonalFilters:
-    """Computes with `xp`, in the precision of the real `dtype`, and with the back end's `mode_sums`."""
+    """Computes with `xp`, in the precision of the real `dtype`, and with the back end's `determinants`."""
 
-    def __init__(self, observed: ObservedMixture, xp: Library, dtype: Any, mode_sums: ModeSums) -> None:
-        means, self._basis, self._mode_sums = observed.means, observed.basis, mode_sums
+    def __init__(
+        self, observed: ObservedMixture, xp: Library, dtype: Any, determinants: LogDeterminants
+    ) -> None:
+        means, self._basis, self._determinants = observed.means, observed.basis, determinants
         self._eigenvalues = moved_to(xp, observed.eigenvalues, dtype)
         self._means = None if means is None else like(means, self._eigenvalues)
         self.nbytes = 3 * self._eigenvalues.nbytes
@@ -41,7 +43,7 @@ class DiagonalFilters:
             return h, spread_of_components(estimates, weights, h, self._basis, LEAST_RESPONSIBILITY)
 
         distances = self._distances(z, precisions)
-        return Filtered(z, variances, distances, *self._mode_sums(variances), weighted_estimate)
+        return Filtered(z, variances, distances, self._determinants(variances), weighted_estimate)
 
     def _distances(self, z: Channels, precisions: Reals) -> Reals:
         """Σᵢ |zᵢ − μₖᵢ|² / (λₖᵢ + σ²)."""

@@ -32,7 +32,6 @@ class ReferenceFilterBank:
         centred = y.T - (self.means @ a.T)[:, :, None]  # (component, observation, vector)
         whitened = np.linalg.solve(s, centred)
         estimates = self.means[:, None] + (self.covariances @ adjoint(a) @ whitened).mT
-        rejected = noise_variance * np.linalg.inv(s)
 
         def weighted_estimate(weights: Reals, with_spread: bool) -> tuple[Channels, Reals | None]:
             mean = np.einsum("kn,kni->ni", weights, estimates)  # equation 4
@@ -44,7 +43,6 @@ class ReferenceFilterBank:
             variances=np.array([noise_variance]),
             distances=np.vecdot(centred.mT, whitened.mT).real,
             log_determinants=np.linalg.slogdet(s)[1][:, None],
-            rejections=np.linalg.trace(np.array([rejected, rejected @ rejected])).real[:, :, None],
             weighted_estimate=weighted_estimate,
         )
 

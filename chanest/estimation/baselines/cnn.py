@@ -13,9 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import fft, ifft, irfft, rfft
 
-from chanest.errors import InvalidInputError
-from chanest.estimation.estimator import Posterior, Residual
-from chanest.estimation.observation import ObservationMatrix
 from chanest.threads import parallel_map, row_blocks
 from chanest.types import Array, Channels, Indices, Reals
 
@@ -29,46 +26,26 @@ NEEDS_PLAIN_OBSERVATIONS = (
 
 @dataclass(frozen=True, eq=False)
 class Cnn:
-    """A `Denoiser` of one network for each of `SNRS_DB`."""
+    """One network for each of `SNRS_DB`."""
 
     networks: Reals
     """(SNR, parameter, 2N)."""
     sequence: Indices
     """The order in which the networks read the antennas."""
 
-    def through(self, matrix: ObservationMatrix | None) -> "Cnn":
-        if matrix is not None:
-            raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS)
-        return self
-
-    def __call__(
-        self, y: Channels, power: Reals, relative_noise: Reals, include: tuple[str, ...] = ()
-    ) -> Posterior:
-        """The gains are taken for a Wiener filter's, which gives the expected residual and the error.
-
-        A network has no likelihood.
-        """
-        h, residual, noise = np.empty_like(y), np.empty((4, len(y))), power * relative_noise
+    def __call__(self, y: Channels, power: Reals, noise: Reals) -> tuple[Channels, Reals]:
+        """ĥ for channels of this `power` in this `noise`, each (vector,), and the mean of each one's gains."""
+        h, passed = np.empty_like(y), np.empty_like(power)
 
         def work(rows: slice) -> None:
             amplitude = np.sqrt(power[rows, None]).astype(y.real.dtype)
             z = to_directions(y[rows].take(self.sequence, axis=1) / amplitude)
-            w = self._gains(z, relative_noise[rows, None])
+            w = self._gains(z, (noise / power)[rows, None])
             h[rows] = to_antennas(w * z).take(np.argsort(self.sequence), axis=1) * amplitude
-            left, rejected = y[rows] - h[rows], np.clip(1 - w, 1e-6, 1)
-            residual[:, rows] = (
-                np.vecdot(left, left).real,
-                rejected.sum(axis=1) / 2,
-                np.vecdot(rejected, rejected) / 2,
-                np.vecdot(h[rows], left).real,
-            )
+            passed[rows] = w.clip(0, 1).mean(axis=1)
 
         parallel_map(work, row_blocks(len(y), max(2**15 // y.shape[1], 1)))
-        errors = None
-        if "error_variance" in include:
-            passed = 1 - residual[1] / y.shape[1]
-            errors = np.repeat((noise * passed)[:, None], y.shape[1], axis=1)
-        return Posterior(h, Residual(*residual), np.full(len(y), np.nan), np.zeros(len(y)), errors)
+        return h, passed
 
     def _gains(self, z: Array, noise: Reals) -> Reals:
         """w for channels of unit power, in `noise` (sample, 1).

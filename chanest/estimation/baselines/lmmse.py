@@ -5,15 +5,17 @@ from functools import partial, reduce
 import numpy as np
 
 from chanest.errors import InvalidInputError
+from chanest.estimation.baselines.plain_mixture import SampleLmmse
 from chanest.estimation.estimator import Estimator
 from chanest.estimation.mixture.axis_modes import AxisModes
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
-from chanest.estimation.narrowband import SampleLmmse
 from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.options import Estimate
-from chanest.estimation.wideband.doppler import DopplerPrior
+from chanest.estimation.receiver.doppler import spread_spectra
+from chanest.estimation.receiver.spectrum import covariances
 from chanest.estimation.wideband.prior import BandPrior
+from chanest.geometry import steering
 from chanest.threads import parallel_map, row_blocks
 from chanest.types import Array, Channels, Reals
 
@@ -25,13 +27,17 @@ class JointLmmse(Estimator):
 
     extras = ("error_variance",)
 
-    def __init__(self, gaussian: Mixture, power: float, backend: Backend) -> None:
-        self._vectors = SampleLmmse(gaussian, power, backend)
+    def __init__(self, gaussian: Mixture, subcarriers: int, power: float, backend: Backend) -> None:
+        self._vectors, self._subcarriers = SampleLmmse(gaussian, power, backend), subcarriers
 
     def estimate(self, observation: Observation) -> Estimate:
         if observation.symbols.size > 1:
             raise InvalidInputError(
                 "The method joint-lmmse has no symbol axis. For slots, use separable-lmmse."
+            )
+        if observation.subcarriers.size != self._subcarriers:
+            raise InvalidInputError(
+                f"The method joint-lmmse needs the model's whole band of {self._subcarriers}."
             )
         result = self._vectors.estimate_vectors(observation.as_one_vector())
         shape, errors = (len(result.h), -1, 1, observation.subcarriers.size), result.error_variance
@@ -77,6 +83,7 @@ class SeparableLmmse(Estimator):
 
     def axes(self, observation: Observation) -> list[AxisModes]:
         """The modes over antennas, symbols and subcarriers."""
+        assert self._band.pooled_frequency is not None
         matrix, symbols = observation.matrix, observation.symbols
         return [
             self._cache.get(
@@ -91,7 +98,10 @@ class SeparableLmmse(Estimator):
         if learned is not None and 1 < symbols.size <= len(learned):
             covariance = learned[: symbols.size, : symbols.size]
         else:
-            covariance = DopplerPrior(self._band.link.doppler_weights, symbols).average_covariance()
+            shifts, spectra = spread_spectra(symbols.size)
+            covariance = covariances(
+                self._band.doppler_weights @ spectra, steering(range(symbols.size), shifts).T
+            )
         return AxisModes.of_covariances(covariance[None], symbols, is_toeplitz=False)
 
 

@@ -15,7 +15,7 @@ from chanest.estimation.fitting.narrowband import learn_narrowband
 from chanest.estimation.fitting.selection import Validation
 from chanest.estimation.fitting.slots import snapshots_of, with_time
 from chanest.estimation.fitting.training import TrainingData
-from chanest.estimation.fitting.wideband import WIDE_BAND, learn_wideband
+from chanest.estimation.fitting.wideband import learn_wideband
 from chanest.estimation.methods import Methods, methods_of
 from chanest.estimation.model import Model
 from chanest.estimation.observation import Observation, Sampling
@@ -38,8 +38,7 @@ from chanest.types import (
     progress_within,
 )
 
-CACHE_BYTES, WIDE_BAND_CACHE_BYTES = 2**27, 3 * 2**28
-"""The second holds what is prepared for one candidate on a wide band, so that it is made only once."""
+CACHE_BYTES = 2**28
 REPORTED_SNRS_DB = (-10, 0, 10, 20)
 MAX_SCORED_SAMPLES, MAX_SCORED_ENTRIES = 2048, 2**20
 _CNN_SETTINGS = {"estimator", "max_iterations", "seed"}
@@ -79,8 +78,7 @@ def fit_model(
     device: str = "cpu",
 ) -> Model:
     """Learn a site from `channels` (sample, antenna[[, symbol], subcarrier]), which passed `check_fit`."""
-    is_wide = channels.ndim > 2 and channels.shape[-1] > WIDE_BAND
-    backend = backend_on(device, WIDE_BAND_CACHE_BYTES if is_wide else CACHE_BYTES)
+    backend = backend_on(device, CACHE_BYTES)
     progress = never_falling(progress)
     reading, learning, testing = (progress_within(progress, *span) for span in pairwise((0, 0.02, 0.95, 1)))
     with single_threaded_blas():

@@ -11,6 +11,7 @@ import numpy as np
 from chanest.array_library import moved_to, on_host
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError
+from chanest.estimation.baselines.plain_mixture import PlainMixture
 from chanest.estimation.fitting.selection import Search, Validation
 from chanest.estimation.fitting.subspace import SignalSubspace
 from chanest.estimation.fitting.training import TrainingData
@@ -20,7 +21,6 @@ from chanest.estimation.mixture.em import EmState, Family, e_step, iterate, m_st
 from chanest.estimation.mixture.mixture import FALLBACK_WEIGHT, Mixture
 from chanest.estimation.mixture.seeding import first_responsibilities
 from chanest.estimation.mixture.structures import STRUCTURES
-from chanest.estimation.narrowband import PlainMixture
 from chanest.estimation.settings import FitSettings
 from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Progress

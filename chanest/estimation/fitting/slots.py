@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from chanest.estimation.baselines.windows import WIDEST_PRIOR, WINDOW, window_starts
 from chanest.estimation.fitting.gaps import on_whole_band
-from chanest.estimation.wideband.doppler import SPREADS, usual_spread_weights
+from chanest.estimation.receiver.doppler import SPREADS, usual_spread_weights
 from chanest.estimation.wideband.prior import BandPrior
-from chanest.estimation.wideband.windows import WIDEST_PRIOR, WINDOW, window_starts
 from chanest.types import Channels, Indices, Progress, evenly
 
 WANTED_SNAPSHOTS, MAX_SNAPSHOT_ENTRIES = 1024, 2**25
@@ -70,9 +70,7 @@ def with_time(prior: BandPrior, slots: Channels, noise_variance: float, progress
     steps = np.interp(np.log(spreads), np.log(SPREADS), range(len(SPREADS)))
     weights = softmax(-((steps[:, None] - np.arange(len(SPREADS))) ** 2), axis=1).mean(axis=0)
     weights = (1 - USUAL_SHARE) * weights + USUAL_SHARE * usual_spread_weights()
-    return replace(
-        prior, link=replace(prior.link, doppler_weights=weights), pooled_time=pooled / len(spreads)
-    )
+    return replace(prior, doppler_weights=weights, pooled_time=pooled / len(spreads))
 
 
 def _doppler_spread(covariance: Channels) -> float:

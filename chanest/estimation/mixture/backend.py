@@ -35,13 +35,11 @@ class Filtered(NamedTuple):
     """(y − Aμₖ)ᴴ Sₖ⁻¹ (y − Aμₖ), (component, vector)."""
     log_determinants: Reals
     """log det Sₖ, (component, vector or 1)."""
-    rejections: Reals
-    """tr(Q) and tr(Q²) for Q = σ²Sₖ⁻¹: the Σq and Σq² of a `Residual`, (2, component, vector or 1)."""
     weighted_estimate: WeightedEstimate
 
 
-ModeSums: TypeAlias = Callable[[Reals], tuple[Reals, Reals]]
-"""Gives the `log_determinants` and `rejections` of a `Filtered`, for its `variances`."""
+LogDeterminants: TypeAlias = Callable[[Reals], Reals]
+"""Gives the `log_determinants` of a `Filtered`, for its `variances`."""
 
 
 class FilterBank(Protocol):

@@ -12,11 +12,18 @@ A back end does the linear algebra of 6 and 7. `backends/reference.py` has it as
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from chanest.array_library import library_of, like, moved_to, put, real_parts, scaled, stacked
-from chanest.estimation.estimator import Posterior, Residual
+from chanest.array_library import (
+    LOWEST_EXPONENT,
+    library_of,
+    like,
+    moved_to,
+    put,
+    scaled,
+)
 from chanest.estimation.mixture.backend import Backend, Filtered, Rows
 from chanest.estimation.mixture.error_variance import ComponentErrors
 from chanest.estimation.mixture.mixture import Mixture
@@ -26,7 +33,6 @@ from chanest.types import Channels, Reals
 
 LEAST_VARIANCE = 1e-13
 """Of any mode, noise included, relative to the signal: a singular component would have no density."""
-LOWEST_EXPONENT = -40.0  # well clear of denormal numbers, which are slow
 
 
 def responsibilities_of(filtered: Filtered, log_weights: Reals) -> tuple[Reals, Reals]:
@@ -42,8 +48,17 @@ def responsibilities_of(filtered: Filtered, log_weights: Reals) -> tuple[Reals, 
     return shares, peak + xp.log(total) - filtered.y.shape[1] * math.log(math.pi)
 
 
+class Posterior(NamedTuple):
+    """Of each vector. What was not asked for is None."""
+
+    h: Channels
+    log_likelihood: Reals
+    error_variance: Reals | None
+    responsibilities: Reals | None
+
+
 class ConditionalMean:
-    """The `Denoiser` of `mixture`, seen through `matrix`. Make one for each request.
+    """The estimator of `mixture`, seen through `matrix`. Make one for each request.
 
     It answers where y lies. If the back end computes elsewhere, y goes there block by block.
     """
@@ -61,11 +76,12 @@ class ConditionalMean:
     def __call__(
         self, y: Channels, power: Reals, relative_noise: Reals, include: tuple[str, ...] = ()
     ) -> Posterior:
+        """For `y` (vector, observation), the mixture scaled by `power`, and σ² = power · relative_noise."""
         xp, mixture, basis, backend = library_of(y), self._mixture, self.observed.basis, self._backend
         y, amplitude = xp.ascontiguousarray(y), like(xp.sqrt(power), y)
         noise = xp.maximum(relative_noise, max(LEAST_VARIANCE - self.observed.least_eigenvalue, 1e-30))
         h = xp.empty((len(y), mixture.eigenvalues.shape[1]), y.dtype)
-        findings = xp.empty((6, len(y)))  # log p(y), the share of the fallbacks, and a `Residual`
+        log_likelihood = xp.empty(len(y))
         errors = xp.empty(h.shape, amplitude.dtype) if "error_variance" in include else None
         shares = None
         if "responsibilities" in include:
@@ -83,9 +99,7 @@ class ConditionalMean:
             responsibilities, log_density = responsibilities_of(filtered, self._log_weights)
             mean, spread = filtered.weighted_estimate(responsibilities, errors is not None)  # 4 and 6
             backend.out_of_basis(basis, mean, rows, amplitude, h)
-            on_fallbacks = responsibilities[mixture.fallbacks].sum(axis=0)
-            found = [log_density, on_fallbacks, *self._residual(filtered, mean, responsibilities)]
-            put(findings.T, rows, stacked(found).T)
+            put(log_likelihood, rows, log_density)
             if errors is not None and spread is not None:
                 spread += like(within.expected(responsibilities, filtered.variances), spread)
                 put(errors, rows, like(spread, errors) * amplitude[rows, None] ** 2)
@@ -93,23 +107,4 @@ class ConditionalMean:
                 put(shares, rows, responsibilities.T)
 
         self._filters.for_each_block(load, noise, estimate_block)
-        log_likelihood, fallback_share, energy, rejection, squared_rejection, overlap = findings
-        return Posterior(
-            h,
-            Residual(power * energy, rejection, squared_rejection, power * overlap),
-            log_likelihood - y.shape[1] * xp.log(power),
-            fallback_share,
-            errors,
-            shares,
-        )
-
-    def _residual(self, filtered: Filtered, mean: Channels, responsibilities: Reals) -> list[Reals]:
-        """The fields of a `Residual`, with each component's rejection weighted by its responsibility."""
-        xp, matrix = library_of(mean), self.observed.matrix
-        fitted = real_parts(mean if matrix is None else mean @ like(matrix.T, mean))
-        left, rejections = real_parts(filtered.y) - fitted, like(filtered.rejections, responsibilities)
-        if rejections.shape[2] == 1:
-            averages = rejections[:, :, 0] @ responsibilities
-        else:
-            averages = (rejections * responsibilities).sum(axis=1)
-        return [xp.vecdot(left, left), averages[0], averages[1], xp.vecdot(fitted, left)]
+        return Posterior(h, log_likelihood - y.shape[1] * xp.log(power), errors, shares)

@@ -15,34 +15,38 @@ LEAST_RESPONSIBILITY = 1e-7
 PAIR_ENTRIES, DEVICE_PAIR_ENTRIES = 2**16, 2**25
 
 
+def powers_by_mode(observed: ObservedMixture) -> tuple[Reals, Reals]:
+    """Splits each component's power at each antenna by what a noiseless observation would explain.
+
+    Returns:
+        What each mode explains, (component, mode, antenna), and what none does, (component, antenna).
+    """
+    mixture = observed.mixture
+    components, antennas = mixture.eigenvalues.shape
+    unobserved = np.zeros((components, antennas))
+    if observed.eigenvectors is None:  # each Fourier coefficient spreads evenly over the antennas
+        return mixture.eigenvalues[:, :, None] / antennas, unobserved
+    explained = np.empty((*observed.eigenvalues.shape, antennas))
+    for k, spectrum in enumerate(observed.eigenvalues):
+        own = np.abs(mixture.factor(k)) ** 2
+        if observed.cross_covariances is None:
+            explained[k] = own
+        else:
+            cross = observed.basis.backward(observed.cross_covariances[k].T)
+            explained[k] = np.abs(cross) ** 2 / np.where(spectrum > 0, spectrum, 1)[:, None]
+            unobserved[k] = np.maximum(own.sum(axis=0) - explained[k].sum(axis=0), 0)
+    return explained, unobserved
+
+
 class ComponentErrors:
     """Var[h | y, k]: what no observation could explain, and the share of each mode that noise hides."""
 
     def __init__(self, observed: ObservedMixture, xp: Library) -> None:
-        mixture = observed.mixture
-        components, antennas = mixture.eigenvalues.shape
-        unobserved = np.zeros((components, antennas))
-        if observed.eigenvectors is None:  # each Fourier coefficient spreads evenly over the antennas
-            mode_powers = mixture.eigenvalues[:, :, None] / antennas
-        else:
-            mode_powers = np.empty((*observed.eigenvalues.shape, antennas))
-            for k, spectrum in enumerate(observed.eigenvalues):
-                mode_powers[k] = self._explained(observed, k, spectrum)
-                total = (np.abs(mixture.factor(k)) ** 2).sum(axis=0)
-                unobserved[k] = np.maximum(total - mode_powers[k].sum(axis=0), 0)
         # Only positive terms are summed from here on, which single precision does well.
         self._eigenvalues, self._mode_powers, self._unobserved = (
-            moved_to(xp, each, xp.float32) for each in (observed.eigenvalues, mode_powers, unobserved)
+            moved_to(xp, each, xp.float32) for each in (observed.eigenvalues, *powers_by_mode(observed))
         )
         self.nbytes = self._mode_powers.nbytes + self._unobserved.nbytes
-
-    @staticmethod
-    def _explained(observed: ObservedMixture, k: int, spectrum: Reals) -> Reals:
-        """The power at each antenna that a noiseless observation of each mode explains, (mode, antenna)."""
-        if observed.cross_covariances is None:
-            return np.abs(observed.mixture.factor(k)) ** 2
-        cross = observed.basis.backward(observed.cross_covariances[k].T)
-        return np.asarray(np.abs(cross) ** 2 / np.where(spectrum > 0, spectrum, 1)[:, None])
 
     def expected(self, responsibilities: Reals, variances: Reals) -> Reals:
         """Averaged over the components, (vector, antenna). `variances` is one σ², or one for each vector."""

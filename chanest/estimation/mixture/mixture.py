@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +15,6 @@ from chanest.types import Array, Channels, Reals
 
 FALLBACK_WEIGHT = 1e-3
 """A last component of exactly this weight is a broad one, for channels from where training never went."""
-BROAD_SHARE, RARE_SHARE = 0.2, 0.1
-"""A broad component's weakest mode has this share of its mean power, and a rare one under this share of the
-mean weight. Without them, a small site's model can report 2 % of foreign channels as unexplained."""
 
 
 def adjoint(matrices: Array) -> Array:
@@ -97,17 +93,6 @@ class Mixture:
     @property
     def components(self) -> int:
         return len(self.weights)
-
-    @cached_property
-    def fallbacks(self) -> list[int]:
-        """The components that take channels from elsewhere: the one made for that, and any that act like it.
-
-        One that learned from next to no channels can come out nearly white.
-        """
-        is_broad = self.eigenvalues.min(axis=1) > BROAD_SHARE * self.eigenvalues.mean(axis=1)
-        is_fallback = is_broad & (self.weights < RARE_SHARE / self.components)
-        is_fallback[-1] |= self.weights[-1] == FALLBACK_WEIGHT
-        return [int(k) for k in np.flatnonzero(is_fallback)]
 
     @property
     def nbytes(self) -> int:

@@ -1,17 +1,20 @@
 """Which symbols and subcarriers a request's y holds, and which of y's axes is which."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from chanest.array_library import library_of
 from chanest.errors import InvalidInputError, LimitExceededError
-from chanest.estimation.observation import SINGLE, Sampling
+from chanest.estimation.observation import SINGLE, Numerology, Sampling, Sent
 from chanest.estimation.options import Options
 from chanest.estimation.request import checks
+from chanest.estimation.request.sent import read_sent
 from chanest.types import Channels, Indices
 
-MAX_SYMBOLS, MAX_OBSERVED_SYMBOLS, MAX_LAYERS = 1024, 256, 64
+MAX_SYMBOLS, MAX_OBSERVED_SYMBOLS = 1024, 256
+MAX_SUBCARRIERS = 2**16
 _TIME_OPTIONS = ("observed_symbols", "symbols", "pilots")
 
 
@@ -25,7 +28,7 @@ class Grid:
         subcarrier_order: Where each of its subcarriers stood in the user's y.
         has_samples: Whether the user's y had a sample axis.
         has_symbols: Whether the answer has a symbol axis.
-        pilots: What each layer sent on those symbols, (layer, pilot symbol, subcarrier), if that was given.
+        sent: What each layer sent on those symbols, if that was given.
     """
 
     y: Channels
@@ -34,7 +37,7 @@ class Grid:
     subcarrier_order: Indices
     has_samples: bool
     has_symbols: bool
-    pilots: Channels | None = None
+    sent: Sent | None = None
 
 
 def read_grid(y: Channels, options: Options, width: int, channel_shape: tuple[int, ...]) -> Grid:
@@ -42,14 +45,20 @@ def read_grid(y: Channels, options: Options, width: int, channel_shape: tuple[in
     if len(channel_shape) == 1:
         return _narrowband(y, options, width)
     size, own_symbols = channel_shape[-1], channel_shape[1] if len(channel_shape) == 3 else None
-    subcarriers, pilots, symbols = np.arange(size), None, None
+    sent, symbols = read_sent(options, len(y) if y.ndim == 4 else 1, MAX_SYMBOLS), None
+    if sent is not None:
+        size = sent.pilots.shape[3]
     if (listed := options.get("observed_subcarriers")) is not None:
-        subcarriers = checks.indices(listed, "observed_subcarriers", size)
+        subcarriers = checks.indices(listed, "observed_subcarriers", size or MAX_SUBCARRIERS)
+        size = size or int(subcarriers.max()) + 1
+    else:
+        subcarriers = np.arange(size := size or y.shape[-1])  # a model without a band of its own takes y's
+    if size > MAX_SUBCARRIERS:
+        raise LimitExceededError(f"y has {size:,} subcarriers, over the limit of {MAX_SUBCARRIERS:,}.")
     if (listed := options.get("observed_symbols")) is not None:
         symbols = checks.indices(listed, "observed_symbols", MAX_SYMBOLS)
-    if (sent := options.get("pilots")) is not None:
-        pilots = _read_pilots(sent, options, size)
-        symbols = np.arange(pilots.shape[1])
+    if sent is not None:
+        symbols = np.arange(sent.pilots.shape[2])
     elif symbols is None and own_symbols and options.get("symbols") is None:
         symbols = np.arange(own_symbols)
 
@@ -61,16 +70,20 @@ def read_grid(y: Channels, options: Options, width: int, channel_shape: tuple[in
         y, has_samples = _snapshots(y, options, width, len(subcarriers))
         return _sorted(y, SINGLE.pilots, 1, subcarriers, size, has_samples, has_symbols=False)
     symbols = np.arange(y.shape[2]) if symbols is None else symbols
-    count = _symbol_count(options, int(symbols.max()) + 1, own_symbols if pilots is None else None)
-    if pilots is not None:
-        symbols = np.flatnonzero(pilots.any(axis=(0, 2)))
-        y, pilots = y[:, :, symbols], pilots[:, symbols]
+    count = _symbol_count(options, int(symbols.max()) + 1, own_symbols if sent is None else None)
+    if sent is not None and sent.is_data is None:
+        symbols = np.flatnonzero(sent.pilots.any(axis=(0, 1, 3)))
+        y, sent = library_of(y).take(y, symbols, axis=2), Sent(sent.pilots[:, :, symbols])
+    elif sent is not None and count > len(symbols):
+        raise InvalidInputError(
+            "With modulation, h covers the symbols of y. Leave symbols out.", fields=["symbols"]
+        )
     if len(symbols) > MAX_OBSERVED_SYMBOLS:
         raise LimitExceededError(
             f"y holds {len(symbols):,} observed symbols, over the limit of {MAX_OBSERVED_SYMBOLS}. "
             "Send shorter slots."
         )
-    return _sorted(y, symbols, count, subcarriers, size, has_samples, True, pilots)
+    return _sorted(y, symbols, count, subcarriers, size, has_samples, True, sent)
 
 
 def _sorted(
@@ -81,19 +94,19 @@ def _sorted(
     subcarrier_count: int,
     has_samples: bool,
     has_symbols: bool,
-    pilots: Channels | None = None,
+    sent: Sent | None = None,
 ) -> Grid:
     for axis, listed in ((2, symbols), (3, subcarriers)):
         if (np.diff(listed) < 0).any():
-            y = y.take(np.argsort(listed), axis=axis)
+            y = library_of(y).take(y, np.argsort(listed), axis=axis)
     in_time = Sampling(np.sort(symbols), symbol_count)
     in_band = Sampling(np.sort(subcarriers), subcarrier_count)
-    return Grid(y, in_time, in_band, np.argsort(subcarriers), has_samples, has_symbols, pilots)
+    return Grid(y, in_time, in_band, np.argsort(subcarriers), has_samples, has_symbols, sent)
 
 
 def _narrowband(y: Channels, options: Options, width: int) -> Grid:
     """MATLAB writes one vector as a column."""
-    for name in ("observed_subcarriers", *_TIME_OPTIONS):
+    for name in ("observed_subcarriers", *_TIME_OPTIONS, *Numerology._fields, "modulation", "data"):
         if options.get(name) is not None:
             raise InvalidInputError(
                 f"{name} needs a wideband model, and this one is narrowband. "
@@ -151,34 +164,18 @@ def _symbol_count(options: Options, observed: int, own_symbols: int | None) -> i
     return int(counts[0])
 
 
-def _read_pilots(sent: ArrayLike, options: Options, subcarriers: int) -> Channels:
-    for name in ("observed_symbols", "observed_subcarriers"):
-        if options.get(name) is not None:
-            raise InvalidInputError(f"With pilots, y is the whole received grid. Leave {name} out.")
-    pilots = checks.complex_array(sent, "pilots", 3)
-    if pilots.ndim != 3 or pilots.shape[2] != subcarriers:
-        raise InvalidInputError(
-            f"pilots has shape {pilots.shape}, but must be (layer, symbol, {subcarriers}), over the model's "
-            "whole band, with zeros where a layer sends no pilot."
-        )
-    if len(pilots) > MAX_LAYERS or pilots.shape[1] > MAX_SYMBOLS:
-        raise LimitExceededError(
-            f"pilots has shape {pilots.shape}, over the limit of {MAX_LAYERS} layers and "
-            f"{MAX_SYMBOLS:,} symbols."
-        )
-    if len(silent := np.flatnonzero(~pilots.any(axis=(1, 2)))):
-        raise InvalidInputError(f"Layer {silent[0]} (counting from 0) has no pilot. Leave it out of pilots.")
-    if (
-        not 1 / checks.MATRIX_GAIN_RANGE
-        <= np.abs(pilots[pilots != 0]).min()
-        <= np.abs(pilots).max()
-        <= checks.MATRIX_GAIN_RANGE
-    ):
-        raise InvalidInputError(
-            f"Each pilot must be exactly zero, or of a size between {1 / checks.MATRIX_GAIN_RANGE:g} and "
-            f"{checks.MATRIX_GAIN_RANGE:g}."
-        )
-    return pilots
+def read_numerology(options: Options) -> Numerology:
+    values: dict[str, Any] = {}
+    for name in Numerology._fields:
+        if (given := options.get(name)) is None:
+            continue
+        value, is_count = checks.real_vector(given, name), not name.endswith(("_hz", "_s"))  # type: ignore[arg-type]
+        least, most = (name != "first_subcarrier", MAX_SUBCARRIERS) if is_count else (1e-12, 1e12)
+        if len(value) != 1 or not least <= value[0] <= most or (is_count and value[0] % 1):
+            kind = "whole number" if is_count else "number"
+            raise InvalidInputError(f"{name} is one {kind} from {least:g} to {most:g}.", fields=[name])
+        values[name] = int(value[0]) if is_count else float(value[0])
+    return Numerology(**values)
 
 
 def _antennas_said(options: Options, width: int) -> str:
@@ -190,6 +187,8 @@ def _antennas_said(options: Options, width: int) -> str:
 
 
 def _subcarriers_said(options: Options, subcarriers: int) -> str:
+    if options.get("pilots") is not None:
+        return f"{subcarriers} subcarriers, as pilots has"
     is_listed = options.get("observed_subcarriers") is not None
     return f"observed_subcarriers lists {subcarriers}" if is_listed else f"{subcarriers} subcarriers"
 

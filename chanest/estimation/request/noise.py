@@ -3,82 +3,61 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.options import Options
+from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.request import checks
 from chanest.estimation.request.grid import Grid
-from chanest.metrics import sample_powers
 from chanest.types import Array, Channels, Indices, Reals
 
 MAX_SNR_DB = 300
 MAX_COVARIANCE_ROWS = 4096
 MAX_COLOURS = 1024
-"""Each different covariance or profile in a request needs filters of its own."""
-CLEAR_SLOPE = 0.02
-"""In dB of y's power for each dB of the stated noise."""
+"""Each different covariance in a request needs filters of its own."""
 PROFILE_RANGE = 1e8
-"""Of a sample's noise over its subcarriers. Lower variances are raised to within it."""
-IMPOSSIBLE_NATS = 12
-"""Noise falls so far short of its variance less than once in 100,000 times."""
-LEAST_POWER = 1e-200
-"""A weaker y counts as zeros."""
-
-
-@dataclass(frozen=True, eq=False)
-class Colour:
-    """How some samples' noise differs from white. Both parts have a mean of 1, and None is even.
-
-    Attributes:
-        factor: L, such that the covariance over the observations is σ² L Lᴴ.
-        profile: The variance on each pilot subcarrier, over σ².
-    """
-
-    factor: Channels | None = None
-    profile: Reals | None = None
+"""A subcarrier's variance is raised to within this of the usual one of its sample."""
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """`variances` is each sample's mean σ², NaN if unknown. Sample n has `colours[colour_of[n]]`.
+    """The noise as it was stated.
 
-    If the request gave an SNR, `signal_power` is the power to which that refers.
+    Attributes:
+        variances: Each sample's σ², NaN if unknown. Where it varies over the band, that of the quiet part.
+        reported: What the answer says of it: the mean, for each sample or for all.
+        factors: Each L, such that the covariance over the observations is σ² L Lᴴ. None is white.
+        factor_of: Which of those each sample has.
+        profiles, block_factors, signal_power: As in an `Observation`.
     """
 
     variances: Reals
-    is_per_sample: bool = False
-    colours: tuple[Colour, ...] = (Colour(),)
-    colour_of: Indices | None = None
+    reported: Reals | float = math.nan
+    factors: tuple[Channels | None, ...] = (None,)
+    factor_of: Indices | None = None
+    profiles: Reals | None = None
+    block_factors: Channels | None = None
     signal_power: float | None = None
 
-    def at_gain_of(self, y: Channels) -> Self:
-        """An SNR refers to y's own power, if y is far too weak to hold either that signal or its noise."""
-        if self.signal_power is None:
-            return self
-        limit = min(self.signal_power, float(self.variances.min()))
-        energy = float(sample_powers(y).sum()) * math.prod(y.shape[1:])
-        if not LEAST_POWER < energy < limit * math.prod(y.shape) / 2:
-            return self
-        values = int((y != 0).sum())  # zeros are padding
-        ratio = energy / values / limit
-        if ratio > 0.5 or values * (ratio - 1 - math.log(ratio)) < IMPOSSIBLE_NATS:
-            return self
-        gain = energy / values / (self.signal_power + float(self.variances.mean()))
-        return replace(self, variances=gain * self.variances)
+    @classmethod
+    def of(cls, levels: Reals, samples: int, means: Reals | None = None, **colours: Any) -> Self:
+        """From one level or one for each sample."""
+        means = levels if means is None else means
+        return cls(np.full(samples, levels), means if len(means) > 1 else float(means[0]), **colours)
 
-    def groups(self) -> Iterator[tuple[slice | Indices, Colour]]:
-        """The samples of each colour."""
-        for index, colour in enumerate(self.colours):
-            yield slice(None) if len(self.colours) == 1 else np.flatnonzero(self.colour_of == index), colour
+    def groups(self) -> Iterator[tuple[slice | Indices, Channels | None]]:
+        """The samples of each factor."""
+        for index, factor in enumerate(self.factors):
+            yield slice(None) if len(self.factors) == 1 else np.flatnonzero(self.factor_of == index), factor
 
 
 def read_noise(options: Options, grid: Grid, power: float) -> Noise:
     """From `noise_variance`, `snr_db` or `noise_covariance`. `power` is the model's."""
-    samples, width = grid.y.shape[:2]
+    samples = len(grid.y)
     given = [
         name for name in ("noise_variance", "snr_db", "noise_covariance") if options.get(name) is not None
     ]
@@ -88,7 +67,7 @@ def read_noise(options: Options, grid: Grid, power: float) -> Noise:
         return Noise(np.full(samples, np.nan))
     name, value = given[0], cast(Mapping[str, ArrayLike], options)[given[0]]
     if name == "noise_covariance":
-        return _from_covariances(checks.complex_array(value, name, 2), samples, width, power)
+        return _from_covariances(checks.complex_array(value, name, 2), grid, power)
     values = checks.real_array(value, name)
     if name == "noise_variance":
         return _from_variances(_checked_variances(values, power), grid, name)
@@ -100,9 +79,13 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
     samples, _, _, subcarriers = grid.y.shape
     is_vector = variances.ndim <= 2 and variances.size == max(variances.shape, default=1)
     if variances.size == 1 or (variances.size == samples and (is_vector or variances.size == len(variances))):
-        if samples == subcarriers > 1 and variances.shape in ((samples,), (1, samples)):
-            _require_one_per_sample(variances, grid, name)
-        return Noise(np.full(samples, variances.ravel()), is_per_sample=variances.size > 1)
+        if samples == subcarriers > 1 and variances.shape in ((samples,), (1, samples)) and np.ptp(variances):
+            raise InvalidInputError(
+                f"{name} has {samples} values, and y has {samples} samples and {samples} subcarriers. Give the "
+                f"shape ({samples}, 1) for one per sample, or ({samples}, {samples}) for (sample, subcarrier).",
+                fields=[name],
+            )
+        return Noise.of(variances.ravel(), samples)
     if subcarriers > 1 and is_vector and variances.size == subcarriers:
         variances = variances.ravel()
     if (
@@ -120,22 +103,6 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
             f"{name} has {found}, but y has {samples} samples. Give one, or one per sample{each}."
         )
     return _from_profiles(variances.reshape(-1, subcarriers)[:, grid.subcarrier_order], samples)
-
-
-def _require_one_per_sample(variances: Reals, grid: Grid, name: str) -> None:
-    """As many levels as samples and as subcarriers are the samples', unless y's power follows the others."""
-    if np.ptp(levels := np.log(variances.ravel() + 1e-300)) == 0:
-        return
-    powers = np.log(np.mean(np.abs(grid.y) ** 2, axis=(1, 2), dtype=float) + 1e-300)
-    levels -= levels.mean()
-    by_sample = levels @ powers.mean(axis=1)
-    by_subcarrier = levels[grid.subcarrier_order] @ powers.mean(axis=0)
-    if by_subcarrier > max(by_sample, CLEAR_SLOPE * levels @ levels):
-        size = len(levels)
-        raise InvalidInputError(
-            f"{name} has {size} values, and y has {size} samples and {size} subcarriers. Give the shape "
-            f"({size}, 1) for one per sample, or ({size}, {size}) for (sample, subcarrier)."
-        )
 
 
 def _checked_variances(variances: Reals, power: float) -> Reals:
@@ -159,21 +126,29 @@ def _from_snr(snr_db: Reals, power: float) -> Reals:
 
 def _from_profiles(variances: Reals, samples: int) -> Noise:
     """`variances` is (sample or 1, pilot subcarrier)."""
-    variances = np.maximum(variances, variances.max(axis=1, keepdims=True) / PROFILE_RANGE)
-    levels = variances.mean(axis=1)
-    profiles = np.divide(variances, levels[:, None], out=np.ones_like(variances), where=variances > 0)
-    first, colour_of = _distinct(np.log(profiles), "noise profiles")
-    colours = tuple(Colour(profile=profile) for profile in profiles[first])
-    return Noise(np.full(samples, levels), len(levels) > 1, colours, colour_of)
+    usual = np.sort(variances, axis=1)[:, variances.shape[1] // 4]
+    usual = np.where(usual > 0, usual, variances.max(axis=1) / PROFILE_RANGE)[:, None]
+    profiles = np.divide(variances, usual, out=np.ones_like(variances), where=usual > 0)
+    profiles = np.maximum(profiles, 1 / PROFILE_RANGE)
+    return Noise.of(usual[:, 0], samples, variances.mean(axis=1), profiles=profiles)
 
 
-def _from_covariances(covariances: Channels, samples: int, width: int, power: float) -> Noise:
-    covariances = np.atleast_2d(covariances)
-    if covariances.shape not in ((width, width), (1, width, width), (samples, width, width)):
+def _from_covariances(covariances: Channels, grid: Grid, power: float) -> Noise:
+    covariances, (samples, width) = np.atleast_2d(covariances), grid.y.shape[:2]
+    blocks = -(-grid.subcarriers.size // BLOCK)
+    by_block = (samples, blocks) if grid.has_samples else (blocks,)
+    if covariances.shape[-2:] != (width, width) or covariances.shape[:-2] not in (
+        (),
+        (1,),
+        (samples,),
+        by_block,
+    ):
+        of_slots = f", or {(*by_block, width, width)} for each {BLOCK} subcarriers" if blocks > 1 else ""
         raise InvalidInputError(
             f"noise_covariance has shape {covariances.shape}, but y has {width} values a sample: "
-            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample."
+            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample{of_slots}."
         )
+    is_by_block = covariances.shape[:-2] == by_block and blocks > 1
     if width > MAX_COVARIANCE_ROWS:
         raise LimitExceededError(
             f"noise_covariance has {width:,} rows, over the limit of {MAX_COVARIANCE_ROWS:,}. "
@@ -189,13 +164,18 @@ def _from_covariances(covariances: Channels, samples: int, width: int, power: fl
     ):
         raise _not_definite()
     levels = diagonals.mean(axis=1)
+    if is_by_block:
+        usual = np.sort(levels.reshape(samples, blocks), axis=1)[:, blocks // 4]
+        factors = _factors(covariances / levels[:, None, None]) * levels[:, None, None] ** 0.5
+        factors = factors.reshape(samples, blocks, width, width) / usual[:, None, None, None] ** 0.5
+        return Noise.of(usual, samples, levels.reshape(samples, blocks).mean(axis=1), block_factors=factors)
     shapes = covariances / levels[:, None, None]
-    first, colour_of = _distinct(shapes.reshape(len(shapes), -1).view(np.float64), "noise covariances")
-    colours = tuple(Colour(factor=_factor(shape)) for shape in shapes[first])
-    return Noise(np.full(samples, levels), len(levels) > 1, colours, colour_of)
+    first, factor_of = distinct_rows(shapes.reshape(len(shapes), -1).view(np.float64), "noise covariances")
+    own = tuple(None if (each == np.eye(width)).all() else _factors(each) for each in shapes[first])
+    return Noise.of(levels, samples, factors=own, factor_of=factor_of)
 
 
-def _distinct(rows: Array, what: str) -> tuple[Indices, Indices]:
+def distinct_rows(rows: Array, what: str) -> tuple[Indices, Indices]:
     """The first of each set of rows that are equal but for rounding, and each row's set."""
     if len(rows) == 1:
         return np.zeros(1, np.intp), np.zeros(1, np.intp)
@@ -208,19 +188,17 @@ def _distinct(rows: Array, what: str) -> tuple[Indices, Indices]:
     return first, set_of
 
 
-def _factor(covariance: Channels) -> Channels | None:
-    """Cholesky's, of a covariance with a mean diagonal of 1. None for the identity."""
-    if np.abs(covariance - covariance.conj().T).max() > 1e-4 * np.abs(covariance).max():
+def _factors(covariances: Channels) -> Channels:
+    """Cholesky's, of covariances with a mean diagonal of 1."""
+    if np.abs(covariances - covariances.conj().mT).max() > 1e-4 * np.abs(covariances).max():
         raise InvalidInputError("noise_covariance is not Hermitian, so it is not positive definite.")
-    if np.count_nonzero(covariance) == len(covariance) and np.ptp(covariance.diagonal().real) == 0:
-        return None
     try:
-        factor = np.linalg.cholesky((covariance + covariance.conj().T) / 2)
+        factors = np.linalg.cholesky((covariances + covariances.conj().mT) / 2)
     except np.linalg.LinAlgError:
         raise _not_definite() from None
-    if not factor.diagonal().real.min() > 1e-6:
+    if not np.einsum("...ii->...i", factors).real.min() > 1e-6:
         raise _not_definite()
-    return factor
+    return factors
 
 
 def _not_definite() -> InvalidInputError:

@@ -9,11 +9,12 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from chanest.array_library import Library, library_of, moved_to, on_host
-from chanest.estimation.observation import Observation, ObservationMatrix, along_antennas
+from chanest.errors import InvalidInputError
+from chanest.estimation.observation import Numerology, Observation, ObservationMatrix, along_antennas
 from chanest.estimation.options import Options
 from chanest.estimation.request import checks
-from chanest.estimation.request.grid import Grid, read_grid
-from chanest.estimation.request.noise import Colour, Noise, read_noise
+from chanest.estimation.request.grid import Grid, read_grid, read_numerology
+from chanest.estimation.request.noise import Noise, read_noise
 from chanest.metrics import energy, sample_powers
 from chanest.types import Channels, Indices
 
@@ -31,6 +32,7 @@ class Request:
         noise: As the user gave it.
         matrix: A as the user gave it, (observation, antenna). None is the identity.
         include: The extras to compute.
+        numerology: Where y lies, and at what spacings.
         shape: That of the answer's `h`.
         dtype: Likewise. It is that of the user's y.
         answer_library: That of the answer's arrays, which are tensors on its device if y was one.
@@ -40,6 +42,7 @@ class Request:
     noise: Noise
     matrix: Channels | None
     include: tuple[str, ...]
+    numerology: Numerology
     shape: tuple[int, ...]
     dtype: Any
     answer_library: Library = np
@@ -49,20 +52,25 @@ class Request:
         y = moved_to(xp, self.grid.y)
         return self if y is self.grid.y else replace(self, grid=replace(self.grid, y=y))
 
-    def observations(self) -> Iterator[tuple[slice | Indices, Observation, float]]:
-        """For each noise colour: its samples, their observation, and the user's σ² over that one's."""
-        for rows, colour in self.noise.groups():
-            yield rows, *self._whitened(rows, colour)
+    def observations(self) -> Iterator[tuple[slice | Indices, Observation, Channels | float]]:
+        """For each noise covariance: its samples, their observation, and what turns its noise into the user's.
 
-    def _whitened(self, rows: slice | Indices, colour: Colour) -> tuple[Observation, float]:
-        grid, y, matrix = self.grid, self.grid.y[rows], self.matrix
-        if colour.factor is not None:
-            whitening = solve_triangular(colour.factor, np.eye(len(colour.factor)), lower=True)
-            y, matrix = along_antennas(whitening, y), whitening if matrix is None else whitening @ matrix
-        variances = moved_to(library_of(y), self.noise.variances[rows])
-        observation = Observation(y, variances, grid.symbols, grid.subcarriers, None, self.include)
-        observation, gain = (observation, 1.0) if matrix is None else _through(matrix, observation)
-        return observation if colour.profile is None else observation.with_uneven_noise(colour.profile), gain
+        That is a matrix or an amplitude.
+        """
+        grid, noise = self.grid, self.noise
+        variances = moved_to(library_of(grid.y), noise.variances)
+        whole = Observation(
+            *(grid.y, variances, grid.symbols, grid.subcarriers, None, self.include, None),
+            *(noise.signal_power, noise.profiles, noise.block_factors, grid.sent, self.numerology),
+        )
+        for rows, factor in noise.groups():
+            observation, matrix = whole if isinstance(rows, slice) else whole[rows], self.matrix
+            if factor is not None:
+                whitening = solve_triangular(factor, np.eye(len(factor)), lower=True)
+                observation = replace(observation, y=along_antennas(whitening, observation.y))
+                matrix = whitening if matrix is None else whitening @ matrix
+            observation, gain = (observation, 1.0) if matrix is None else _through(matrix, observation)
+            yield rows, observation, gain**0.5 if factor is None else gain**0.5 * factor
 
 
 def read_request(
@@ -79,21 +87,31 @@ def read_request(
     """
     antennas = channel_shape[0]
     matrix = checks.observation_matrix(options, antennas)
-    vectors = y if len(channel_shape) == 1 else on_host(y)  # bands are taken apart on the host
-    grid = read_grid(vectors, options, antennas if matrix is None else len(matrix), channel_shape)
+    grid = read_grid(y, options, antennas if matrix is None else len(matrix), channel_shape)
     noise = read_noise(options, grid, power)
+    if grid.y.shape[1] > antennas and (noise.block_factors is not None or "noise_covariance" in include):
+        raise InvalidInputError(
+            "A noise_covariance by block needs no more observations than antennas. Combine the rows of y first."
+        )
     if _needs_double_precision(grid.y, noise, power):
         grid = replace(grid, y=on_host(grid.y).astype(np.complex128))
     shape = (
         *([len(grid.y)] if grid.has_samples else []),
-        *([] if grid.pilots is None else [len(grid.pilots)]),
+        *([] if grid.sent is None else [grid.sent.pilots.shape[1]]),
         antennas,
         *([grid.symbols.size] if grid.has_symbols else []),
         *([grid.subcarriers.size] if len(channel_shape) > 1 else []),
     )
     is_column = len(channel_shape) == 1 and y.ndim == 2 and len(y) != len(grid.y)
     return Request(
-        grid, noise, matrix, include, (antennas, 1) if is_column else shape, y.dtype, library_of(y)
+        grid,
+        noise,
+        matrix,
+        include,
+        read_numerology(options),
+        (antennas, 1) if is_column else shape,
+        y.dtype,
+        library_of(y),
     )
 
 

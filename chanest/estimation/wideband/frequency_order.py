@@ -4,14 +4,16 @@ A model learns and estimates on the whole band, in rising order. Requests and an
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from chanest.errors import InvalidInputError
 from chanest.estimation.estimator import Estimator
 from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.options import Estimate
 from chanest.geometry import Geometry
-from chanest.types import Indices
+from chanest.types import Array, Indices
 
 MOST_GAP_SHARE = 0.25
 """A band with more gaps is closed up, and a fit then chooses covariances that assume no even spacing."""
@@ -32,11 +34,31 @@ def places_in_band(geometry: Geometry) -> Indices | None:
 
 def on_band(observation: Observation, places: Indices) -> Observation:
     """With its subcarriers moved to their `places`."""
-    own = observation.subcarriers
-    order = np.argsort(places[own.pilots])
-    weights = None if own.weights is None else own.weights[order]
-    band = Sampling(places[own.pilots[order]], int(places.max()) + 1, weights)
-    return replace(observation, y=observation.y.take(order, axis=3), subcarriers=band)
+    own, slot = observation.subcarriers, observation.slot
+    if own.size != len(places):  # an allocation of another width is in rising order, without gaps
+        return observation
+    order, size = np.argsort(places[own.pilots]), int(places.max()) + 1
+    if observation.block_factors is not None or "noise_covariance" in observation.include:
+        raise InvalidInputError(
+            "A noise_covariance by block needs subcarriers in rising order, without gaps."
+        )
+
+    def placed(values: Array | None) -> Any:
+        if values is None:
+            return None
+        on_places = np.zeros((*values.shape[:-1], size), values.dtype)
+        on_places[..., places] = values
+        return on_places
+
+    return replace(
+        observation,
+        y=observation.y.take(order, axis=3),
+        subcarriers=Sampling(
+            places[own.pilots[order]], size, None if own.weights is None else own.weights[order]
+        ),
+        profiles=None if observation.profiles is None else observation.profiles[:, order],
+        slot=slot and replace(slot, pilots=placed(slot.pilots), is_data=placed(slot.is_data)),
+    )
 
 
 class InFrequencyOrder(Estimator):
@@ -47,15 +69,18 @@ class InFrequencyOrder(Estimator):
         self.extras, self.is_adaptive = estimator.extras, estimator.is_adaptive
 
     def estimate(self, observation: Observation) -> Estimate:
+        if observation.subcarriers.size != len(self._places):
+            return self._estimator.estimate(observation)
         result = self._estimator.estimate(on_band(observation, self._places))
         errors, shares = result.error_variance, result.responsibilities
-        if shares is not None and shares.ndim == 3:  # one row for each pilot element
+        if shares is not None and shares.ndim == 3 and not self.is_adaptive:  # one row for each pilot element
             by_symbol = shares.reshape(len(shares), -1, observation.y.shape[3], shares.shape[2])
             order = ranks(self._places[observation.subcarriers.pilots])
             shares = by_symbol.take(order, axis=2).reshape(shares.shape)
         return replace(
             result,
-            h=result.h.take(self._places, axis=3),
-            error_variance=None if errors is None else errors.take(self._places, axis=3),
+            h=result.h.take(self._places, axis=-1),
+            llr=None if result.llr is None else result.llr.take(self._places, axis=-2),
+            error_variance=None if errors is None else errors.take(self._places, axis=-1),
             responsibilities=shares,
         )

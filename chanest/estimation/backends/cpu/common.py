@@ -21,19 +21,18 @@ SPREAD_PRUNING_SHARE = 0.1
 """Of the tolerance, if the spread is wanted too. Unlikely components lie far out, and count more there."""
 
 
-class CompiledModeSums:
-    """The `ModeSums` of `eigenvalues` (component, mode). Equal variances share their work."""
+class CompiledDeterminants:
+    """The `LogDeterminants` of `eigenvalues` (component, mode). Equal variances share their work."""
 
     def __init__(self, eigenvalues: Reals) -> None:
         self._spectra = np.ascontiguousarray(eigenvalues.T)
 
-    def __call__(self, variances: Reals) -> tuple[Reals, Reals]:
+    def __call__(self, variances: Reals) -> Reals:
         is_one = len(variances) == 1
         levels, level_of = (variances, slice(None)) if is_one else np.unique(variances, return_inverse=True)
-        sums = np.zeros((3, len(levels), self._spectra.shape[1]))
+        sums = np.zeros((len(levels), self._spectra.shape[1]))
         kernels.sum_over_modes(self._spectra, levels, sums)
-        sums = sums.mT[:, :, level_of]
-        return sums[0], sums[1:]
+        return sums.T[:, level_of]
 
 
 def pruned(

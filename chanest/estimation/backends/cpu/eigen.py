@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from chanest.estimation.backends.cpu import kernels
 from chanest.estimation.backends.cpu.common import (
-    CompiledModeSums,
+    CompiledDeterminants,
     in_antenna_order,
     mirrored_pairs,
     offset_planes,
@@ -30,7 +30,7 @@ class EigenFilters:
         self._outputs = observed.mixture.eigenvalues.shape[1]
         analysis = adjoint(observed.eigenvectors)
         self._analysis = operator(analysis.reshape(-1, analysis.shape[2]), dtype)
-        self._mode_sums, self._mean_modes = CompiledModeSums(observed.eigenvalues), None
+        self._determinants, self._mean_modes = CompiledDeterminants(observed.eigenvalues), None
         self._means = offset_planes(observed.means, observed.mixture.eigenvalues.shape, dtype)
         if observed.observed_means is not None:
             mean_modes = (analysis @ observed.observed_means[:, :, None])[:, :, 0]
@@ -59,4 +59,4 @@ class EigenFilters:
             h = from_planes(means, self._outputs)
             return h, in_antenna_order(spread, basis) if with_spread else None
 
-        return Filtered(y, variances, distances, *self._mode_sums(variances), weighted_estimate)
+        return Filtered(y, variances, distances, self._determinants(variances), weighted_estimate)

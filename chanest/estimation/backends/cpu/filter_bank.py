@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from chanest.array_library import row_energies
 from chanest.cache import Cache, Holder
 from chanest.estimation.backends.blocks import Block, blocks_of, can_prepare, precision_for
-from chanest.estimation.backends.cpu.common import CompiledModeSums
+from chanest.estimation.backends.cpu.common import CompiledDeterminants
 from chanest.estimation.backends.cpu.eigen import EigenFilters
 from chanest.estimation.backends.cpu.prepared import PreparedFilters
 from chanest.estimation.backends.diagonal import DiagonalFilters
@@ -65,4 +65,4 @@ class CpuFilterBank:
 
 
 def _diagonal_filters(observed: ObservedMixture, dtype: DTypeLike) -> DiagonalFilters:
-    return DiagonalFilters(observed, np, dtype, CompiledModeSums(observed.eigenvalues))
+    return DiagonalFilters(observed, np, dtype, CompiledDeterminants(observed.eigenvalues))

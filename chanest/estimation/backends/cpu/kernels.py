@@ -1,11 +1,11 @@
 """The few loops that BLAS cannot express. They release the GIL, and are compiled on first use."""
 
 import numpy as np
-from numba import njit
 
+from chanest.compiled import compiled
 from chanest.types import Indices, Reals
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+kernel = compiled(fastmath=True, error_model="numpy")
 
 PRODUCT_TERMS = 16  # variances multiplied before a logarithm is taken; their ratios stay above 1e-19
 PRUNING_STEPS = 6
@@ -32,14 +32,11 @@ def weigh_modes(modes: Reals, eigenvalues: Reals, variances: Reals, distances: R
 
 @kernel
 def sum_over_modes(spectra: Reals, variances: Reals, out: Reals) -> None:
-    """Add Σᵢ log(λᵢ + σ²), Σᵢ qᵢ and Σᵢ qᵢ² to `out` (3, sample, component), where q = σ² / (λ + σ²).
-
-    `spectra` is (mode, component).
-    """
+    """Add Σᵢ log(λᵢ + σ²) to `out` (sample, component). `spectra` is (mode, component)."""
     modes, components = spectra.shape
     product = np.empty(components)
     for n in range(len(variances)):
-        variance, logarithms, sums, squares = variances[n], out[0, n], out[1, n], out[2, n]
+        variance, logarithms = variances[n], out[n]
         scale = 1 / (1 + variance)
         for start in range(0, modes, PRODUCT_TERMS):
             for k in range(components):
@@ -48,9 +45,6 @@ def sum_over_modes(spectra: Reals, variances: Reals, out: Reals) -> None:
                 spectrum = spectra[i]
                 for k in range(components):
                     product[k] *= (spectrum[k] + variance) * scale
-                    rejected = variance / (spectrum[k] + variance)
-                    sums[k] += rejected
-                    squares[k] += rejected * rejected
             for k in range(components):
                 logarithms[k] += np.log(product[k])
         shift = modes * np.log(scale)

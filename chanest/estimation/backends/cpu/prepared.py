@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chanest.estimation.backends.cpu.common import (
-    CompiledModeSums,
+    CompiledDeterminants,
     in_antenna_order,
     mirrored_pairs,
     offset_planes,
@@ -47,7 +47,7 @@ class PreparedFilters:
         self._observed, self._inverses = observed, 1 / (observed.eigenvalues + variance)
         self._components, size = observed.eigenvalues.shape
         self._outputs = observed.mixture.eigenvalues.shape[1]
-        self._sums = CompiledModeSums(observed.eigenvalues)(np.array([variance]))
+        self._determinants = CompiledDeterminants(observed.eigenvalues)(np.array([variance]))
         precisions = compose(self._inverses, observed.eigenvectors)
         self._is_complex = np.iscomplexobj(precisions)
         self._products = _feature_products(size, self._is_complex)
@@ -103,4 +103,4 @@ class PreparedFilters:
             h = from_planes(means, self._outputs)
             return h, in_antenna_order(spread, basis) if with_spread else None
 
-        return Filtered(y, variances, distances, *self._sums, weighted_estimate)
+        return Filtered(y, variances, distances, self._determinants, weighted_estimate)

@@ -8,7 +8,7 @@ from chanest.cache import Cache, Holder
 from chanest.estimation.backends.blocks import MAX_PREPARED_SIZE, Block, blocks_of, precision_for
 from chanest.estimation.backends.diagonal import DiagonalFilters
 from chanest.estimation.backends.torch.common import arithmetic, block_rows, in_pieces, rounds_products
-from chanest.estimation.backends.torch.filters import FullFilters, mode_sums_of
+from chanest.estimation.backends.torch.filters import FullFilters, determinants_of
 from chanest.estimation.mixture.backend import Filtered, Rows
 from chanest.estimation.mixture.observed import ObservedMixture
 from chanest.torch_library import TorchLibrary
@@ -48,7 +48,7 @@ class TorchFilterBank:
         key, real = (observed.key, dtype), y.real.dtype
         if observed.eigenvectors is None:
             return self._held.get(
-                key, lambda: DiagonalFilters(observed, xp, real, mode_sums_of(observed, xp))
+                key, lambda: DiagonalFilters(observed, xp, real, determinants_of(observed, xp))
             ).apply(y, variances)
         filters = self._held.get(key, partial(FullFilters, observed, xp, real))
         return (

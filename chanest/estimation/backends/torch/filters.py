@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from chanest.array_library import like, moved_to, squared_magnitudes
-from chanest.estimation.mixture.backend import Filtered, ModeSums
+from chanest.estimation.mixture.backend import Filtered, LogDeterminants
 from chanest.estimation.mixture.error_variance import spread_of_components
 from chanest.estimation.mixture.mixture import adjoint
 from chanest.estimation.mixture.observed import ObservedMixture
@@ -21,7 +21,7 @@ class FullFilters:
     def __init__(self, observed: ObservedMixture, xp: TorchLibrary, dtype: Any) -> None:
         assert observed.eigenvectors is not None
         self._basis, self._eigenvalues = observed.basis, moved_to(xp, observed.eigenvalues, dtype)
-        self._mode_sums = mode_sums_of(observed, xp)
+        self._determinants = determinants_of(observed, xp)
         template, analysis = xp.empty(0, dtype), adjoint(observed.eigenvectors)
         self._analysis: Tensor = like(analysis, template)
         """Vᴴ, (component, mode, observation)."""
@@ -42,7 +42,7 @@ class FullFilters:
         def weighted_estimate(weights: Tensor, with_spread: bool) -> tuple[Tensor, Tensor]:
             return self._weighted_estimate(whitened, weights, with_spread)
 
-        return Filtered(y, variances, distances, *self._mode_sums(variances), weighted_estimate)
+        return Filtered(y, variances, distances, self._determinants(variances), weighted_estimate)
 
     def by_products(self, y: Tensor, variance: Tensor) -> Filtered:
         """For one σ², at half the work and a quarter of the memory traffic.
@@ -71,7 +71,7 @@ class FullFilters:
                 h += _average(weights, self._means - _times(self._synthesis, precisions * self._mean_modes))
             return h[:, :, 0], None
 
-        return Filtered(y, variance, distances, *self._mode_sums(variance), weighted_estimate)
+        return Filtered(y, variance, distances, self._determinants(variance), weighted_estimate)
 
     def _precisions(self, variances: Tensor) -> Tensor:
         """1 / (λ + σ²), (component, mode, vector or 1)."""
@@ -94,15 +94,13 @@ class FullFilters:
         return h, spread_of_components(lambda k, rows: estimates[k, :, rows], weights, h, self._basis)
 
 
-def mode_sums_of(observed: ObservedMixture, xp: TorchLibrary) -> ModeSums:
+def determinants_of(observed: ObservedMixture, xp: TorchLibrary) -> LogDeterminants:
     eigenvalues = moved_to(xp, observed.eigenvalues)
 
-    def mode_sums(variances: Tensor) -> tuple[Tensor, Tensor]:
-        totals = eigenvalues[:, None] + variances[:, None]  # (component, variance, mode)
-        rejected = variances[:, None] / totals
-        return totals.log().sum(dim=2), torch.stack([rejected.sum(dim=2), rejected.square().sum(dim=2)])
+    def determinants(variances: Tensor) -> Tensor:
+        return (eigenvalues[:, None] + variances[:, None]).log().sum(dim=2)
 
-    return mode_sums
+    return determinants
 
 
 def _times(matrices: Tensor, columns: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
-"""Covers a band that is wider than its prior with overlapping windows, at a cost linear in the band."""
+"""Lets a baseline cover a band that is wider than its prior with overlapping windows, at a cost linear in the band."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from chanest.estimation.estimator import Estimator
-from chanest.estimation.observation import Observation
+from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.options import Estimate
 
 WIDEST_PRIOR, WINDOW = 1024, 624
-"""A band of over 1,024 subcarriers is learned and estimated in windows of 52 resource blocks."""
+"""A band of over 1,024 subcarriers is learned in windows of 52 resource blocks."""
 OVERLAP = 48
 """Estimates are worst at a window's edges, and each window leaves half of this to its neighbour."""
 
@@ -20,14 +21,27 @@ def window_starts(size: int, width: int) -> list[int]:
 
 
 class Windowed(Estimator):
-    """`estimator` on each window of `width` subcarriers. A window without a pilot is all error."""
+    """`estimator` on each window of `width` subcarriers. A window without a pilot is all error.
+
+    A narrower request is placed in one window, at its `first_subcarrier` if it fits there.
+    """
 
     def __init__(self, estimator: Estimator, antennas: int, width: int) -> None:
         self._estimator, self._antennas, self._width = estimator, antennas, width
-        self.extras, self.is_adaptive = estimator.extras, estimator.is_adaptive
+        self.extras = estimator.extras
 
     def estimate(self, observation: Observation) -> Estimate:
         y, band = observation.y, observation.subcarriers
+        if band.size <= self._width:
+            first = min(observation.numerology.first_subcarrier, self._width - band.size)
+            placed = Sampling(band.pilots + first, self._width, band.weights)
+            part, own = (
+                self._estimator.estimate(replace(observation, subcarriers=placed)),
+                slice(first, first + band.size),
+            )
+            return Estimate(
+                part.h[..., own], None, None if part.error_variance is None else part.error_variance[..., own]
+            )
         h = np.zeros((len(y), self._antennas, observation.symbols.size, band.size), y.dtype)
         errors = None
         if "error_variance" in observation.include:
@@ -39,7 +53,6 @@ class Windowed(Estimator):
             *((start + self._width + later) // 2 for start, later in itertools.pairwise(starts)),
             band.size,
         ]
-        shares, unexplained = [], []
         for start, (low, high) in zip(starts, itertools.pairwise(borders), strict=True):
             if not ((band.pilots >= start) & (band.pilots < start + self._width)).any():
                 continue
@@ -47,7 +60,4 @@ class Windowed(Estimator):
             h[..., low:high] = part.h[..., low - start : high - start]
             if errors is not None and part.error_variance is not None:
                 errors[..., low:high] = part.error_variance[..., low - start : high - start]
-            shares.append(part.responsibilities)
-            unexplained.append(part.unexplained_share or 0.0)
-        mean_shares = None if shares[0] is None else np.mean(np.array(shares), axis=0)
-        return Estimate(h, None, errors, mean_shares, float(np.mean(unexplained)))
+        return Estimate(h, None, errors)

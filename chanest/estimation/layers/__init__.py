@@ -1,1 +1,0 @@
-"""From a received grid and its pilots to every layer's channel. Start at `separation`."""

@@ -1,0 +1,113 @@
+"""What the data's constellation settles and the pilots cannot: aliases in time, phase errors and a boost.
+
+Moments of the equalised symbols propose each correction. It is taken only if it makes the constellation
+clearly likelier, so that faint or foreign symbols change nothing.
+"""
+
+import numpy as np
+
+from chanest.array_library import library_of, like, phasors, single, squared_magnitudes, stacked
+from chanest.estimation.receiver.doppler import Symbols
+from chanest.estimation.receiver.symbols import BITS, log_likelihoods
+from chanest.types import Channels, Mask, Reals, evenly
+
+MOST_ELEMENTS = 96
+"""Of a symbol, so many are enough to judge it."""
+CLEAR_NATS = 6.0
+"""What a correction must gain, and what a symbol may lose to another explanation and still be used."""
+LEAST_VARIANCE = 0.002
+"""Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
+MOST_OFFSET = 0.125
+"""In cycles per symbol. A square constellation looks the same after a quarter turn."""
+
+
+class Constellations:
+    """Some of the equalised data symbols of one layer, (sample, symbol, subcarrier), which should be `name`."""
+
+    def __init__(self, z: Channels, variance: Reals, is_data: Mask, name: str) -> None:
+        xp, self._name = library_of(z), name
+        weights = is_data / (1 + 3 * variance) ** 4
+        squares = z * z
+        self._fourth_powers = -(weights * squares * squares).sum(axis=2)  # a square's corners lie at 45°
+        self._power = (weights * (squared_magnitudes(z) - variance)).sum(axis=(1, 2)) / (
+            weights.sum(axis=(1, 2)) + 1e-20
+        )
+        some = xp.argsort(~is_data.any(axis=(0, 1)), stable=True)
+        some = some[xp.asarray(evenly(max(int(is_data.any(axis=(0, 1)).sum()), 1), MOST_ELEMENTS))]
+        self._z, self._variance, self._is_data = (
+            z[..., some],
+            variance[..., some] + LEAST_VARIANCE,
+            is_data[..., some],
+        )
+
+    def _fit(self, turns: Channels, name: str | None = None) -> Reals:
+        """The log-likelihood of each symbol if its channel is `turns` times the estimate, (sample, symbol)."""
+        gains = squared_magnitudes(turns)[..., None]
+        own = log_likelihoods(self._z / turns[..., None], self._variance / gains, name or self._name)
+        return ((own - library_of(own).log(gains)) * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
+
+    def aligned(self, axis: Symbols, offsets: Reals) -> tuple[Channels, Reals, Reals]:
+        """The corrections for links whose pilots on `axis` showed these frequency `offsets`.
+
+        Returns:
+            The factor on each symbol's channel, (sample, symbol); what that adds to the offset; and the gain
+            by which the data are weaker than the pilots said, which is not part of the factor.
+        """
+        xp, distances = library_of(offsets), library_of(offsets).arange(axis.count) - axis.first
+        step = axis.period if len(axis.indices) > 1 else 1 / (16 * axis.count)
+        shifts = like(step * np.arange(-(reach := int(2 * MOST_OFFSET / step)), reach + 1), offsets)
+        matches = (self._fourth_powers @ phasors(-4 * distances[:, None] * shifts)).real
+        shift = shifts[
+            (matches - 1e30 * (abs(offsets[:, None] + shifts) > MOST_OFFSET) * (shifts != 0)).argmax(axis=1)
+        ]
+        gain = xp.sqrt(xp.maximum(self._power, 0.1))
+
+        ones = xp.ones(self._fourth_powers.shape, xp.complex64)
+        shifted, scaled = phasors(shift[:, None] * distances), gain[:, None] * ones
+        fits = stacked([self._fit(each) for each in (ones, shifted, scaled, shifted * scaled)])
+        best = (fits.sum(axis=2) - like(CLEAR_NATS * np.array([[0], [1], [1], [2]]), fits)).argmax(axis=0)
+        shift, gain = xp.where(best % 2 == 1, shift, 0), xp.where(best > 1, gain, 1)
+        turns = phasors(shift[:, None] * distances)
+        turned = turns * phasors(xp.angle(self._fourth_powers * turns.conj() ** 4) / (8 * np.pi))
+        is_better = self._fit(turned * gain[:, None]) > fits[best, xp.arange(len(best))] + CLEAR_NATS
+        return xp.where(is_better, turned, turns), shift, single(gain)
+
+    def verdicts(self, turns: Channels) -> tuple[Mask, Mask]:
+        """Which symbols are empty, and which hold the constellation, each (sample, symbol)."""
+        xp, stated = library_of(turns), self._fit(turns)
+
+        def as_gaussian(variance: Reals) -> Reals:
+            densities = -squared_magnitudes(self._z) / variance - xp.log(variance)
+            return (densities * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
+
+        as_any = as_gaussian(self._variance + squared_magnitudes(turns)[..., None])
+        is_empty = as_gaussian(self._variance) > xp.maximum(stated, as_any) + CLEAR_NATS
+        others = stacked(
+            [
+                ((self._fit(turns, name) - stated) * ~is_empty).sum(axis=1)
+                for name in BITS
+                if name != self._name
+            ]
+        )
+        is_wrong = xp.amax(others, axis=0) > 2 * CLEAR_NATS
+        return is_empty, (stated > as_any - CLEAR_NATS) & ~is_empty & ~is_wrong[:, None]
+
+
+def common_errors(errors: Channels, precisions: Reals) -> Channels:
+    """The share of each symbol's measured relative error that is its own phase or gain, (..., symbol).
+
+    A channel changes smoothly, and an oscillator's phase does not. So the prior variance of the phase, and
+    that of the gain, is what their second differences have beyond their measuring noise.
+    """
+    xp, noise = library_of(errors), 0.5 / (precisions + 1e-20)
+    if errors.shape[-1] < 4:
+        return 0 * errors
+    parts = stacked([errors.real, errors.imag])
+    rough = (parts[..., 2:] - 2 * parts[..., 1:-1] + parts[..., :-2]) ** 2 / 6
+    expected = (noise[..., 2:] + 4 * noise[..., 1:-1] + noise[..., :-2]) / 6
+    weights = 1 / (expected + 1e-3) ** 2
+    prior = xp.maximum((weights * (rough - 2.5 * expected)).sum(axis=-1) / (weights.sum(axis=-1) + 1e-30), 0)[
+        ..., None
+    ]
+    shrunk = parts * prior / (prior + noise)
+    return shrunk[0] + 1j * shrunk[1]  # type: ignore[no-any-return]

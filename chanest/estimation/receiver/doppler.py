@@ -1,0 +1,169 @@
+"""A Doppler spectrum for each of a link's frequency modes, and its eigenmodes over the symbols.
+
+Nobody gives a speed. For each link:
+
+1. Weigh spectra of many spreads, each at every frequency offset, by how well they explain the link and by how
+   common the site has them.
+2. Fit the mean of those spectra to each frequency mode, whose few clusters have shifts of their own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from chanest.array_library import Library, moved_to, single, softmax, squared_magnitudes
+from chanest.estimation.receiver.spectrum import covariances, refined
+from chanest.geometry import steering
+from chanest.types import Channels, Indices, Reals
+
+SPREADS = 1e-4 * 2 ** (np.arange(25) / 2)
+"""The root-mean-square Doppler spreads among which a prior has its weights, up to 0.41."""
+USUAL_SPREAD = 0.003
+"""Where no training slots say otherwise, larger spreads grow rare. This is 25 km/h at 2.6 GHz and 15 kHz."""
+TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
+"""A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
+Without it, the error variance is up to 3 dB too low."""
+OFFSET_SCALE = 0.002
+MOST_LOOKS = 8.0
+SHARPNESS = 3.0
+STEPS, MODE_LOOKS = 3, 2.5
+
+
+def usual_spread_weights() -> Reals:
+    weights = 1 / (1 + (SPREADS / USUAL_SPREAD) ** 2)
+    return np.asarray(weights / weights.sum())
+
+
+def spread_spectra(symbols: int) -> tuple[Reals, Reals]:
+    """A grid of shifts for a slot of so many symbols, and the spectrum of each of `SPREADS` on it.
+
+    The grid runs from −½ to ½: in steps of 40 % near zero, for slow links, and of ⅓ cycle per slot beyond.
+    """
+    points = [0.0]
+    while points[-1] < 0.5:
+        points.append(points[-1] + min(max(0.4 * points[-1], 0.004 / symbols), 1 / (3 * symbols)))
+    shifts = np.concatenate([-np.array(points[-2:0:-1]), points[:-1]])
+    edges = np.concatenate([[-np.inf], (shifts[1:] + shifts[:-1]) / 2, [np.inf]]) / SPREADS[:, None]
+    # A flat spectrum of spread s is √12 s wide. Each point takes its share of that, and of the tail.
+    below = (1 - TAIL_SHARE) * np.clip(edges / 12**0.5, -0.5, 0.5) + TAIL_SHARE * ndtr(edges / TAIL_WIDTH)
+    return shifts, np.diff(below) + 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class TimeModes:
+    """Of each frequency mode, weakest first.
+
+    Attributes:
+        snrs: The power along each, over that of the noise, (sample, frequency mode, time mode).
+        in_slot: Each on every symbol, (sample, frequency mode, time mode, symbol). At the observed symbols,
+            weighted by their precisions, they are orthonormal.
+        missed: The power that none of them carries, (sample, frequency mode, symbol).
+        offset, spread: The mean and the standard deviation of the link's Doppler spectrum, (sample,).
+        spread_weights: The posterior of `SPREADS`, (sample, spread).
+    """
+
+    snrs: Reals
+    in_slot: Channels
+    missed: Reals
+    offset: Reals
+    spread: Reals
+    spread_weights: Reals
+
+
+class Symbols:
+    """The `observed` symbols of a slot of `count`, on which a link's evidence lies."""
+
+    def __init__(self, observed: Indices, count: int, xp: Library) -> None:
+        self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
+        self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
+        shifts, spectra = spread_spectra(count)
+        waves = steering(np.arange(count), shifts).T
+        # Offsets are sought over one alias period, in steps that are fine near zero.
+        reach, points = self.period / 2 * (len(observed) > 1), 8 * round(self.period * np.ptp(observed)) + 8
+        evenly = np.arange(-points, points + 1) / (points + 1)
+        offsets = reach * evenly * (0.2 + 0.8 * abs(evenly))
+        widths = np.gradient(offsets) + 1e-30
+        log_priors = np.log(widths) - 1.5 * np.log1p((offsets / OFFSET_SCALE) ** 2)
+        at_pilots = waves[observed]
+        self._shifts, self._spectra, self._waves, self._at_pilots, self._offsets, self._log_priors = (
+            moved_to(xp, each) for each in (shifts, spectra, waves, at_pilots, offsets, log_priors)
+        )
+        self._shapes = moved_to(xp, covariances(spectra, at_pilots).real.copy())
+        lags = np.subtract.outer(observed, observed).ravel()
+        distinct, lag_of = np.unique(lags, return_inverse=True)
+        self._by_lag = moved_to(xp, np.equal.outer(lag_of, range(len(distinct))) + 0j)
+        self._lag_waves = moved_to(xp, steering(distinct, -offsets).T.copy())
+        self.nbytes = self._shapes.nbytes + self._by_lag.nbytes + self._lag_waves.nbytes + 3 * waves.nbytes
+
+    def modes(
+        self, scatters: Channels, looks: Reals, powers: Reals, precisions: Reals, spread_weights: Reals
+    ) -> TimeModes:
+        """Fit the Doppler spectra.
+
+        Args:
+            scatters: Of each frequency mode over the observed symbols, signal and noise, (sample, mode,
+                symbol, symbol).
+            looks: How many independent looks each is worth, (sample, 1).
+            powers: The power that each frequency mode is expected to have on one antenna, (sample, mode).
+            precisions: The inverse of the noise variance on each observed symbol, (sample, symbol).
+            spread_weights: The site's prior of `SPREADS`.
+        """
+        xp, size = self.xp, precisions.shape[1]
+        noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)
+        energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
+        snrs = xp.maximum(energies - 1, 0.02)
+        offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
+        turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
+        back = turns[:, self.indices].conj()
+        spectra = (posterior @ self._spectra)[:, None] * (snrs / mean_precision)[:, :, None]
+        if size > 1:
+            centred = scatters * (back[:, :, None] * back[:, None].conj())[:, None]
+            own_looks = MODE_LOOKS * xp.minimum(looks, 3)[:, None] * (1 - 0.7 / (size - 1))
+            spectra = refined(spectra, self._at_pilots, noise[:, None], centred, own_looks, STEPS)
+        spectra = spectra * (powers / spectra.sum(axis=2))[:, :, None]
+
+        weighted = self._at_pilots.conj() * xp.sqrt(precisions)[:, None, :, None]
+        cross = (weighted * spectra[:, :, None]) @ self._waves.T  # (sample, mode, observed symbol, symbol)
+        mode_snrs, vectors = xp.linalg.eigh(
+            (cross[..., self.indices] * xp.sqrt(precisions)[:, None, None]).mT
+        )
+        rank = max(int((mode_snrs > 0.01).sum(axis=2).max()), 1)
+        mode_snrs, vectors = xp.maximum(mode_snrs[..., -rank:], 1e-9), vectors[..., -rank:]
+        is_kept = mode_snrs > 1e-3
+        in_slot = (vectors.mT @ cross) * (is_kept / mode_snrs)[..., None] * turns[:, None, None]
+        carried = (mode_snrs[..., None] * squared_magnitudes(in_slot)).sum(axis=2)
+        overall = spectra.sum(axis=1) / (powers.sum(axis=1, keepdims=True) + 1e-300)
+        centre = overall @ self._shifts
+        return TimeModes(
+            single(mode_snrs),
+            single(in_slot),
+            single(xp.maximum(powers[:, :, None] - carried, 0)),
+            offsets + centre,
+            xp.sqrt(xp.maximum(overall @ self._shifts**2 - centre**2, 0)),
+            posterior,
+        )
+
+    def _offsets_and_spreads(
+        self, scatters: Channels, snrs: Reals, looks: Reals, noise: Reals, spread_weights: Reals
+    ) -> tuple[Reals, Reals]:
+        """Each link's frequency offset, and the posterior of `SPREADS` around it."""
+        xp, size = self.xp, noise.shape[1]
+        if size == 1:
+            return xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
+        # Modes that stand over the noise count nearly alike.
+        weights = snrs**-0.75 * (snrs / (1 + snrs)) ** 2
+        weights /= weights.sum(axis=1, keepdims=True)
+        pooled = (weights[:, :, None, None] * scatters).sum(axis=1)
+        power = xp.maximum(xp.einsum("stt->s", pooled - noise).real / size, 0.02 * noise[:, 0, 0])
+        count = looks[:, 0] * (weights * snrs).sum(axis=1) ** 2 / ((weights * snrs) ** 2).sum(axis=1)
+        count = 1 / (1 / count + 1 / (MOST_LOOKS * (size - 1)))
+
+        totals = power[:, None, None, None] * self._shapes + noise[:, None]
+        products = (xp.linalg.inv(totals) * pooled[:, None]).reshape(len(snrs), len(SPREADS), -1)
+        misfits = (products @ self._by_lag @ self._lag_waves).real + xp.linalg.slogdet(totals)[1][:, :, None]
+        scores = xp.log(spread_weights)[:, None] + self._log_priors - count[:, None, None] * misfits
+        scores = SHARPNESS * scores.reshape(len(snrs), -1)
+        posterior = softmax(scores).reshape(misfits.shape)
+        turn = (posterior.sum(axis=1) + 0j) @ xp.exp(2j * np.pi / self.period * self._offsets)
+        return xp.angle(turn) * (self.period / (2 * np.pi)), posterior.sum(axis=2)

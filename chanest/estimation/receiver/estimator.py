@@ -1,0 +1,242 @@
+"""Leads a batch of slots through the receiver, block by block, and gives back what was asked for."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from chanest.array_library import Library, library_of, like, moved_to, squared_magnitudes
+from chanest.estimation.mixture.backend import Backend
+from chanest.estimation.mixture.mixture import Mixture
+from chanest.estimation.observation import ObservationMatrix, along_antennas
+from chanest.estimation.receiver.joint import Received
+from chanest.estimation.receiver.link import SitePrior
+from chanest.estimation.receiver.noise import Noise
+from chanest.estimation.receiver.plan import BLOCK, Windows, link_grids
+from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior
+from chanest.estimation.receiver.rounds import LEAST_NOISE, Round, from_pilots
+from chanest.estimation.receiver.spectrum import weighed_aliases
+from chanest.estimation.receiver.symbols import llrs
+from chanest.estimation.receiver.with_data import DataRounds, Payload
+from chanest.estimation.vectors.posterior import VectorPrior
+from chanest.types import Array, Channels, Indices, Mask, Reals
+
+MOST_DATA_ROUNDS, DATA_SETTLED = 8, 1.0
+OFFSET_PRIOR, DELAY_PRIOR = 0.005, 0.03
+"""The prior of a frequency offset falls by a factor of e over this many cycles per symbol, which is 140 Hz at
+a spacing of 30 kHz. That of a timing offset does so over this share of the pilots' alias period."""
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """Received grids whose layers have their pilots and their data in the same places.
+
+    Attributes:
+        y: (sample, observation, symbol, subcarrier), in single precision and at about unit power.
+        symbols: Which of the slot's symbols `y` holds.
+        count: How many the estimate covers.
+        pilots: (sample or 1, layer, pilot symbol, subcarrier), on the host, at about unit power.
+        pilot_rows: Which symbols of `y` those are.
+        stated: The noise that is known to be there. Its level may be zero.
+        bundle: The precoder may change after so many subcarriers.
+        is_data: Where each layer sent data, (layer, symbol, subcarrier), on the host. None if that is not used.
+        modulations: Of each layer's data.
+    """
+
+    y: Channels
+    symbols: Indices
+    count: int
+    pilots: Channels
+    pilot_rows: Indices
+    stated: Noise
+    bundle: int | None = None
+    is_data: Mask | None = None
+    modulations: tuple[str, ...] = ()
+
+
+class Receiver:
+    """For a site with the spatial `shapes` and this `prior` of its links, seen through `matrix`."""
+
+    def __init__(
+        self,
+        shapes: Mixture,
+        prior: SitePrior,
+        xp: Library,
+        backend: Backend,
+        matrix: ObservationMatrix | None = None,
+    ) -> None:
+        self._vectors, self._matrix = VectorPrior(shapes, backend, matrix), matrix
+        self._prior = replace(prior, spread_weights=moved_to(xp, prior.spread_weights))
+        self._xp, self._cache = xp, backend.cache
+
+    def on_pilots(self, slots: Slots) -> tuple[Round, Noise, Windows]:
+        """The last round on the pilots alone, the noise that it found, and the windows of the band."""
+        xp, size = self._xp, slots.y.shape[3]
+        windows = self._cache.get(
+            ("windows", size, slots.bundle, xp), partial(Windows, size, slots.bundle, xp)
+        )
+        pilots, rows = windows.spread(slots.pilots), slots.pilot_rows
+        is_sent = pilots[0] != 0
+        grids = link_grids(
+            is_sent, pilots[0], slots.symbols[rows], slots.count, windows.width, xp, self._cache
+        )
+        is_used, pilots = moved_to(xp, is_sent.any(axis=0)[None], xp.float32), moved_to(xp, pilots)
+        y = windows.spread(slots.y if len(rows) == len(slots.symbols) else slots.y[:, :, moved_to(xp, rows)])
+        sent = [grid.cut(pilots[:, layer, None]) for layer, grid in enumerate(grids)]
+        received = Received(y * is_used[:, None], sent, grids, is_used, _is_even(sent, is_sent))
+        stated = slots.stated.on_windows(windows)
+        power = squared_magnitudes(received.y).sum(axis=2).mean(axis=1) * (
+            1 if stated.weights is None else stated.weights
+        )
+        least = LEAST_NOISE * power.sum(axis=1) / is_used.sum() + 1e-30
+        stated = replace(stated, level=xp.maximum(stated.level, least))
+        return *from_pilots(received, stated, self._prior, self._cache), windows
+
+    def estimate(self, slots: Slots, include: tuple[str, ...]) -> dict[str, Array]:
+        """`h`, `noise_variance`, `unexplained` and the arrays of `include`, each with the samples first."""
+        xp, with_errors = self._xp, "error_variance" in include or slots.is_data is not None
+        latest, noise, windows = self.on_pilots(slots)
+        posteriors = self._posteriors(latest, noise, with_errors)
+        found = _gathered(latest, posteriors, noise, windows, slots, include)
+        _weigh_aliases(latest, found, self._prior, windows)
+        if slots.is_data is not None:
+            better, is_trusted = self._with_data(slots, latest, posteriors, noise, windows, include)
+            found = {
+                name: xp.where(is_trusted.reshape(-1, *[1] * (each.ndim - 1)), each, found[name])
+                if name in found
+                else each
+                for name, each in better.items()
+            }
+        return {
+            name: windows.joined(each) if name in ("h", "error_variance") else each
+            for name, each in found.items()
+        }
+
+    def _posteriors(self, latest: Round, noise: Noise, with_errors: bool) -> list[LinkPosterior]:
+        return [
+            link_posterior(latest, layer, noise, self._vectors, with_errors)
+            for layer in range(len(latest.links))
+        ]
+
+    def _as_seen(self, posteriors: list[LinkPosterior]) -> tuple[Channels, Reals]:
+        """The layers' channels as y holds them, and their errors averaged over the antennas."""
+        matrix = None if self._matrix is None else like(self._matrix.values, posteriors[0].h)
+        channels = [each.h if matrix is None else along_antennas(matrix, each.h) for each in posteriors]
+        errors = [each.error_variance.mean(axis=1) for each in posteriors if each.error_variance is not None]
+        return self._xp.stack(channels, axis=1), self._xp.stack(errors, axis=1)
+
+    def _with_data(
+        self,
+        slots: Slots,
+        latest: Round,
+        posteriors: list[LinkPosterior],
+        noise: Noise,
+        windows: Windows,
+        include: tuple[str, ...],
+    ) -> tuple[dict[str, Array], Mask]:
+        """The same arrays after the rounds with data, and the samples whose data could be used."""
+        assert slots.is_data is not None
+        xp, is_data = self._xp, windows.spread(slots.is_data)
+        pilots = np.zeros((len(slots.pilots), *is_data.shape), np.complex64)
+        pilots[:, :, slots.pilot_rows] = windows.spread(slots.pilots)
+        is_sent = is_data | (pilots[0] != 0)
+        grids = link_grids(is_sent, None, slots.symbols, slots.count, windows.width, xp, self._cache)
+        payload = Payload(
+            windows.spread(slots.y),
+            moved_to(xp, pilots),
+            moved_to(xp, is_data[None]),
+            slots.modulations,
+            grids,
+        )
+        rounds = DataRounds(payload, latest, *self._as_seen(posteriors), noise)
+        for _ in range(MOST_DATA_ROUNDS):
+            latest = rounds.next_round(self._prior, self._cache)
+            posteriors = self._posteriors(latest, rounds.noise, with_errors=True)
+            if not bool(((rounds.take(*self._as_seen(posteriors)) > DATA_SETTLED) & rounds.is_trusted).any()):
+                break
+        turns = rounds.turns[:, :, None, :, None]
+        posteriors = [
+            replace(
+                each,
+                h=each.h * turns[:, layer],
+                error_variance=each.error_variance * squared_magnitudes(turns[:, layer]),
+            )
+            for layer, each in enumerate(posteriors)
+        ]
+        found = _gathered(latest, posteriors, rounds.noise, windows, slots, include)
+        if "measurements" in include:
+            found["frequency_offset"] = found["frequency_offset"] + rounds.shifts
+        if "llr" in include:
+            ratios = llrs(rounds.detector().detected(slots.modulations).equalised, slots.modulations)
+            found["llr"] = windows.joined(xp.moveaxis(ratios * rounds.is_data[..., None], 3, 4)).swapaxes(
+                3, 4
+            )
+        return found, rounds.is_trusted
+
+
+def _is_even(sent: list[Channels], is_sent: Mask) -> bool:
+    """Whether no layers share an element, and each has pilots of one power on each symbol of its grid."""
+    xp = library_of(sent[0])
+    if len(sent) > 1 and is_sent.sum(axis=0).max() > 1:
+        return False
+    powers = [squared_magnitudes(x) for x in sent]
+    return all(bool((xp.amin(each, axis=(3, 4)) > 0.9 * xp.amax(each, axis=(3, 4))).all()) for each in powers)
+
+
+def _gathered(
+    latest: Round,
+    posteriors: list[LinkPosterior],
+    noise: Noise,
+    windows: Windows,
+    slots: Slots,
+    include: tuple[str, ...],
+) -> dict[str, Array]:
+    xp, (_, antennas, _, subcarriers) = library_of(noise.level), latest.received.y.shape
+
+    def by_layer(values: list[Array]) -> Array:
+        return values[0][:, None] if len(values) == 1 else xp.stack(values, axis=1)
+
+    names = ["h", "unexplained", *({"error_variance", "responsibilities"} & set(include))]
+    found = {name: by_layer([getattr(each, name) for each in posteriors]) for name in names}
+    found["noise_variance"] = noise.mean_powers(latest.received.is_used.sum(axis=1) > 0)
+    if "noise_covariance" in include:
+        blocks = moved_to(xp, windows.places[::BLOCK] // BLOCK)
+        found["noise_covariance"] = noise.covariances(antennas, subcarriers)[:, blocks]
+    if "measurements" in include:
+        links = latest.links
+        powers = [squared_magnitudes(each.h).mean(axis=1) for each in posteriors]
+        found |= {
+            "rsrp": by_layer([link.grid.mean_within(each) for link, each in zip(links, powers, strict=True)]),
+            "timing_offset": by_layer([link.in_band.mean_delay for link in links]),
+            "delay_spread": by_layer([link.in_band.delay_spread for link in links]),
+            "frequency_offset": by_layer([link.in_time.offset for link in links]),
+            "doppler_spread": by_layer([link.in_time.spread for link in links]),
+        }
+    return found
+
+
+def _weigh_aliases(latest: Round, found: dict[str, Array], prior: SitePrior, windows: Windows) -> None:
+    """Between its pilots, each link's estimate becomes the mean over the aliases of its offsets."""
+    xp = library_of(found["h"])
+    for layer, link in enumerate(latest.links):
+        axis, comb = link.grid.symbols, link.grid.comb
+        delays, period = link.in_band.mean_delay - prior.delay, 1 / comb.stride
+        for offsets, scale, period, distances, shape in (
+            (link.in_time.offset, OFFSET_PRIOR, axis.period, xp.arange(axis.count) - axis.first, (-1, 1)),
+            (
+                -delays,
+                DELAY_PRIOR / comb.stride,
+                1 / comb.stride,
+                xp.arange(len(windows.columns)) % comb.width - int(comb.tones[0]),
+                (1, -1),
+            ),
+        ):
+            if period == 1 or not bool((abs(offsets) > period / 2 - 6 * scale).any()):
+                continue
+            factors, doubts = (
+                each.reshape(len(offsets), 1, *shape)
+                for each in weighed_aliases(offsets, period, scale, distances)
+            )
+            if "error_variance" in found:
+                found["error_variance"][:, layer] += doubts * squared_magnitudes(found["h"][:, layer])
+            found["h"][:, layer] *= factors

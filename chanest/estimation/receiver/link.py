@@ -1,0 +1,176 @@
+"""One layer's channel as a sum over modes: H = Σₘⱼ xₘⱼ ⊗ vₘⱼ ⊗ uₘ, over antennas, symbols and subcarriers.
+
+The uₘ are the link's frequency modes, and the vₘⱼ the time modes of each. Projected on them, the evidence
+gives each vector of antennas xₘⱼ in white noise of unit variance. Nothing larger than one axis's covariance
+is ever formed. A wide band is cut into windows, which share their modes and have vectors of their own.
+
+Coefficients are (sample, frequency mode, time mode, antenna, window).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from chanest.array_library import double, library_of, row_energies, single, squared_magnitudes
+from chanest.cache import Cache
+from chanest.estimation.receiver.delay import Comb, FrequencyModes, Looks, frequency_modes
+from chanest.estimation.receiver.doppler import TimeModes
+from chanest.estimation.receiver.plan import LinkGrid
+from chanest.types import Channels, Reals
+
+MOST_BEAMS, MOST_TIME_LOOKS = 4, 2
+"""Of a link's strongest directions over antennas and over symbols, so many give its looks."""
+DIFFUSE_SHARE = 1e-3
+"""A white floor this far below a link's power, −30 dB, is as likely its own late paths as interference."""
+FLOOR_SCATTER = 7.0
+LEAN = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class SitePrior:
+    """What a site says of its links, in the units of the request: their usual delay, and their speeds."""
+
+    delay: float
+    spread_weights: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The modes of each sample's link, for evidence on `grid` with these `precisions` (sample, symbol)."""
+
+    grid: LinkGrid
+    precisions: Reals
+    in_band: FrequencyModes
+    in_time: TimeModes
+    powers: Reals
+    """Of each frequency mode on one antenna, (sample, mode)."""
+
+    @classmethod
+    def fit(
+        cls,
+        evidence: Channels,
+        precisions: Reals,
+        least_noise: Reals,
+        grid: LinkGrid,
+        prior: SitePrior,
+        cache: Cache,
+    ) -> tuple[Self, Channels]:
+        """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection.
+
+        Along some directions the noise may be as low as `least_noise` (sample,) times what `precisions` say.
+        """
+        xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
+        roots = single(xp.sqrt(precisions))
+        beams, looks = _looks(evidence * roots[:, None, :, None, None], least_noise, grid.comb)
+        in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delay, cache)
+
+        at_pilots = in_band.in_band[..., grid.comb.indices].conj()
+        values = at_pilots @ evidence.reshape(samples, -1, tones).mT
+        values = values.reshape(samples, -1, antennas, symbols, windows).swapaxes(2, 3)
+        energies = (squared_magnitudes(values).mean(axis=(3, 4)) * precisions[:, None]).sum(axis=2)
+        # The link's power is measured in its modes, each weighted as its Wiener filter would.
+        total = (energies - symbols * (in_band.shares > 0)).sum(axis=1, keepdims=True)
+        total = xp.maximum(total, 0.3 * (symbols / (antennas * windows)) ** 0.5)
+        powers = in_band.shares * total / (in_band.shares.sum(axis=1) * precisions.sum(axis=1))[:, None]
+
+        in_beams = double(beams[:, None, None] @ values).reshape(*values.shape[:3], -1)
+        weights = row_energies(beams.reshape(-1, antennas)).reshape(samples, -1)
+        count = double(windows / (weights**2).sum(axis=1, keepdims=True))
+        scatters = in_beams @ in_beams.conj().mT / windows
+        in_time = grid.symbols.modes(scatters, count, powers, precisions, prior.spread_weights)
+        link = cls(grid, precisions, in_band, in_time, powers)
+        return link, link._in_time(values * single(precisions)[:, None, :, None, None])
+
+    @property
+    def snrs(self) -> Reals:
+        """The prior variance of the coefficients, with axes for their antennas and windows."""
+        return self.in_time.snrs[..., None, None]
+
+    @cached_property
+    def _observed(self) -> tuple[Channels, Channels]:
+        """The time modes and the frequency modes where the evidence lies."""
+        grid = self.grid
+        return self.in_time.in_slot[..., grid.symbols.indices], self.in_band.in_band[..., grid.comb.indices]
+
+    def project(self, values: Channels) -> Channels:
+        """The adjoint of `at_pilots`: coefficients from `values` (sample, antenna, symbol, window, tone)."""
+        modes = self._observed[1].conj() @ values.reshape(len(values), -1, values.shape[4]).mT
+        return self._in_time(modes.reshape(*modes.shape[:2], *values.shape[1:4]).swapaxes(2, 3))
+
+    def _in_time(self, values: Channels) -> Channels:
+        """From (sample, frequency mode, symbol, antenna, window)."""
+        projected = self._observed[0].conj() @ values.reshape(*values.shape[:3], -1)
+        return projected.reshape(*projected.shape[:3], *values.shape[3:])
+
+    def at_pilots(self, coefficients: Channels) -> Channels:
+        """The channel where the evidence lies, (sample, antenna, symbol, window, tone)."""
+        return _summed(coefficients, *self._observed)
+
+    def everywhere(self, coefficients: Channels) -> Channels:
+        """The channel on the whole slot, (sample, antenna, symbol, window, subcarrier)."""
+        return _summed(coefficients, self.in_time.in_slot, self.in_band.in_band)
+
+    def errors(self, variances: Reals) -> Reals:
+        """The same for the coefficients' error `variances`, plus the power that no mode carries."""
+        xp = library_of(variances)
+        samples, modes, _, antennas, windows = variances.shape
+        over_time = squared_magnitudes(self.in_time.in_slot).mT @ variances.reshape(*variances.shape[:3], -1)
+        over_time += self.in_time.missed[..., None]
+        power = single(self.powers.sum(axis=1) / len(self.grid.comb.tones))[:, None, None, None]
+        factors = xp.concatenate([over_time, xp.broadcast_to(power, over_time[:, :1].shape)], axis=1)
+        shapes = [squared_magnitudes(self.in_band.in_band), self.in_band.missed[:, None]]
+        factors = factors.reshape(samples, modes + 1, -1, antennas, windows).swapaxes(2, 3)
+        errors = factors.reshape(samples, modes + 1, -1).mT @ xp.concatenate(shapes, axis=1)
+        return errors.reshape(samples, antennas, -1, windows, errors.shape[2])  # type: ignore[no-any-return]
+
+
+def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) -> Channels:
+    samples, modes, _, antennas, windows = coefficients.shape
+    courses = over_time.mT @ coefficients.reshape(*coefficients.shape[:3], -1)
+    courses = (
+        courses.reshape(samples, modes, -1, antennas, windows).swapaxes(2, 3).reshape(samples, modes, -1)
+    )
+    return (courses.mT @ over_band).reshape(samples, antennas, -1, windows, over_band.shape[2])
+
+
+def _looks(white: Channels, least_noise: Reals, comb: Comb) -> tuple[Channels, Looks]:
+    """The link's strongest beams, and its looks along them, from evidence in noise of unit variance.
+
+    A look counts by the root of its SNR. One whose floor shows that it holds interference is scaled down.
+
+    Returns:
+        The beams, (sample, beam, antenna), scaled so that their squared norms sum to 1, and the looks.
+    """
+    xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
+    rows = white.reshape(samples, antennas, -1)
+    beams = _strongest(rows @ rows.conj().mT, MOST_BEAMS)
+    rows = (beams @ rows).reshape(samples, -1, symbols, windows * tones)
+    if symbols > 1:
+        rows = _strongest((rows @ rows.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ rows
+    looks = rows.reshape(samples, -1, windows, tones)
+
+    tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
+    energies = squared_magnitudes(looks).mean(axis=(2, 3))
+    floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
+    floors = xp.maximum(floors - DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
+    floors = xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
+    # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
+    lean = LEAN * ((antennas + symbols - 2) / (windows * tones * symbols)) ** 0.5
+    excess = energies / floors - 1
+    weights = xp.sqrt(xp.maximum(excess - lean, 0)) + 1e-3 * (
+        excess >= xp.amax(excess, axis=1, keepdims=True)
+    )
+    weights /= weights.sum(axis=1, keepdims=True)
+    of_beams = weights.reshape(samples, beams.shape[1], -1).sum(axis=2)
+    values = looks * xp.sqrt(weights / floors / windows)[:, :, None, None]
+    return beams * xp.sqrt(of_beams)[:, :, None], Looks(
+        values.reshape(samples, -1, tones),
+        double(((weights / floors)[:, None] @ tapered)[:, 0]),
+        double(windows / (weights**2).sum(axis=1, keepdims=True)),
+    )
+
+
+def _strongest(grams: Channels, most: int) -> Channels:
+    """The conjugated eigenvectors of the `most` largest eigenvalues, as rows."""
+    vectors: Channels = library_of(grams).linalg.eigh(grams)[1][..., -most:].conj().mT
+    return vectors

@@ -1,0 +1,166 @@
+"""All that the pattern of the pilots fixes: the windows of the band, and where each layer has its evidence."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import scipy.fft
+
+from chanest.array_library import Library, library_of, moved_to, squared_magnitudes
+from chanest.cache import Cache
+from chanest.estimation.receiver.delay import Comb
+from chanest.estimation.receiver.doppler import Symbols
+from chanest.types import Array, Channels, Indices, Mask
+
+BLOCK = 12
+"""Subcarriers in a resource block."""
+WIDEST_WINDOW, OVERLAP = 672, 24
+"""A wider band is estimated in windows, at a cost linear in the band. Estimates are worst at a window's edges,
+so each window leaves half of the overlap to its neighbour."""
+ALIAS_LEVEL = 0.35
+"""Two delays look alike if their waves at the pilots correlate by this much, in power."""
+
+
+class Windows:
+    """Cuts a band of `size` subcarriers into windows of one width, and lays them end to end.
+
+    Precoding bundles are windows without overlap. The last window may reach past the band.
+    """
+
+    def __init__(self, size: int, bundle: int | None, xp: Library) -> None:
+        self.size, self.count, self.width, overlap = size, 1, size, 0
+        if bundle is not None and bundle < size:
+            self.count, self.width = -(-size // bundle), bundle
+            starts = bundle * np.arange(self.count)
+        else:
+            if size > WIDEST_WINDOW:
+                self.count, overlap = -(-(size - OVERLAP) // (WIDEST_WINDOW - OVERLAP)), OVERLAP
+                self.width = BLOCK * math.ceil(((size - overlap) / self.count + overlap) / BLOCK)
+            last = math.ceil((size - self.width) / BLOCK)
+            starts = BLOCK * np.linspace(0, last, self.count).round().astype(int)
+        self.columns: Indices = (starts[:, None] + np.arange(self.width)).ravel()
+        borders = (starts[1:] + starts[:-1] + self.width) // 2
+        owners = np.searchsorted(borders, np.arange(size), "right")
+        self.places: Indices = owners * self.width + np.arange(size) - starts[owners]
+        self._is_inside = moved_to(xp, self.columns < size)
+        self._columns, self._places = moved_to(xp, self.columns.clip(max=size - 1)), moved_to(xp, self.places)
+        self._is_whole, self._is_cut = len(self.columns) == size and not overlap, self.columns[-1] >= size
+        self.nbytes = 5 * self.columns.nbytes
+
+    def spread(self, values: Array) -> Array:
+        """`values` (..., subcarrier) on the windows laid end to end, with zeros past the band."""
+        if self._is_whole:
+            return values
+        if isinstance(values, np.ndarray):
+            spread = values.take(self.columns, axis=-1, mode="clip")
+            return spread * (self.columns < self.size) if self._is_cut else spread
+        return values[..., self._columns] * self._is_inside
+
+    def joined(self, values: Array) -> Array:
+        """The way back, with each subcarrier from the window in whose middle it lies."""
+        if self._is_whole:
+            return values
+        return library_of(values).take(values, self._places, axis=-1)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class LinkGrid:
+    """The rectangle of symbols and tones that holds one layer's evidence, in every window.
+
+    Attributes:
+        symbols, comb: Its two axes.
+        rows: Its symbols among those of the received grid.
+        period: Delays that differ by this much look alike, or like another layer's.
+        is_shared: Whether other layers send on the same elements, so that each keeps to its own delays.
+    """
+
+    symbols: Symbols
+    comb: Comb
+    rows: Indices | slice
+    period: float
+    is_shared: bool
+
+    def cut(self, values: Array) -> Array:
+        """From (..., symbol, subcarrier of all windows) to (..., symbol, window, tone)."""
+        return self.at_tones(values[..., self.rows, :])
+
+    def at_tones(self, values: Array) -> Array:
+        """From (..., subcarrier of all windows) to (..., window, tone)."""
+        return values.reshape(*values.shape[:-1], -1, self.comb.width)[..., self._tones]
+
+    def mean_within(self, values: Array) -> Array:
+        """Of `values` (sample, symbol, subcarrier of all windows), from the first tone to the last."""
+        by_window = values.reshape(len(values), -1, self.comb.width)
+        return by_window[..., int(self.comb.tones[0]) : int(self.comb.tones[-1]) + 1].mean(axis=(1, 2))  # type: ignore[no-any-return]
+
+    def add_to(self, grid: Array, values: Array | float) -> None:
+        """The adjoint of `cut`."""
+        by_window = grid.reshape(*grid.shape[:-1], -1, self.comb.width)
+        if isinstance(self.rows, slice):
+            by_window[..., self._tones] += values
+        else:
+            own = by_window[..., self.rows, :, :]
+            own[..., self._tones] += values
+            by_window[..., self.rows, :, :] = own
+
+    @property
+    def _tones(self) -> Indices | slice:
+        comb = self.comb
+        is_even = comb.span == len(comb.tones)
+        return slice(int(comb.tones[0]), int(comb.tones[-1]) + 1, comb.stride) if is_even else comb.indices
+
+
+def link_grids(
+    is_sent: Mask,
+    pilots: Channels | None,
+    symbols: Indices,
+    count: int,
+    width: int,
+    xp: Library,
+    cache: Cache,
+) -> list[LinkGrid]:
+    """A grid for each layer.
+
+    Args:
+        is_sent: Where each layer has evidence, (layer, symbol, subcarrier of all windows).
+        pilots: What it sent there, if that is known and so can alias. Likewise.
+        symbols: Which ones of the slot those are.
+        count: The slot's length.
+        width: Of a window.
+        xp: Where to compute.
+        cache: Keeps the axes, which depend only on where the evidence lies.
+    """
+    grids = []
+    for layer, own in enumerate(is_sent):
+        rows, tones = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.reshape(-1, width).any(axis=0))
+        tones = np.union1d(tones, tones[0] + tones[-1] - tones)  # those that this adds have no weight
+        comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
+        axis = cache.get(
+            ("symbols", symbols[rows].tobytes(), count, xp), partial(Symbols, symbols[rows], count, xp)
+        )
+        period, is_shared = 1 / comb.stride, False
+        if pilots is not None:
+            sharing = np.flatnonzero((is_sent & own).any(axis=(1, 2)))
+            if len(sharing) > 1 or np.count_nonzero(own) < len(rows) * comb.span * (own.shape[1] // width):
+                period, is_shared = _alias_period(
+                    pilots[layer, rows], pilots[sharing][:, rows], width, period
+                )
+        own_rows = slice(None) if len(rows) == len(symbols) else moved_to(xp, rows)
+        grids.append(LinkGrid(axis, comb, own_rows, period, is_shared))
+    return grids
+
+
+def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) -> tuple[float, bool]:
+    """The least delay at which a layer's pilots look like themselves or another's, and if it is shorter.
+
+    A cover code or a cyclic shift is such a delay. So is the period of a comb that is staggered over time.
+    """
+    products = (own.conj() * sharing).reshape(len(sharing), -1, width)
+    points = 48 * scipy.fft.next_fast_len(-(-width // 12))
+    likeness = squared_magnitudes(scipy.fft.fft(products, points)).sum(axis=1)
+    likeness /= (np.abs(products).sum(axis=2) ** 2).sum(axis=1, keepdims=True) + 1e-300
+    is_peak = (likeness > np.roll(likeness, 1, 1)) & (likeness >= np.roll(likeness, -1, 1))
+    delays = np.abs(scipy.fft.fftfreq(points))[(is_peak & (likeness > ALIAS_LEVEL)).any(axis=0)]
+    period = float(delays[delays > 0].min(initial=longest))
+    return period, period < 0.99 * longest

@@ -1,0 +1,112 @@
+"""The receiver's rounds: evidence for each link, the link's modes, their coefficients, and the noise.
+
+In white noise on even pilots, one round is exact. Otherwise each round cleans the next one's evidence of the
+other layers, the interference and the holes that the last one saw. `with_data` adds the data symbols.
+"""
+
+from dataclasses import dataclass, replace
+
+from chanest.array_library import double, library_of, single, squared_magnitudes
+from chanest.cache import Cache
+from chanest.estimation.receiver.joint import Received, solved
+from chanest.estimation.receiver.link import DIFFUSE_SHARE, Link, SitePrior
+from chanest.estimation.receiver.noise import Noise, measure
+from chanest.types import Channels, Reals
+
+LEAST_NOISE = 1e-7
+"""Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
+MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 6, 3
+SETTLED = 0.25
+"""The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """Each layer's link, the posterior mean of its coefficients, and the noise that both assume."""
+
+    received: Received
+    noise: Noise
+    links: list[Link]
+    coefficients: list[Channels]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the modes' coefficients are independent, so that no joint solution is needed."""
+        return self.received.is_even and self.noise.is_white
+
+
+def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> tuple[Round, Noise]:
+    """The last round, and the noise that its residual shows. `stated` is the floor under that."""
+    xp, subcarriers = library_of(received.y), received.y.shape[3]
+    noise, channels = replace(stated, level=_first_level(received, stated)), None
+    for done in range(1, MOST_ROUNDS + 1):
+        # The first round's noise is a mean over the antennas. Away from an interferer there is less.
+        least_noise = (stated.level if channels is None else noise.level) / noise.level
+        latest = next_round(received, noise, channels, prior, cache, least_noise)
+        channels = [
+            link.at_pilots(each) for link, each in zip(latest.links, latest.coefficients, strict=True)
+        ]
+        found = measure(received.y - received.signal(channels), received.is_used, kept_share(latest), stated)
+        change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
+        is_due = done >= LEAST_UNEVEN_ROUNDS or (latest.is_plain and found.is_white)
+        if is_due and not bool((change > SETTLED).any()):
+            break
+        noise = found
+    return latest, found
+
+
+def next_round(
+    received: Received,
+    noise: Noise,
+    channels: list[Channels] | None,
+    prior: SitePrior,
+    cache: Cache,
+    least_noise: Reals,
+) -> Round:
+    """From each layer's last estimate on its grid, or None in the first round.
+
+    A layer's evidence is one step of Fisher scoring, ĥ + x̄ᴴ Q⁻¹ (y − Σ ĥ x̄) / precision, with one precision
+    for each symbol. Nothing is ever divided by x.
+    """
+    xp = library_of(received.y)
+    residual = received.y if channels is None else received.y - received.signal(channels)
+    of_noise, links, coefficients = noise.precisions(received.y.shape[3])[:, None, None], [], []
+    for layer, score in enumerate(received.scores(residual, noise)):
+        grid, powers = received.grids[layer], squared_magnitudes(received.sent[layer])
+        weights = of_noise[..., None] if of_noise.shape[3] == 1 else grid.at_tones(of_noise)
+        precisions = (powers * weights).mean(axis=(1, 3, 4))
+        precisions = xp.maximum(precisions, 1e-6 * xp.amax(precisions, axis=1, keepdims=True) + 1e-20)
+        evidence = score * (1 / precisions)[:, None, :, None, None]
+        evidence = evidence if channels is None else evidence + channels[layer]
+        link, projection = Link.fit(evidence, double(precisions), least_noise, grid, prior, cache)
+        links.append(link)
+        coefficients.append(projection * (link.snrs / (1 + link.snrs)))
+    latest = Round(received, noise, links, coefficients)
+    return (
+        latest
+        if latest.is_plain
+        else replace(latest, coefficients=solved(received, noise, links, coefficients))
+    )
+
+
+def kept_share(latest: Round) -> Reals:
+    """How much of the noise stays in the residual: each mode's Wiener gain takes that much of one value."""
+    xp = library_of(latest.received.y)
+    taken = sum(
+        (link.snrs / (1 + link.snrs)).sum(axis=(1, 2, 3, 4)) * each.shape[4]
+        for link, each in zip(latest.links, latest.coefficients, strict=True)
+    )
+    return xp.maximum(1 - taken / latest.received.is_used.sum(axis=(1, 2)), 0.02)  # type: ignore[no-any-return]
+
+
+def _first_level(received: Received, stated: Noise) -> Reals:
+    """The floor between the paths in the first layer's delay profile, or the stated level if that is close."""
+    xp, grid, x = library_of(received.y), received.grids[0], received.sent[0]
+    values = grid.cut(stated.whitened(received.y)) * x.conj()
+    values = values * squared_magnitudes(x).mean(axis=(2, 3, 4), keepdims=True) ** -0.5 * grid.comb.taper
+    rows = values.reshape(len(values), -1, values.shape[4])
+    powers = grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1)
+    floor = grid.comb.floor(powers, rows.shape[1])
+    power = powers.mean(axis=1)
+    excess = floor - DIFFUSE_SHARE * power * (stated.level > 10 * LEAST_NOISE * power)
+    return single(xp.where(excess > 1.5 * stated.level, excess, stated.level))

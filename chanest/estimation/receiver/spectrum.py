@@ -1,0 +1,75 @@
+"""A covariance along one axis as a power spectrum p: C = Σ_d p_d w_d w_dᴴ, for waves w_d on a fine grid.
+
+Over subcarriers p is the delay profile, and over symbols it is the Doppler spectrum.
+"""
+
+from chanest.array_library import library_of, phasors, squared_magnitudes
+from chanest.types import Array, Channels, Reals
+
+
+def covariances(spectra: Reals, waves: Array) -> Array:
+    """(..., value, value) of `spectra` (..., grid point), with `waves` (value, grid point)."""
+    weighted = waves * spectra[..., None, :]
+    flat = weighted.reshape(-1, waves.shape[1]) @ waves.conj().T
+    return flat.reshape(*weighted.shape[:-1], len(waves))
+
+
+def refined(
+    spectra: Reals,
+    waves: Array,
+    noise: Array,
+    scatter: Array,
+    looks: Reals,
+    steps: int,
+    sparsity: float = 0.0,
+) -> Reals:
+    """Move each spectrum toward the one that makes its observations likeliest, by sparse Bayesian learning.
+
+    With P = (C + noise)⁻¹, each step multiplies p by a power of wᴴPSPw / wᴴPw. The likelihood's gradient is
+    zero where that ratio is 1 (MacKay's update). Few looks shorten the steps.
+
+    Args:
+        spectra: Where to start, (..., grid point).
+        waves: (value, grid point).
+        noise: Its covariance, (..., value, value).
+        scatter: The observed covariance S, likewise.
+        looks: How many independent looks that is worth, (..., 1).
+        steps: Stopping early keeps some of the starting spectrum.
+        sparsity: A point must exceed what is expected by about so many standard errors to keep its power.
+    """
+    xp, points = library_of(spectra), waves.shape[1]
+    shortening = (looks + 1) + sparsity * looks**0.5
+
+    def along_waves(matrices: Array) -> Reals:
+        products = (matrices.reshape(-1, len(waves)) @ waves).reshape(*matrices.shape[:-1], points)
+        return xp.einsum("vd,...vd->...d", waves.conj(), products).real  # type: ignore[no-any-return]
+
+    for _ in range(steps):
+        precision = xp.linalg.inv(covariances(spectra, waves) + noise)
+        ratio = along_waves(precision @ scatter @ precision) / (along_waves(precision) + 1e-30)
+        step = xp.minimum(xp.maximum((looks * ratio + 1) / shortening, 1e-2), 10)
+        spectra = spectra * step * xp.sqrt(step)
+    return spectra
+
+
+def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Reals) -> tuple[Channels, Reals]:
+    """What is left of an estimate, and its error, once the aliases of its offset are weighed by their prior.
+
+    Pilots that repeat with a stride cannot tell an offset from one that differs by a `period`. Between the
+    pilots, the two turn the channel differently.
+
+    Args:
+        offsets: As they were taken, (sample,), from where they are expected.
+        period: Of the aliases.
+        scale: The prior of an offset falls by a factor of e over this distance.
+        distances: Of every position from a pilot, (position,).
+
+    Returns:
+        The factor on ĥ, and the added error variance as a share of |ĥ|². Each is (sample, position).
+    """
+    xp = library_of(offsets)
+    shifts = period * (xp.arange(3) - 1)
+    odds = xp.exp((abs(offsets[:, None]) - abs(offsets[:, None] + shifts)) / scale)
+    turns = phasors(shifts[:, None] * distances)
+    factors = xp.asarray(odds / odds.sum(axis=1, keepdims=True), turns.dtype) @ turns
+    return factors, xp.maximum(1 - squared_magnitudes(factors) - 1e-6, 0)

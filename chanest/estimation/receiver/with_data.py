@@ -1,0 +1,160 @@
+"""Further rounds of the receiver, in which the detected data symbols are evidence too.
+
+Each round detects the symbols with the last estimate, and takes their means for pilots. What is still in doubt
+about them enters through their covariance over the layers, as in EM. A symbol whose constellation is not
+there gives no evidence.
+"""
+
+from dataclasses import dataclass
+
+from chanest.array_library import library_of, single, squared_magnitudes
+from chanest.cache import Cache
+from chanest.estimation.receiver.alignment import Constellations, common_errors
+from chanest.estimation.receiver.joint import Received
+from chanest.estimation.receiver.link import SitePrior
+from chanest.estimation.receiver.noise import Noise, measure
+from chanest.estimation.receiver.plan import LinkGrid
+from chanest.estimation.receiver.rounds import Round, next_round
+from chanest.estimation.receiver.symbols import Detection, Detector, detector_in
+from chanest.types import Channels, Mask, Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    """A whole slot, with the windows of its band laid end to end.
+
+    Attributes:
+        y: (sample, antenna, symbol, subcarrier).
+        pilots: (sample or 1, layer, symbol, subcarrier).
+        is_data: Likewise.
+        modulations: One for each layer.
+        grids: Each layer's, over its pilots and its data.
+    """
+
+    y: Channels
+    pilots: Channels
+    is_data: Mask
+    modulations: tuple[str, ...]
+    grids: list[LinkGrid]
+
+
+class DataRounds:
+    """Holds what the data have settled so far.
+
+    Args:
+        payload: The slots.
+        first: The last round on their pilots.
+        h, errors: Its estimate as the antennas see it, (sample, layer, antenna, symbol, subcarrier), and its
+            error variance averaged over the antennas.
+        noise: What it found, which is a floor from here on.
+
+    Attributes:
+        turns: Each symbol's own factor on the links' smooth channel, (sample, layer, symbol).
+        shifts: The frequency offset that is part of those, (sample, layer).
+        is_trusted: Whether the data of any symbol fit, (sample,).
+    """
+
+    def __init__(self, payload: Payload, first: Round, h: Channels, errors: Reals, noise: Noise) -> None:
+        xp, self._payload, self._floor = library_of(h), payload, Noise(noise.level, noise.weights)
+        self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
+        self._is_pilot = (payload.pilots != 0).any(axis=3)
+        self._smooth, self._errors = h, errors
+        self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
+        z, variance = self.detector().equalised()
+        self.shifts, empty, fitting = xp.zeros(h.shape[:2]), [], []
+        for layer, (link, name) in enumerate(zip(first.links, payload.modulations, strict=True)):
+            symbols = Constellations(z[:, layer], variance[:, layer], payload.is_data[:, layer], name)
+            turns, self.shifts[:, layer], gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
+            self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
+            is_empty, is_fitting = symbols.verdicts(self.turns[:, layer])
+            empty.append(is_empty)
+            fitting.append(is_fitting | is_empty)
+        self._is_data = payload.is_data & ~xp.stack(empty, axis=1)[..., None]
+        self._is_used = xp.stack(fitting, axis=1).all(axis=1)  # (sample, symbol)
+        self.is_trusted = (self._is_used & self._is_data.any(axis=(1, 3))).any(axis=1)
+
+    @property
+    def is_data(self) -> Mask:
+        """Without the symbols that are empty."""
+        return self._is_data
+
+    def _channels(self) -> tuple[Channels, Channels]:
+        """The estimate with its turns, and the pilots with their boost."""
+        h = self._smooth * self.turns[:, :, None, :, None]
+        return h, self._payload.pilots * self._boosts[:, :, None, None]
+
+    def detector(self) -> Detector:
+        """For the data, with the present estimate."""
+        h, pilots = self._channels()
+        y = self._payload.y - (h * pilots[:, :, None]).sum(axis=1)
+        powers = (self._is_data + squared_magnitudes(pilots)) * squared_magnitudes(self.turns)[..., None]
+        return detector_in(self.noise, y, h * self._is_data[:, :, None], (self._errors * powers).sum(axis=1))
+
+    def next_round(self, prior: SitePrior, cache: Cache) -> Round:
+        """Detect, and fit the links again. `take` must then be given their estimate."""
+        payload, xp = self._payload, library_of(self.turns)
+        h, pilots = self._channels()
+        detection = self.detector().detected(payload.modulations)
+        is_known = self._is_data & self._is_used[:, None, :, None]
+        is_used = ((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1)
+        x = (pilots + detection.mean * is_known) * is_used[:, None]
+        residual = payload.y * is_used[:, None] - (h * x[:, :, None]).sum(axis=1)
+        ones, is_used = xp.ones(len(x), xp.float32), single(is_used)
+        self.noise = measure(residual, is_used, ones, self._floor)
+        pulls = residual[:, None] * x.conj()[:, :, None] - _doubts(h, detection, is_known)
+
+        # Along h itself, a symbol in doubt hides part of an error. The score's variance shows the share
+        # of the information that is left there. Across h all is left, and the link takes the geometric mean.
+        precisions, powers = (
+            self.noise.precisions(h.shape[4])[:, None, None],
+            squared_magnitudes(h).sum(axis=2),
+        )
+        along, nominal = (h.conj() * pulls).sum(axis=2), powers * squared_magnitudes(x) * precisions
+        shown = (squared_magnitudes(along * precisions) * is_known).sum(axis=(2, 3))
+        shares = (
+            xp.minimum(xp.maximum(shown / ((nominal * is_known).sum(axis=(2, 3)) + 1e-20), 0.05), 1) ** 0.5
+        )
+        shares = xp.where(is_known, shares[:, :, None, None], 1)
+        pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (powers + 1e-20))[:, :, None]
+        moves = self._follow_common_errors((along * precisions).sum(axis=3), (nominal * shares).sum(axis=3))
+        pulls -= h * (moves[..., None] * shares * squared_magnitudes(x))[:, :, None]
+
+        sent, grids = x * shares**0.5 * self.turns[..., None], list(enumerate(payload.grids))
+        pulls *= self.turns.conj()[:, :, None, :, None]
+        received = Received(
+            (self._smooth * sent[:, :, None]).sum(axis=1),
+            [grid.cut(sent[:, layer, None]) for layer, grid in grids],
+            payload.grids,
+            is_used,
+            is_even=True,
+            pulls=[pulls[:, layer] for layer, _ in grids],
+        )
+        channels = [grid.cut(self._smooth[:, layer]) for layer, grid in grids]
+        return next_round(received, self.noise, channels, prior, cache, ones)
+
+    def take(self, h: Channels, errors: Reals) -> Reals:
+        """Go on from this estimate. Gives how far it moved, over its predicted error, (sample,)."""
+        moved = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 3, 4)) / errors.mean(axis=(1, 2, 3))
+        self._smooth, self._errors = h, errors
+        return moved  # type: ignore[no-any-return]
+
+    def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
+        """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""
+        xp = library_of(scores)
+        errors = common_errors(scores / (information + 1), information)
+        of_pilots, of_data = information * self._is_pilot, information * ~self._is_pilot
+        boost = sum(
+            sign * (errors.real * each).sum(axis=2) / (each.sum(axis=2) + 1e-20)
+            for sign, each in ((1, of_pilots), (-1, of_data))
+        )
+        boost = boost * (of_data.sum(axis=2) > 0)
+        self.turns = self.turns * xp.exp(errors - boost[..., None] * self._is_pilot)
+        self._boosts = self._boosts * xp.exp(boost)
+        return errors
+
+
+def _doubts(h: Channels, detection: Detection, is_known: Mask) -> Channels:
+    """Σₖ hₖ Cov(xₖ, xₗ) for each layer l, shaped like `h`."""
+    covariance = detection.covariance * (is_known[:, :, None] & is_known[:, None])
+    parts = [(h * covariance[:, :, layer, None]).sum(axis=1) for layer in range(h.shape[1])]
+    return library_of(h).stack(parts, axis=1)  # type: ignore[no-any-return]

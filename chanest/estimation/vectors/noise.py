@@ -1,0 +1,108 @@
+"""The noise level of narrowband vectors, where the receiver was not told it.
+
+Under the site's prior, each vector shows a white floor. That is noise, or a part of the channel that the site
+does not explain, and one vector cannot tell which. A batch can: noise is as strong in every vector, and
+channels are not. A floor that the batch does not confirm as noise is passed on, which gives least squares.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from chanest.errors import InvalidInputError
+from chanest.estimation.observation import Observation
+from chanest.estimation.vectors.noise_bound import noise_bound
+from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPrior
+from chanest.estimation.vectors.sums import Beliefs
+from chanest.estimation.vectors.tables import LEVELS
+from chanest.metrics import sample_powers
+from chanest.types import Channels, Reals, evenly
+
+MOST_VECTORS, LEAST_VALUES = 256, 4
+LEAST_POWER = 1e-200
+"""A weaker y counts as zeros."""
+FADING = 0.8
+"""The standard deviation of the logarithm of a foreign channel's floor, from vector to vector."""
+CHANNEL_SHARES = np.array([0, 0.15, 0.3, 0.6, 1])
+"""The shares of the floor that may be channel. From 0.6 up, filtering it away does more harm than good."""
+MOST_RISK = 0.01
+GAP = 1.5
+"""Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
+
+
+class NoiseLevels(NamedTuple):
+    """`confirmed` holds up to two levels, the commoner first. `likeliest` is given even if none is."""
+
+    confirmed: list[float]
+    likeliest: float
+
+
+def find_noise(observation: Observation, prior: VectorPrior, trained_power: float) -> NoiseLevels:
+    """For vectors on the host. Those of zeros are taken as padding."""
+    if observation.measured_noise is not None:
+        return NoiseLevels([observation.measured_noise], observation.measured_noise)
+    y = _measurable(observation.vectors, prior)
+    powers, count = sample_powers(y), len(y)
+    never = np.full((1, LEVELS), -1e30, np.float32)  # no level of pure noise, so that every floor is free
+    beliefs = Beliefs(
+        never, np.zeros(count, np.intp), np.ones(count, np.float32), np.zeros(count, np.float32), 0
+    )
+    amplitudes = np.sqrt(1e-2 * LEAST_NOISE * powers)[:, None]
+    posterior = prior.posterior((y / amplitudes).astype(np.complex64), beliefs, passes_rest=False)
+    means, variances = posterior.log_floor
+    floors = means + np.log(amplitudes[:, 0] ** 2) + np.minimum(variances, 1) / 2
+
+    order = np.argsort(floors)
+    groups = sorted(np.split(order, np.flatnonzero(np.diff(floors[order]) > GAP) + 1), key=len, reverse=True)
+    confirmed, levels = [], []
+    for rows in groups[:2]:
+        level, is_noise = _steady_level(floors[rows], variances[rows])
+        scaled = y[rows] / np.sqrt(level)
+        if min(scaled.shape) > 1 and (bound := noise_bound(scaled)):
+            # The eigenvalues of the batch know no site, and see through a foreign channel that does not fade.
+            if bound.variance < np.exp(-0.2 - 3 * bound.standard_error):
+                is_noise = bound.is_floor
+            power = powers[rows].mean()
+            is_noise &= power > min(1.03 * bound.variance * level, 3 * trained_power)  # else a white channel
+            level *= min(bound.variance * np.exp(2 * bound.standard_error), 1)
+        fitted = observation.seen(posterior.h[rows]) * amplitudes[rows]
+        levels.append(float(level))
+        confirmed += levels[-1:] if is_noise and not _is_phase_noise(y[rows], fitted) else []
+    return NoiseLevels(confirmed, (confirmed or levels)[0])
+
+
+def _measurable(y: Channels, prior: VectorPrior) -> Channels:
+    """Some of the vectors that are not zero, in double precision."""
+    filled, entries = np.flatnonzero(sample_powers(y) > LEAST_POWER), y.shape[1]
+    if len(filled) == 0:
+        raise InvalidInputError(
+            "The noise level cannot be estimated from y, which is all zeros. Give noise_variance or snr_db."
+        )
+    eigenvalues, weights = prior.observed.eigenvalues, prior.observed.mixture.weights
+    weakest = weights @ (eigenvalues.min(axis=1) / (eigenvalues.mean(axis=1) + 1e-300))
+    if len(filled) * entries < LEAST_VALUES or weakest > 0.5:
+        raise InvalidInputError(
+            f"The noise level cannot be estimated from y: in {len(filled):,} sample(s) of {entries} "
+            "value(s), noise looks the same to this model as a stronger channel. "
+            "Give noise_variance or snr_db, or send more antennas."
+        )
+    return y[filled[evenly(len(filled), MOST_VECTORS)]].astype(np.complex128)
+
+
+def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
+    """The common level of these logarithms, and whether they scatter so little that it must be noise."""
+    totals = variances + (FADING * CHANNEL_SHARES[:, None]) ** 2
+    precisions = (1 / totals).sum(axis=1)
+    centres = (floors / totals).sum(axis=1) / precisions
+    # Student's law of four degrees, so that a few foreign vectors do not decide for the batch.
+    misfits = 5 * np.log1p((floors - centres[:, None]) ** 2 / (4 * totals)) + np.log(totals)
+    posterior = softmax(-(misfits.sum(axis=1) + np.log(precisions)) / 2)
+    return float(np.exp(centres[0])), bool(posterior[CHANNEL_SHARES > 0.5].sum() < MOST_RISK)
+
+
+def _is_phase_noise(y: Channels, fitted: Channels) -> bool:
+    """Whether (P_Q − P_I) / (P_Q + P_I) of the residual, relative to the phase of ĥ, is large. Noise gives 0."""
+    residual = (y - fitted) * np.exp(-1j * np.angle(fitted))
+    along, across = np.mean(residual.real**2), np.mean(residual.imag**2)
+    return bool(across - along > (0.4 + y.size**-0.5) * (across + along))

@@ -1,0 +1,211 @@
+"""The posterior of a vector of antennas under the prior g · ((1 − τ) Cₖ + τ I).
+
+Each component Cₖ of the site's mixture gives a shape. The gain g, and the share τ that the site does not
+explain, are summed out with the component k (see `sums`). A channel from elsewhere has τ near 1, and is then
+passed on as it was observed. The error variance is the law of total variance over all three.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from chanest.array_library import (
+    Library,
+    library_of,
+    like,
+    moved_to,
+    row_energies,
+    scaled,
+    single,
+    squared_magnitudes,
+)
+from chanest.estimation.backends.cpu import CpuBackend
+from chanest.estimation.mixture.backend import Backend, Filtered, Rows
+from chanest.estimation.mixture.mixture import Mixture
+from chanest.estimation.mixture.observed import ObservedMixture, with_gain_undone
+from chanest.estimation.observation import ObservationMatrix
+from chanest.estimation.vectors.compiled import CompiledSums
+from chanest.estimation.vectors.sums import Beliefs, DenseSums, Sums
+from chanest.estimation.vectors.tables import LEVELS, SNRS, LevelTables
+from chanest.threads import parallel_map, row_blocks
+from chanest.types import Channels, Indices, Mask, Reals
+
+LEAST_NOISE = 1e-6
+"""Relative to the channel's power. The prior is not trusted 60 dB down, where single precision ends too."""
+SHORTLIST_NATS = 7.0
+"""In a large batch, all components are first scored at one SNR. Those further behind are ruled out."""
+SHORTLIST_PRODUCTS = 2**23
+"""A batch is that large if projecting it on every component would take more multiplications than this."""
+MOST_FIRST_SNR = 500.0
+"""At a higher one, the quickest scores would lose their precision."""
+BLOCK_CELLS, DEVICE_BLOCK_CELLS = 2**14, 2**22
+"""Pairs of a vector and a component in one block."""
+
+
+@dataclass(frozen=True, eq=False)
+class VectorPosterior:
+    """Of each vector, in units of its lower noise level. What was not asked for is None.
+
+    Attributes:
+        h: The channel, (vector, antenna).
+        log_likelihood: log p(y).
+        other_share: The probability that the noise had its other level.
+        unexplained: The probability that the site leaves a part unexplained.
+        log_floor: If it does, the mean and the variance of log s, where s is that part and the noise.
+        log_snr: The mean of log ρ.
+        responsibilities: p(k | y), (vector, component).
+        error_variance: E[|h − ĥ|² | y], (vector, antenna).
+    """
+
+    h: Channels
+    log_likelihood: Reals
+    other_share: Reals
+    unexplained: Reals
+    log_floor: tuple[Reals, Reals]
+    log_snr: Reals
+    responsibilities: Reals
+    error_variance: Reals | None
+
+
+def shapes_of(mixture: Mixture) -> Mixture:
+    """The components at unit power, with their means taken into the covariances."""
+    mixture = mixture.without_means()
+    return mixture.scaled(1 / np.maximum(mixture.eigenvalues.mean(axis=1), 1e-30))
+
+
+class VectorPrior:
+    """The prior of the components `shapes`, for observations y = A h + n with A = `matrix`."""
+
+    def __init__(self, shapes: Mixture, backend: Backend, matrix: ObservationMatrix | None = None) -> None:
+        self._backend, self._matrix, cache = backend, matrix, backend.cache
+        self.observed = ObservedMixture.whole(shapes)
+        if matrix is not None:
+            shapes = with_gain_undone(shapes, matrix, cache)
+            self.observed = cache.get((shapes, matrix.key), partial(ObservedMixture.through, shapes, matrix))
+
+    def _prepared(self, xp: Library) -> CompiledSums | DenseSums:
+        tables = LevelTables.of(self.observed)
+        return CompiledSums(self.observed, tables) if xp is np else DenseSums(self.observed, tables, xp)
+
+    def posterior(
+        self, y: Channels, beliefs: Beliefs, with_errors: bool = False, passes_rest: bool = True
+    ) -> VectorPosterior:
+        """For `y` (vector, observation) in single precision, scaled to its lower noise level.
+
+        Unless it `passes_rest`, ĥ is only the part that the site explains.
+        """
+        xp, observed = library_of(y), self.observed
+        sums = self._summed(y, beliefs, with_errors)
+        log_likelihood, other, unexplained, first, second, log_snr, spread = sums.figures
+        log_floor = first / unexplained
+        h, errors = sums.h, None
+        if with_errors:
+            own = xp.broadcast_to(sums.errors, h.shape)
+            # The spread between the components is laid over the antennas as their own errors are.
+            shares = own / (own.sum(axis=1, keepdims=True) + 1e-30)
+            noise = 1 - unexplained + other * (beliefs.other_noise - 1)
+            errors = noise[:, None] * own + (spread * (1 - unexplained))[:, None] * shares
+        if passes_rest and len(rows := xp.flatnonzero(unexplained * log_floor > 1e-3)):
+            chance, white = unexplained[rows, None], xp.expm1(log_floor[rows, None])
+            part, missed = self._white_part(y[rows], h[rows], white)
+            h[rows] += chance * part
+            if errors is not None:
+                of_site = (1 + white) * own[rows] + spread[rows, None] * shares[rows]
+                doubt = (1 - chance) * squared_magnitudes(part).mean(axis=1, keepdims=True)
+                errors[rows] += chance * (missed**2 * of_site + missed * white + doubt - own[rows])
+        if errors is not None:
+            errors += unexplained[:, None] * own
+        size = observed.eigenvalues.shape[1]
+        return VectorPosterior(
+            h,
+            log_likelihood - size * math.log(math.pi),
+            other,
+            unexplained,
+            (log_floor, xp.maximum(second / unexplained - log_floor**2, 0) + 1 / size),
+            log_snr,
+            sums.responsibilities,
+            errors,
+        )
+
+    def _white_part(self, y: Channels, h: Channels, white: Reals) -> tuple[Channels, Reals]:
+        """Its estimate τAᴴ(τAAᴴ + I)⁻¹ (y − Aĥ), and the share of it that is missed at each antenna."""
+        if self._matrix is None:
+            return white / (white + 1) * (y - h), 1 / (white + 1)
+        a, left, values, right = (like(each, y) for each in (self._matrix.values, *self._matrix.svd))
+        gains = white * values / (white * values**2 + 1)
+        missed = library_of(y).maximum(1 - (gains * values) @ squared_magnitudes(right), 0)
+        return (gains * ((y - h @ a.T) @ left.conj())) @ right.conj(), missed
+
+    def _summed(self, y: Channels, beliefs: Beliefs, with_errors: bool) -> Sums:
+        """With `h` in the dataset's antenna order."""
+        xp, observed = library_of(y), self.observed
+        backend = self._backend if xp is self._backend.xp else CpuBackend(self._backend.cache)
+        sums = backend.cache.get(("sums", observed.key, xp), partial(self._prepared, xp))
+        components, size = observed.eigenvalues.shape
+        is_turned, ones = observed.matrix is None, xp.ones(len(y), xp.float32)
+        h = xp.empty((len(y), observed.mixture.eigenvalues.shape[1]), xp.complex64)
+        parts: list[tuple[Rows, Sums]] = []
+
+        def load(rows: Rows, amplitudes: Reals = ones) -> Channels:
+            if is_turned:
+                return backend.into_basis(observed.basis, y, rows, amplitudes)
+            return scaled(y[rows], 1 / amplitudes[rows, None])
+
+        def add(rows: Rows, part: Sums) -> None:
+            backend.out_of_basis(observed.basis, part.h, rows, ones, h)
+            parts.append((rows, part))
+
+        def of_shortlist(rows: Rows, filtered: Filtered) -> None:
+            assert isinstance(sums, CompiledSums)
+            z = scaled(single(filtered.y), amplitudes[rows, None])
+            add(rows, sums(z, beliefs.of(rows), with_errors, self._shortlist(filtered)))
+
+        def of_all(rows: slice) -> None:
+            z, own = load(rows), beliefs.of(rows)
+            if isinstance(sums, DenseSums):
+                return add(rows, sums(z, own, with_errors))
+            return add(rows, sums(z, own, with_errors, np.ones((len(z), components), bool)))
+
+        if xp is not np:
+            for rows in row_blocks(len(y), max(DEVICE_BLOCK_CELLS // components // -(-size // 64), 1)):
+                of_all(rows)
+        elif len(y) * components * size**2 > SHORTLIST_PRODUCTS and components > 1:
+            snrs, amplitudes = _first_snrs(y, beliefs)
+            backend.filter_bank(observed).for_each_block(
+                partial(load, amplitudes=amplitudes), 1 / snrs, of_shortlist
+            )
+        else:
+            parallel_map(of_all, row_blocks(len(y), max(BLOCK_CELLS // components, 1)))
+        if len(parts) == 1 and isinstance(parts[0][0], slice):
+            return parts[0][1]._replace(h=h)
+        figures, errors, shares = (
+            xp.empty((len(y), each.shape[1]), xp.float32)
+            for each in (parts[0][1].figures.T, *parts[0][1][2:])
+        )
+        for rows, part in parts:
+            figures[rows], errors[rows], shares[rows] = part.figures.T, part.errors, part.responsibilities
+        return Sums(h, figures.T, errors, shares)
+
+    def _shortlist(self, filtered: Filtered) -> Mask:
+        """(vector, component), from the distances at one SNR, with each vector's scale left free."""
+        size = filtered.y.shape[1]
+        costs = single(filtered.log_determinants - np.log(self.observed.mixture.weights)[:, None])
+        misfits = size * np.log(single(filtered.distances).clip(1e-30)) + costs
+        return np.ascontiguousarray((misfits <= misfits.min(axis=0) + SHORTLIST_NATS).T)
+
+
+def _first_snrs(y: Channels, beliefs: Beliefs) -> tuple[Reals, Reals]:
+    """The level of ρ nearest to each vector's excess power, or the least that it can show, and its amplitude."""
+    noise = np.where(beliefs.other_odds >= 0, beliefs.other_noise, 1)
+    excess = np.maximum(row_energies(y) / y.shape[1] / noise - 1, y.shape[1] ** -0.5)
+    snrs = SNRS[level_of(np.minimum(excess, MOST_FIRST_SNR))]
+    return snrs, single(np.sqrt(excess * noise))
+
+
+def level_of(snrs: Reals) -> Indices:
+    """The index of the level of ρ that is nearest to each of `snrs`."""
+    xp = library_of(snrs)
+    steps = xp.round(xp.log(snrs / SNRS[0] + 1e-9) / math.log(SNRS[1] / SNRS[0]))
+    return moved_to(xp, xp.minimum(xp.maximum(steps, 0), LEVELS - 1), xp.int64)

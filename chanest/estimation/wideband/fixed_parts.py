@@ -1,0 +1,105 @@
+"""The parts of a `BandPrior` that only static, measured links have. They hold at the site's own timing."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.fft
+
+from chanest.array_library import squared_magnitudes
+from chanest.estimation.observation import Observation
+from chanest.estimation.options import Estimate
+from chanest.estimation.vectors.estimator import AdaptiveMixture
+from chanest.estimation.wideband.prior import BandPrior
+from chanest.geometry import steering
+from chanest.metrics import sample_powers
+from chanest.types import Array, Channels, Reals
+
+TIMING_NATS = 3.0
+"""A link keeps the site's timing unless another is this much likelier."""
+TIMING_MODES, TIMING_OVERSAMPLING = 8, 16
+
+
+def timing_ramps(observation: Observation, patterns: Channels, powers: Reals) -> Channels:
+    """Each link's timing offset as a phase ramp over the band, (sample, 1, 1, subcarrier).
+
+    It is the likeliest for a sum of the fixed `patterns` (pattern, antenna, subcarrier) with these `powers`.
+    """
+    y, pilots = observation.y, observation.subcarriers.pilots
+    seen, stride = observation.seen(patterns)[..., pilots], max(int(np.gcd.reduce(np.diff(pilots))), 1)
+    flat = seen.reshape(len(seen), -1) * np.sqrt(powers)[:, None]
+    _, values, modes = np.linalg.svd(flat, full_matrices=False)
+    noise = np.maximum(observation.noise_variance, 1e-3 * sample_powers(y)) + 1e-300
+    snrs = (sample_powers(y) / noise)[:, None] * values**2 * (flat.shape[1] / (values**2).sum())
+    products = np.zeros((*y.shape[::2], len(modes), np.ptp(pilots) // stride + 1), complex)
+    products[..., (pilots - pilots[0]) // stride] = np.einsum(
+        "satf,maf->stmf", y, modes.reshape(-1, *seen.shape[1:]).conj()
+    )
+    points = TIMING_OVERSAMPLING * products.shape[3]
+    scores = np.einsum(
+        "stmd,sm->sd", squared_magnitudes(scipy.fft.fft(products, points)), snrs / (1 + snrs) / noise[:, None]
+    )
+    best = scores.argmax(axis=1)
+    before, peak, after = np.take_along_axis(scores, (best[:, None] + [-1, 0, 1]) % points, axis=1).T
+    cycles = (best + (after - before) / (2 * (2 * peak - before - after) + 1e-300)) / points
+    cycles = ((cycles + 0.5) % 1 - 0.5) * (
+        peak > scores[:, 0] + TIMING_NATS + np.log1p(np.abs(cycles - np.round(cycles)) * points)
+    )
+    return steering(np.arange(observation.subcarriers.size), cycles / stride).astype(y.dtype)[:, None, None]
+
+
+def fitted_mean(mean: Channels, observation: Observation) -> Channels:
+    """`mean` (antenna, subcarrier) at each link's timing and complex gain, (sample, antenna, 1, subcarrier)."""
+    timed = mean[:, None] * timing_ramps(observation, mean[None], np.ones(1))
+    seen = observation.seen(timed)[..., observation.subcarriers.pilots]
+    gains = (observation.y * seen.conj()).mean(axis=(1, 2, 3)) / (sample_powers(seen) + 1e-300)
+    return np.asarray(gains[:, None, None, None] * timed, observation.y.dtype)
+
+
+def with_white_part(estimate: Estimate, observation: Observation, white_share: float) -> Estimate:
+    """Where the floor exceeds the stated noise, up to `white_share` of the power is channel after all.
+
+    Only the pilots show it, so elsewhere it is all error.
+    """
+    y, stated, errors = observation.y, observation.noise_variance, estimate.error_variance
+    excess = np.nan_to_num(np.asarray(estimate.noise_variance) - stated)
+    white = np.clip(excess, 0, 2 * white_share * sample_powers(y))[:, None, None, None]
+    gains = white / (np.asarray(estimate.noise_variance)[:, None, None, None] + 1e-300)
+    on_pilots = ..., observation.symbols.pilots[:, None], observation.subcarriers.pilots
+    estimate.h[on_pilots] += gains * (y - estimate.h[on_pilots])
+    if errors is not None:
+        at_pilots = (1 - gains) ** 2 * errors[on_pilots] + (1 - gains) * white
+        errors += white
+        errors[on_pilots] = at_pilots
+    return estimate
+
+
+def with_whole_vector(
+    first: Estimate, observation: Observation, whole: AdaptiveMixture, prior: BandPrior
+) -> Estimate:
+    """`first`, blended with the estimate of each snapshot as one vector by the `whole` mixture.
+
+    Each counts by the inverse square of its predicted error.
+    """
+    assert prior.joint is not None and first.error_variance is not None
+    patterns = prior.joint.factor(0)[-TIMING_MODES:].reshape(-1, first.h.shape[1], first.h.shape[3])
+    if not observation.is_noise_known:
+        observation = replace(observation, noise_variance=np.asarray(first.noise_variance))
+    ramps = timing_ramps(observation, patterns, np.ones(len(patterns)))
+    on_time = replace(observation, y=observation.y * ramps[..., observation.subcarriers.pilots].conj())
+    second, unexplained, _ = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
+    assert second.error_variance is not None
+    h, errors = second.h.reshape(first.h.shape) * ramps, second.error_variance.reshape(first.h.shape)
+
+    def mean(values: Array) -> Reals:
+        return np.asarray(values.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64) + 1e-300)
+
+    weight = 1 / (1 + (mean(first.error_variance) / mean(errors)) ** 2)
+    errors = weight * first.error_variance + (1 - weight) * errors
+    # Both may understate their errors on a link from elsewhere. How far they differ then shows it.
+    least_error = 2 * np.minimum(weight, 1 - weight) ** 2 * mean(squared_magnitudes(first.h - h))
+    return replace(
+        first,
+        h=weight * first.h + (1 - weight) * h,
+        error_variance=errors * np.maximum(least_error / mean(errors), 1),
+        unexplained_share=float(np.mean(unexplained > 0.5)),
+    )
