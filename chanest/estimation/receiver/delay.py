@@ -37,10 +37,13 @@ from chanest.geometry import ArrayLayout, steering
 from chanest.types import Channels, Indices, Reals
 
 OVERSAMPLING = 3
+EXTRA_POINTS = 32
 SHAPES = 8
+FOLDED = 0.1
+SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.03, 0.05, 0.1
 EARLY_SHARE = 0.3
 """Of the pilots' alias period, the share that lies before a link's mean delay. Profiles decay late."""
-STEPS, SPARSITY = 3, 2.0
+STEPS, SPARSITY = 3, 3.0
 WEAKEST_MODE = 0.2
 """Relative to the noise. A weaker mode would get a gain of about this, and is left out."""
 RANGE_LEVEL = 0.1
@@ -59,25 +62,18 @@ class Comb:
     def __init__(self, tones: Indices, width: int, xp: Library) -> None:
         self.tones, self.width, self.xp = tones, width, xp
         self.stride = max(int(np.gcd.reduce(np.diff(tones))), 1)
-        steps = (tones - tones[0]) // self.stride
+        self.steps = steps = (tones - tones[0]) // self.stride
         self.span = int(steps[-1]) + 1
-        self.points = scipy.fft.next_fast_len(OVERSAMPLING * self.span)
+        # To reach beyond its pilots, a profile needs a finer grid than they resolve.
+        self.points = scipy.fft.next_fast_len(OVERSAMPLING * max(min(width // self.stride, 3 * self.span), self.span) + EXTRA_POINTS)
         self.fewest_points = scipy.fft.next_fast_len(self.span)
         self._steps = None if self.span == len(tones) else moved_to(xp, steps)
         taper = np.kaiser(self.span + 2, TAPER)[1 + steps]
         self.taper = moved_to(xp, single(taper / np.sqrt(np.mean(taper**2))))
         self.distances = moved_to(xp, np.arange(width) - (tones[0] + tones[-1]) / 2)
         self.indices = moved_to(xp, tones)
-
-        grid = scipy.fft.fftfreq(self.points)
-        decays = np.geomspace(min(0.03 / self.span, 0.01), 0.3, SHAPES)[:, None]
-        shapes = np.exp(-(grid % 1) / decays) + np.exp(-8 * (-grid % 1) / decays) * (grid != 0)
-        shapes = scipy.fft.rfft(shapes / shapes.sum(axis=1, keepdims=True))
-        kernel = squared_magnitudes(scipy.fft.fft(np.bincount(steps), self.points)) / len(tones)
-        blurred = scipy.fft.irfft(shapes * scipy.fft.rfft(kernel), self.points).clip(0)
-        self.shapes, self.blurred_shapes = moved_to(xp, shapes), moved_to(xp, blurred)
-        self.decays, self.turns = moved_to(xp, decays[:, 0]), moved_to(xp, np.exp(2j * np.pi * grid))
-        self.nbytes = 3 * shapes.nbytes
+        self.turns = moved_to(xp, np.exp(2j * np.pi * np.arange(self.points) / self.points))
+        self.nbytes = 4 * self.turns.nbytes
 
     def periodogram(self, values: Channels, points: int | None = None) -> Reals:
         """Of `values` (..., tone), at `points` delays. White noise of unit variance gives 1 on average."""
@@ -98,6 +94,53 @@ class Comb:
 @cache
 def _lower_quartile(averaged: int) -> float:
     return float(scipy.special.gammaincinv(averaged, 0.25) / averaged)
+
+
+@dataclass(frozen=True, eq=False)
+class SiteDelays:
+    """What a site knows of its links' delays.
+
+    Attributes:
+        mean: Their mean delay.
+        delays, powers: Its delay profiles on a grid, (delay,) and (profile, delay). None if it has none.
+        weights: How common each profile is.
+    """
+
+    mean: float = 0.0
+    delays: Reals | None = None
+    powers: Reals | None = None
+    weights: Reals | None = None
+
+
+class Shapes:
+    """The profiles from which a link's own starts, on the grid of `comb`: decaying ones, and the site's.
+
+    Attributes:
+        transforms: Their Fourier transforms, (shape, frequency).
+        blurred: Their expected periodograms, (shape, delay).
+        log_priors: Of each shape at each shift. Most links come within a small offset of their usual timing.
+    """
+
+    def __init__(self, comb: Comb, site: SiteDelays) -> None:
+        grid, scale = scipy.fft.fftfreq(comb.points), comb.points * comb.stride
+        decays = np.geomspace(min(0.03 / comb.span, 0.01), 0.3, SHAPES)
+        shapes = np.exp(-(grid % 1) / decays[:, None]) + np.exp(-8 * (-grid % 1) / decays[:, None]) * (grid != 0)
+        weights, widths = np.full(SHAPES, 1 / SHAPES), np.full(SHAPES, GENERIC_TIMING)
+        if site.delays is not None and site.powers is not None and site.weights is not None:
+            below, part = np.divmod(site.delays * scale, 1)
+            places = np.r_[below, below + 1].astype(int) % comb.points
+            own = [np.bincount(places, np.r_[(1 - part) * each, part * each], comb.points) for each in site.powers]
+            shapes, weights = np.vstack([shapes, own]), np.r_[(1 - SITE_WEIGHT) * weights, SITE_WEIGHT * site.weights]
+            widths = np.r_[widths, np.full(len(own), SITE_TIMING / comb.span)]
+        shifts = 1 / (1 + (grid / widths[:, None]) ** 2)
+        shifts = (1 - LATE_SHARE) * shifts / shifts.sum(axis=1, keepdims=True) + LATE_SHARE / comb.points
+        transforms = scipy.fft.rfft(shapes / shapes.sum(axis=1, keepdims=True))
+        kernel = squared_magnitudes(scipy.fft.fft(np.bincount(comb.steps), comb.points)) / len(comb.tones)
+        blurred = scipy.fft.irfft(transforms * scipy.fft.rfft(kernel), comb.points).clip(0)
+        self.transforms, self.blurred, self.log_priors = (
+            moved_to(comb.xp, each) for each in (transforms, blurred, np.log(weights[:, None] * shifts))
+        )
+        self.nbytes = 3 * blurred.nbytes
 
 
 class Subspace:
@@ -157,7 +200,7 @@ class FrequencyModes:
 
 
 def frequency_modes(
-    looks: Looks, comb: Comb, period: float, is_shared: bool, site_delay: float, cache: Cache
+    looks: Looks, comb: Comb, period: float, is_shared: bool, site: SiteDelays, cache: Cache
 ) -> FrequencyModes:
     """Fit each link's delay profile.
 
@@ -166,21 +209,19 @@ def frequency_modes(
         comb: Their pilots.
         period: Delays that differ by this much look alike at the pilots.
         is_shared: Whether other layers lie at those distances, so that each must keep to its own range.
-        site_delay: Where the site's links usually have their mean delay.
-        cache: For the subspaces.
+        site: The prior.
+        cache: For the shapes and the subspaces.
     """
     xp, scale = comb.xp, comb.points * comb.stride
     length = min(max(round(period * scale), 1), comb.points)
-    steps = xp.arange(length)
+    steps, shapes = xp.arange(length), cache.get(("shapes", comb, site), partial(Shapes, comb, site))
     is_allowed = xp.ones(comb.points)
     if is_shared:
-        earliest = round(site_delay * scale - EARLY_SHARE * length)
+        earliest = round(site.mean * scale - EARLY_SHARE * length)
         is_allowed = 1.0 * ((xp.arange(comb.points) - earliest) % comb.points < length)
-    profiles, decays = _starting_profiles(looks, comb, is_allowed)
-    if not is_shared:  # one period around the link's own delay, of which the alias nearest the site's counts
-        centres = xp.angle((profiles + 0j) @ comb.turns) * (comb.points / (2 * np.pi)) - site_delay * scale
-        centres = (centres + 0.5 * length) % length - 0.5 * length + site_delay * scale
-        earliest = xp.asarray(xp.round(centres - EARLY_SHARE * length), xp.int64)[:, None]
+    smooth, profiles = _starting_profiles(looks, comb, shapes, is_allowed)
+    if not is_shared:
+        earliest = _period_starts(smooth, comb, site.mean * scale)[:, None]
     places = xp.broadcast_to(earliest + steps, (len(profiles), length))
     profiles = xp.take_along_axis(profiles, places % comb.points, 1)
 
@@ -198,31 +239,46 @@ def frequency_modes(
         own = looks.values[rows], looks.count[rows], profiles[rows[:, None], chosen]
         parts.append((rows, _modes(*own, double(places[rows[:, None], chosen]) / scale, comb, subspace)))
     modes = _joined(parts, len(profiles))
-    # A profile that outlasts the period is folded back, and between the pilots that part is wrong.
-    folded = xp.exp(-(1 - EARLY_SHARE) * length / comb.points / decays)
+    # A profile that still has power at the period's ends is folded back, and between the pilots that is wrong.
+    ends = xp.take_along_axis(smooth, places[:, -1:] % comb.points, 1)[:, 0]
+    folded = FOLDED * length * ends / profiles.sum(axis=1)
     off_comb = (xp.arange(comb.width) - int(comb.tones[0])) % comb.stride > 0
     modes.missed[:] += single(2 * folded[:, None] * off_comb)
     return modes
 
 
-def _starting_profiles(looks: Looks, comb: Comb, is_allowed: Reals) -> tuple[Reals, Reals]:
-    """(sample, delay), and the mean decay of their shapes. The likelihood is Whittle's, for all shifts by FFT."""
+def _starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Reals) -> tuple[Reals, Reals]:
+    """The posterior mean, and that with the stray delays, (sample, delay). The likelihood is Whittle's, for all shifts by FFT."""
     xp, tones, points = comb.xp, len(comb.tones), comb.points
     fft = scipy.fft if xp is np else xp.fft
     excess = (comb.periodogram(looks.values).sum(axis=1) - 1) * is_allowed
     power = xp.maximum(excess.mean(axis=1, keepdims=True), (tones * looks.count) ** -0.5)
-    expected = power[:, :, None] * comb.blurred_shapes + 1
+    expected = power[:, :, None] * shapes.blurred + 1
     fits = fft.irfft(fft.rfft(1 / expected).conj() * fft.rfft(excess + 1)[:, None], points)
     scores = -(looks.count * tones / points)[:, :, None] * (
         fits + xp.log(expected).sum(axis=2, keepdims=True)
     )
-    scores += 1e30 * (is_allowed - 1)
+    scores += shapes.log_priors + 1e30 * (is_allowed - 1)
     posterior = softmax(scores.reshape(len(scores), -1)).reshape(scores.shape)
-    profiles = power * fft.irfft((fft.rfft(posterior) * comb.shapes).sum(axis=1), points)
+    smooth = power * fft.irfft((fft.rfft(posterior) * shapes.transforms).sum(axis=1), points)
 
     strays = xp.maximum(looks.tapered - _threshold(looks.count), 0) / points
-    profiles = xp.maximum(xp.maximum(profiles, strays), 1e-4 * xp.minimum(power, 30) / points)
-    return profiles * is_allowed, posterior.sum(axis=2) @ comb.decays
+    profiles = xp.maximum(xp.maximum(smooth, strays), 1e-4 * xp.minimum(power, 30) / points)
+    return xp.maximum(smooth, 0), profiles * is_allowed
+
+
+def _period_starts(profiles: Reals, comb: Comb, site_delay: float) -> Indices:
+    """Where each link's alias period begins, in points of the grid.
+
+    It is cut where the profile is weakest. Of the periods that this leaves, the one nearest the site's counts.
+    """
+    xp, points = comb.xp, comb.points
+    centres = xp.angle((profiles + 0j) @ comb.turns) * (points / (2 * np.pi)) - site_delay
+    centres = xp.asarray(xp.round((centres + 0.5 * points) % points - 0.5 * points + site_delay), xp.int64)
+    before = xp.arange(points // 2 + 1)[points // 16 :]
+    levels = xp.take_along_axis(profiles, (centres[:, None] - before) % points, 1)
+    ties = 1e-7 * xp.amax(profiles, axis=1, keepdims=True) * abs(before / points - EARLY_SHARE)
+    return centres - before[(levels + ties).argmin(axis=1)]  # type: ignore[no-any-return]
 
 
 def _range(profiles: Reals, tapered: Reals, count: Reals, comb: Comb) -> tuple[Indices, Indices]:

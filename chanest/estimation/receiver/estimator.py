@@ -9,6 +9,7 @@ from chanest.array_library import Library, library_of, like, moved_to, squared_m
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
+from chanest.estimation.receiver.delay import SiteDelays
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise
@@ -55,18 +56,18 @@ class Slots:
 
 
 class Receiver:
-    """For a site with the spatial `shapes` and this `prior` of its links, seen through `matrix`."""
+    """For a site with the spatial `shapes` and these priors of its links, seen through `matrix`."""
 
     def __init__(
         self,
         shapes: Mixture,
-        prior: SitePrior,
-        xp: Library,
+        delays: SiteDelays, spread_weights: Reals, xp: Library,
         backend: Backend,
         matrix: ObservationMatrix | None = None,
     ) -> None:
         self._vectors, self._matrix = VectorPrior(shapes, backend, matrix), matrix
-        self._prior = replace(prior, spread_weights=moved_to(xp, prior.spread_weights))
+        covariance = backend.cache.get(("pooled", self._vectors.observed.key), partial(_pooled, shapes, matrix))
+        self._prior = SitePrior(delays, moved_to(xp, spread_weights), moved_to(xp, covariance))
         self._xp, self._cache = xp, backend.cache
 
     def on_pilots(self, slots: Slots) -> tuple[Round, Noise, Windows]:
@@ -174,6 +175,13 @@ class Receiver:
         return found, rounds.is_trusted
 
 
+def _pooled(shapes: Mixture, matrix: ObservationMatrix | None) -> Channels:
+    """The mixture's one covariance over the observations, at unit power."""
+    pooled = sum(weight * shapes.antenna_covariance(k) for k, weight in enumerate(shapes.weights))
+    pooled = pooled if matrix is None else matrix.values @ pooled @ matrix.values.conj().T
+    return single(pooled / (np.mean(np.diagonal(pooled).real) + 1e-30))
+
+
 def _is_even(sent: list[Channels], is_sent: Mask) -> bool:
     """Whether no layers share an element, and each has pilots of one power on each symbol of its grid."""
     xp = library_of(sent[0])
@@ -220,7 +228,7 @@ def _weigh_aliases(latest: Round, found: dict[str, Array], prior: SitePrior, win
     xp = library_of(found["h"])
     for layer, link in enumerate(latest.links):
         axis, comb = link.grid.symbols, link.grid.comb
-        delays, period = link.in_band.mean_delay - prior.delay, 1 / comb.stride
+        delays, period = link.in_band.mean_delay - prior.delays.mean, 1 / comb.stride
         for offsets, scale, period, distances, shape in (
             (link.in_time.offset, OFFSET_PRIOR, axis.period, xp.arange(axis.count) - axis.first, (-1, 1)),
             (

@@ -13,25 +13,28 @@ from typing import Self
 
 from chanest.array_library import double, library_of, row_energies, single, squared_magnitudes
 from chanest.cache import Cache
-from chanest.estimation.receiver.delay import Comb, FrequencyModes, Looks, frequency_modes
+from chanest.estimation.receiver.delay import Comb, FrequencyModes, Looks, SiteDelays, frequency_modes
 from chanest.estimation.receiver.doppler import TimeModes
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.types import Channels, Reals
 
 MOST_BEAMS, MOST_TIME_LOOKS = 4, 2
 """Of a link's strongest directions over antennas and over symbols, so many give its looks."""
-DIFFUSE_SHARE = 1e-3
-"""A white floor this far below a link's power, −30 dB, is as likely its own late paths as interference."""
+DIFFUSE_SHARE = 0.03
+"""On one symbol, a white floor this far below a link's power is as likely its own late paths as interference."""
+FAST_DIFFUSE_SHARE = 1e-3
 FLOOR_SCATTER = 7.0
+SITE_PULL, SELECTION = 2.0, 0.0
 LEAN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class SitePrior:
-    """What a site says of its links, in the units of the request: their usual delay, and their speeds."""
+    """What a site says of its links, in the units of the request: their delays, and their speeds."""
 
-    delay: float
+    delays: SiteDelays
     spread_weights: Reals
+    covariance: Channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +64,8 @@ class Link:
         """
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
-        beams, looks = _looks(evidence * roots[:, None, :, None, None], least_noise, grid.comb)
-        in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delay, cache)
+        beams, looks = _looks(evidence * roots[:, None, :, None, None], least_noise, prior.covariance, grid.comb)
+        in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
 
         at_pilots = in_band.in_band[..., grid.comb.indices].conj()
         values = at_pilots @ evidence.reshape(samples, -1, tones).mT
@@ -70,7 +73,7 @@ class Link:
         energies = (squared_magnitudes(values).mean(axis=(3, 4)) * precisions[:, None]).sum(axis=2)
         # The link's power is measured in its modes, each weighted as its Wiener filter would.
         total = (energies - symbols * (in_band.shares > 0)).sum(axis=1, keepdims=True)
-        total = xp.maximum(total, 0.3 * (symbols / (antennas * windows)) ** 0.5)
+        total = xp.maximum(total - SELECTION / (antennas * windows), 0.3 * (symbols / (antennas * windows)) ** 0.5)
         powers = in_band.shares * total / (in_band.shares.sum(axis=1) * precisions.sum(axis=1))[:, None]
 
         in_beams = double(beams[:, None, None] @ values).reshape(*values.shape[:3], -1)
@@ -133,7 +136,7 @@ def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) ->
     return (courses.mT @ over_band).reshape(samples, antennas, -1, windows, over_band.shape[2])
 
 
-def _looks(white: Channels, least_noise: Reals, comb: Comb) -> tuple[Channels, Looks]:
+def _looks(white: Channels, least_noise: Reals, site: Channels, comb: Comb) -> tuple[Channels, Looks]:
     """The link's strongest beams, and its looks along them, from evidence in noise of unit variance.
 
     A look counts by the root of its SNR. One whose floor shows that it holds interference is scaled down.
@@ -143,16 +146,20 @@ def _looks(white: Channels, least_noise: Reals, comb: Comb) -> tuple[Channels, L
     """
     xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
     rows = white.reshape(samples, antennas, -1)
-    beams = _strongest(rows @ rows.conj().mT, MOST_BEAMS)
+    beams = strongest(rows @ rows.conj().mT + SITE_PULL * rows.shape[2] ** 0.5 * site, MOST_BEAMS)
     rows = (beams @ rows).reshape(samples, -1, symbols, windows * tones)
     if symbols > 1:
-        rows = _strongest((rows @ rows.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ rows
+        rows = strongest((rows @ rows.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ rows
     looks = rows.reshape(samples, -1, windows, tones)
 
     tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
     floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
-    floors = xp.maximum(floors - DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
+    if symbols == 1:
+        floors = xp.maximum(floors - DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
+    else:  # late paths last from symbol to symbol, and leave the weaker look over time to the interference
+        floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
+        floors = xp.maximum(floors - FAST_DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
     floors = xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     lean = LEAN * ((antennas + symbols - 2) / (windows * tones * symbols)) ** 0.5
@@ -170,7 +177,7 @@ def _looks(white: Channels, least_noise: Reals, comb: Comb) -> tuple[Channels, L
     )
 
 
-def _strongest(grams: Channels, most: int) -> Channels:
+def strongest(grams: Channels, most: int) -> Channels:
     """The conjugated eigenvectors of the `most` largest eigenvalues, as rows."""
     vectors: Channels = library_of(grams).linalg.eigh(grams)[1][..., -most:].conj().mT
     return vectors

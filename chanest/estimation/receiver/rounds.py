@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
-from chanest.estimation.receiver.link import DIFFUSE_SHARE, Link, SitePrior
+from chanest.estimation.receiver.link import DIFFUSE_SHARE, Link, SitePrior, strongest
 from chanest.estimation.receiver.noise import Noise, measure
 from chanest.types import Channels, Reals
 
@@ -34,6 +34,10 @@ class Round:
         """Whether the modes' coefficients are independent, so that no joint solution is needed."""
         return self.received.is_even and self.noise.is_white
 
+    def at_pilots(self) -> list[Channels]:
+        """Each layer's channel on its grid."""
+        return [link.at_pilots(each) for link, each in zip(self.links, self.coefficients, strict=True)]
+
 
 def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> tuple[Round, Noise]:
     """The last round, and the noise that its residual shows. `stated` is the floor under that."""
@@ -43,15 +47,12 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
         least_noise = (stated.level if channels is None else noise.level) / noise.level
         latest = next_round(received, noise, channels, prior, cache, least_noise)
-        channels = [
-            link.at_pilots(each) for link, each in zip(latest.links, latest.coefficients, strict=True)
-        ]
-        found = measure(received.y - received.signal(channels), received.is_used, kept_share(latest), stated)
+        found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
         is_due = done >= LEAST_UNEVEN_ROUNDS or (latest.is_plain and found.is_white)
         if is_due and not bool((change > SETTLED).any()):
             break
-        noise = found
+        noise, channels = found, latest.at_pilots()
     return latest, found
 
 
@@ -89,24 +90,46 @@ def next_round(
     )
 
 
-def kept_share(latest: Round) -> Reals:
-    """How much of the noise stays in the residual: each mode's Wiener gain takes that much of one value."""
-    xp = library_of(latest.received.y)
-    taken = sum(
-        (link.snrs / (1 + link.snrs)).sum(axis=(1, 2, 3, 4)) * each.shape[4]
-        for link, each in zip(latest.links, latest.coefficients, strict=True)
-    )
-    return xp.maximum(1 - taken / latest.received.is_used.sum(axis=(1, 2)), 0.02)  # type: ignore[no-any-return]
+def _noise_left(latest: Round, stated: Noise) -> Noise:
+    """Measured in the residual. A mode may have all of its power in one beam, and is taken out as if it had."""
+    received, channels, taken = latest.received, [], 0.0
+    for link, coefficients in zip(latest.links, latest.coefficients, strict=True):
+        antennas, windows = coefficients.shape[3:]
+        gains = link.snrs / (link.snrs + 1 / antennas)
+        channels.append(link.at_pilots(coefficients * ((link.snrs + 1) / (link.snrs + 1 / antennas))))
+        # With each mode goes some of the noise: all of one value, and less where the channel stays behind.
+        taken += windows * (1 - (1 - gains) ** 2 * (1 + link.snrs)).sum(axis=(1, 2, 3, 4))
+    kept = library_of(received.y).maximum(1 - taken / received.is_used.sum(axis=(1, 2)), 0.02)
+    return measure(received.y - received.signal(channels), received.is_used, kept, stated)
 
 
 def _first_level(received: Received, stated: Noise) -> Reals:
-    """The floor between the paths in the first layer's delay profile, or the stated level if that is close."""
+    """The floor between the paths in the first layer's delay profile, or the stated level if that is close.
+
+    Late paths raise that floor too, so it is measured away from the link's strongest direction over time.
+    With one symbol there is no such direction, and a floor far below the link is given the benefit of doubt.
+    """
     xp, grid, x = library_of(received.y), received.grids[0], received.sent[0]
     values = grid.cut(stated.whitened(received.y)) * x.conj()
-    values = values * squared_magnitudes(x).mean(axis=(2, 3, 4), keepdims=True) ** -0.5 * grid.comb.taper
-    rows = values.reshape(len(values), -1, values.shape[4])
-    powers = grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1)
-    floor = grid.comb.floor(powers, rows.shape[1])
-    power = powers.mean(axis=1)
-    excess = floor - DIFFUSE_SHARE * power * (stated.level > 10 * LEAST_NOISE * power)
-    return single(xp.where(excess > 1.5 * stated.level, excess, stated.level))
+    values = values * (squared_magnitudes(x).mean(axis=(2, 3, 4), keepdims=True) ** -0.5 * grid.comb.taper)
+    samples, antennas, symbols, _, tones = values.shape
+
+    def floor_of(looks: Channels) -> Reals:
+        rows = looks.reshape(samples, -1, tones)
+        return grid.comb.floor(grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1), rows.shape[1])
+
+    def weaker(rows: Channels, most: int) -> Channels:
+        """`rows` (sample, row, value) along all but the `most` strongest directions over the rows."""
+        return strongest(-rows @ rows.conj().mT, rows.shape[1] - most) @ rows
+
+    floor = floor_of(values)
+    if symbols > 1 and bool((floor > 1.5 * stated.level).any()):
+        floor = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), 1))
+    elif symbols == 1:
+        power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
+        quiet = floor
+        if antennas > 1:
+            quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
+        quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, quiet)
+        floor = xp.maximum(floor - DIFFUSE_SHARE * power, xp.minimum(quiet, floor))
+    return single(xp.where(floor > 1.5 * stated.level, floor, stated.level))

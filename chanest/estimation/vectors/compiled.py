@@ -8,7 +8,7 @@ from chanest.estimation.backends.cpu.kernels import kernel
 from chanest.estimation.backends.cpu.planes import from_planes, operator, to_planes
 from chanest.estimation.mixture.mixture import adjoint
 from chanest.estimation.mixture.observed import ObservedMixture
-from chanest.estimation.vectors.sums import Beliefs, Sums
+from chanest.estimation.vectors.sums import Beliefs, Figures, Sums
 from chanest.estimation.vectors.tables import LEVELS, SNRS, LevelTables
 from chanest.types import Channels, Mask, Reals
 
@@ -34,9 +34,9 @@ class CompiledSums:
     def __call__(self, y: Channels, beliefs: Beliefs, with_errors: bool, is_listed: Mask) -> Sums:
         """`is_listed` (vector, component) marks the components to sum over."""
         tables, count = self._tables, len(y)
-        h = np.zeros((count, 2, self._antennas), _F)
-        errors = np.zeros((count, tables.errors.shape[2] * with_errors), _F)
-        figures, responsibilities = np.zeros((7, count), _F), np.zeros(is_listed.shape, _F)
+        h = np.zeros((2 * count, 2, self._antennas), _F)
+        errors = np.zeros((count, 2, tables.errors.shape[2] * with_errors), _F)
+        figures, responsibilities = np.zeros((count, len(Figures._fields)), _F), np.zeros(is_listed.shape, _F)
         _sum(
             (to_planes(y), is_listed),
             (*beliefs[:4], _F(beliefs.unexplained_odds)),
@@ -50,7 +50,7 @@ class CompiledSums:
             ),
             (h, figures, errors, responsibilities),
         )
-        return Sums(from_planes(h, self._antennas), figures, errors, responsibilities)
+        return Sums(from_planes(h, self._antennas).reshape(count, 2, -1), errors, figures, responsibilities)
 
 
 @intrinsic
@@ -88,31 +88,61 @@ def _log(x: np.float32) -> np.float32:
 
 
 @kernel
-def _multiply(vector: Reals, matrices: Reals, k: int, out: Reals, row: int) -> None:
-    """out[row] = the planes `vector` @ the real form matrices[k]. A real matrix acts on each plane alone."""
+def _add_product(vector: Reals, first: int, matrices: Reals, k: int, out: Reals, start: int) -> None:
+    """out[start:] += vector[first:] @ matrices[k], four rows at a time, so that `out` is seldom stored."""
     inputs, outputs = matrices.shape[1:]
-    for i in range(out.shape[1]):
-        out[row, i] = 0
-    for plane in range(len(vector) // inputs):
-        source, target = plane * inputs, np.uintp(plane * outputs)
-        for j in range(0, inputs - 3, 4):
-            a, b, c, d = (
-                vector[source + j],
-                vector[source + j + 1],
-                vector[source + j + 2],
-                vector[source + j + 3],
-            )
-            for i in range(outputs):
-                out[row, target + np.uintp(i)] += (
-                    a * matrices[k, j, i]
-                    + b * matrices[k, j + 1, i]
-                    + c * matrices[k, j + 2, i]
-                    + d * matrices[k, j + 3, i]
-                )
-        for j in range(inputs - inputs % 4, inputs):
-            a = vector[source + j]
-            for i in range(outputs):
-                out[row, target + np.uintp(i)] += a * matrices[k, j, i]
+    at = np.uintp(start)  # an index that may be negative would keep a loop scalar
+    for j in range(0, inputs - 3, 4):
+        a, b, c, d = vector[first + j], vector[first + j + 1], vector[first + j + 2], vector[first + j + 3]
+        for i in range(outputs):
+            near, far = a * matrices[k, j, i] + b * matrices[k, j + 1, i], c * matrices[k, j + 2, i]
+            out[at + np.uintp(i)] += near + far + d * matrices[k, j + 3, i]
+    for j in range(inputs - inputs % 4, inputs):
+        a = vector[first + j]
+        for i in range(outputs):
+            out[at + np.uintp(i)] += a * matrices[k, j, i]
+
+
+@kernel
+def _turn(vector: Reals, matrices: Reals, k: int, out: Reals) -> None:
+    """out = the planes `vector` times the real form matrices[k]. Without matrices, a copy."""
+    for i in range(len(out)):
+        out[i] = 0 if len(matrices) else vector[i]
+    for plane in range(len(vector) // matrices.shape[1] if len(matrices) else 0):
+        _add_product(vector, plane * matrices.shape[1], matrices, k, out, plane * matrices.shape[2])
+
+
+@kernel
+def _shares(cells: Reals, count: int, size: int, other_noise: float, odds: float, unexplained_odds: float, figures: Reals) -> None:
+    """Turns the distances, the log-weights and the log-priors in the first rows of `cells` into the posterior.
+
+    Those rows become the weights of the filtered and the passed part, and the next two those of their errors.
+    """
+    plain, foreign, other, floors, logs = cells[0], cells[1], cells[2], cells[3], cells[4]
+    inverse, entries, nearest = _F(1) / other_noise, _F(size), np.int32(2**31 - 1)
+    lead, odds = max(odds, _F(0)), odds - entries * _log(other_noise)
+    for at in range(count):
+        distance, in_noise = plain[at], foreign[at] + other[at] - lead
+        floors[at] = max(distance / entries, _F(1))
+        logs[at] = _log(floors[at])
+        plain[at], other[at] = in_noise - distance, in_noise - distance * inverse + odds
+        foreign[at] += unexplained_odds - min(distance, entries) - entries * logs[at]
+        # Scores lie below 64, and positive floats order as their bits do, whose minimum is vectorised.
+        nearest = min(nearest, _as_bits(_F(64) - max(plain[at], other[at], foreign[at])))  # type: ignore[call-arg]
+    peak = _F(64) - _as_float(nearest)  # type: ignore[call-arg]
+    total = in_other = in_foreign = in_passed = in_white = first = second = _F(0)
+    for at in range(count):
+        a, b, c = _exp(plain[at] - peak), _exp(other[at] - peak), _exp(foreign[at] - peak)
+        passed, white = c - c / floors[at], c * (floors[at] - _F(1))
+        total, in_other, in_foreign = total + a + b + c, in_other + b, in_foreign + c
+        in_passed, in_white = in_passed + passed, in_white + white
+        squared = c * floors[at] * floors[at]
+        first, second = first + squared, second + squared * floors[at]
+        plain[at], foreign[at] = a + b + c / floors[at], passed
+        other[at], floors[at] = a + b * other_noise + c / floors[at], white + passed
+    figures[0], figures[-1] = peak + np.log(total), total
+    for index, value in enumerate((in_other, in_foreign, in_passed, in_white, first, second)):
+        figures[index + 1] = value / total
 
 
 @kernel
@@ -124,102 +154,60 @@ def _sum(data, beliefs, tables, out) -> None:  # type: ignore[no-untyped-def]
     components, size, antennas = len(precisions), planes.shape[2], h.shape[2]
     y, means, width = planes.reshape(len(planes), -1), h.reshape(len(h), -1), np.uintp(size)
     listed, z = np.empty(components, np.intp), np.empty((components, 2 * size), _F)
-    cells = components * LEVELS
-    plain, other, foreign, floors = (
-        np.empty(cells, _F),
-        np.empty(cells, _F),
-        np.empty(cells, _F),
-        np.empty(cells, _F),
-    )
-    priors, mass = np.empty(cells, _F), np.empty(components, _F)
-    gain, filtered, part = np.empty(size, _F), np.empty(2 * size, _F), np.empty((1, 2 * antennas), _F)
+    cells, masses = np.empty((5, components * LEVELS), _F), np.empty((2, components), _F)
+    gain, filtered, part, distances = np.empty(size, _F), np.empty(2 * size, _F), np.empty(2 * antennas, _F), cells[0]
     for n in range(len(y)):
         count, vector, prior = 0, y[n], log_priors[prior_rows[n]]
         for k in range(components):
             listed[count] = k
             count += is_listed[n, k]
         for pair in range(count):
-            k, start = listed[pair], np.uintp(pair * LEVELS)
-            if len(analysis):
-                _multiply(vector, analysis, k, z, pair)
-            else:
-                for i in range(2 * size):
-                    z[pair, i] = vector[i]
+            k, modes = listed[pair], z[pair]
+            _turn(vector, analysis, k, modes)
             for i in range(size):
-                gain[i] = z[pair, i] ** 2 + z[pair, width + np.uintp(i)] ** 2
+                gain[i] = modes[i] ** 2 + modes[width + np.uintp(i)] ** 2
             for level in range(LEVELS):
-                cell = start + np.uintp(level)
-                plain[cell], foreign[cell], priors[cell] = 0, log_weights[k, level], prior[level]
-            for i in range(0, size - 3, 4):
-                a, b, c, d = gain[i], gain[i + 1], gain[i + 2], gain[i + 3]
-                for level in range(precisions.shape[2]):
-                    plain[start + np.uintp(level)] += (
-                        a * precisions[k, i, level]
-                        + b * precisions[k, i + 1, level]
-                        + c * precisions[k, i + 2, level]
-                        + d * precisions[k, i + 3, level]
-                    )
-            for i in range(size - size % 4, size):
-                a = gain[i]
-                for level in range(precisions.shape[2]):
-                    plain[start + np.uintp(level)] += a * precisions[k, i, level]
+                cell = np.uintp(pair * LEVELS + level)
+                cells[0, cell], cells[1, cell], cells[2, cell] = 0, log_weights[k, level], prior[level]
+            _add_product(gain, 0, precisions, k, distances, pair * LEVELS)
+        _shares(cells, count * LEVELS, size, other_noise[n], other_odds[n], unexplained_odds, figures[n])
 
-        # From each distance, the scores of the three floors, and then their shares.
-        inverse, entries = _F(1) / other_noise[n], _F(size)
-        odds, nearest = other_odds[n] - entries * _log(other_noise[n]), np.int32(2**31 - 1)
-        for at in range(count * LEVELS):
-            distance, in_noise = plain[at], foreign[at] + priors[at]
-            floors[at] = _log(max(distance / entries, _F(1)))
-            plain[at], other[at] = in_noise - distance, in_noise - distance * inverse + odds
-            foreign[at] += unexplained_odds - min(distance, entries) - entries * floors[at]
-            # Scores lie below 64, and positive floats order as their bits do, whose minimum is vectorised.
-            nearest = min(nearest, _as_bits(_F(64) - max(plain[at], other[at], foreign[at])))  # type: ignore[call-arg]
-        peak = _F(64) - _as_float(nearest)  # type: ignore[call-arg]
-        total = in_other = in_foreign = first = second = _F(0)
-        for at in range(count * LEVELS):
-            b, c = _exp(other[at] - peak), _exp(foreign[at] - peak)
-            plain[at] = _exp(plain[at] - peak) + b + c
-            total, in_other, in_foreign = total + plain[at], in_other + b, in_foreign + c
-            first, second = first + c * floors[at], second + c * floors[at] * floors[at]
-        most = log_snr = _F(0)
+        total, log_snr = figures[n, -1], _F(0)
         for pair in range(count):
-            own, start = _F(0), np.uintp(pair * LEVELS)
+            kept = passed = _F(0)
             for level in range(LEVELS):
-                own += plain[start + np.uintp(level)]
-                log_snr += plain[start + np.uintp(level)] * _LOG_SNRS[level]
-            mass[pair], most = own, max(most, own)
-            responsibilities[n, listed[pair]] = own / total
+                cell = np.uintp(pair * LEVELS + level)
+                kept, passed = kept + cells[0, cell], passed + cells[1, cell]
+                log_snr += (cells[0, cell] + cells[1, cell]) * _LOG_SNRS[level]
+            masses[0, pair], masses[1, pair] = kept, passed
+            responsibilities[n, listed[pair]] = (kept + passed) / total
+        figures[n, -2], figures[n, -1] = log_snr / total, 0
 
-        # The mean of the components' estimates and their spread, by West's update.
-        so_far = spread = _F(0)
-        for pair in range(count):
-            if mass[pair] < _F(LEAST_SHARE) * most:
-                continue
-            k, kept = listed[pair], _F(0)
-            for i in range(size):
-                gain[i] = 0
-            for level in range(LEVELS):
-                weight = plain[pair * LEVELS + level]
-                if weight > _F(LEAST_SHARE) * mass[pair]:
-                    kept += weight
-                    for i in range(size):
-                        gain[i] += weight * gains[k, level, i]
-                    for i in range(errors.shape[1]):
-                        errors[n, i] += weight / total * level_errors[k, level, i]
-            for i in range(size):
-                filtered[i] = z[pair, i] * gain[i] / kept
-                filtered[width + np.uintp(i)] = z[pair, width + np.uintp(i)] * gain[i] / kept
-            if len(synthesis):
-                _multiply(filtered, synthesis, k, part, 0)
-            else:
-                for i in range(2 * size):
-                    part[0, i] = filtered[i]
-            step, apart = mass[pair] / (so_far + mass[pair]), _F(0)
-            for i in range(2 * antennas):
-                deviation = part[0, i] - means[n, i]
-                means[n, i] += step * deviation
-                apart += deviation * deviation
-            spread, so_far = spread + so_far * step * apart, so_far + mass[pair]
-        figures[0, n] = peak + np.log(total)
-        for index, value in enumerate((in_other, in_foreign, first, second, log_snr, spread)):
-            figures[index + 1, n] = value / total
+        # For each part, the mean of the components' estimates and their spread, by West's update.
+        for side in range(2 if figures[n, 3] > _F(LEAST_SHARE / 2) else 1):
+            least, so_far = _F(LEAST_SHARE) * masses[side, :count].max(), _F(0)
+            for pair in range(count):
+                k, mass, kept = listed[pair], masses[side, pair], _F(0)
+                if mass <= least:
+                    continue
+                for i in range(size):
+                    gain[i] = 0
+                for level in range(LEVELS):
+                    weight = cells[side, pair * LEVELS + level]
+                    if weight > _F(LEAST_SHARE) * mass:
+                        kept, of_errors = kept + weight, cells[2 + side, pair * LEVELS + level] / total
+                        for i in range(size):
+                            gain[i] += weight * gains[k, level, i]
+                        for i in range(errors.shape[2]):
+                            errors[n, side, i] += of_errors * level_errors[k, level, i]
+                for i in range(size):
+                    filtered[i] = z[pair, i] * gain[i] / kept
+                    filtered[width + np.uintp(i)] = z[pair, width + np.uintp(i)] * gain[i] / kept
+                _turn(filtered, synthesis, k, part)
+                step, apart = mass / (so_far + mass), _F(0)
+                for i in range(2 * antennas):
+                    deviation = part[i] - means[2 * n + side, i]
+                    means[2 * n + side, i] += step * deviation
+                    apart += deviation * deviation
+                figures[n, -1] += so_far / total * step * apart * _F(side == 0)
+                so_far += mass

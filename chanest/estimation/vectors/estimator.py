@@ -107,8 +107,14 @@ class AdaptiveMixture(VectorEstimator):
         noise = xp.where(posterior.other_share > 0.5, choices.higher, choices.lower)
         noise = xp.where(posterior.unexplained > 0.5, xp.minimum(choices.expected, floors), noise)
         errors = posterior.error_variance
-        if errors is not None:  # what was passed on as unexplained may have been noise
-            errors = errors * floor[:, None] + (posterior.unexplained * xp.maximum(noise - floor, 0))[:, None]
+        if errors is not None:
+            # What was passed on may have been noise. A level that was not stated is always in that doubt.
+            doubt = posterior.unexplained if observation.is_noise_known else 1 - posterior.other_share
+            hidden = doubt * xp.maximum((noise if observation.is_noise_known else choices.expected) - floor, 0)
+            errors = errors * floor[:, None] + xp.minimum(errors, 1) * hidden[:, None]
+            if observation.is_noise_known:
+                seen = sample_powers(observation.seen(posterior.h)) * floor + errors.mean(axis=1)
+                errors += _shared_excess(powers, seen, noise + 1e-300, y.shape[1])[:, None]
         shares = posterior.responsibilities if "responsibilities" in include else None
         noise = noise if observation.is_noise_known else choices.expected
         estimate = Estimate(scaled(like(posterior.h, y), amplitudes), noise, errors, shares)
@@ -131,7 +137,7 @@ class AdaptiveMixture(VectorEstimator):
             if len(confirmed) == 2:
                 return NoiseChoices(min(confirmed) * ones, max(confirmed) * ones, 0 * ones, likeliest * ones)
             # A vector whose floor is not the batch's then counts as unexplained, and is passed on.
-            return NoiseChoices(1e-4 * likeliest * ones, sum(confirmed) * ones, 0 * ones, likeliest * ones)
+            return NoiseChoices(1e-4 * likeliest * ones, sum(confirmed) * ones, 4.0 * len(confirmed) * ones, likeliest * ones)
         if observation.signal_power is None:
             return NoiseChoices(stated, UNDERSTATED * stated, UNDERSTATED_ODDS * ones, stated)
         own = powers * stated / (observation.signal_power + stated)
@@ -183,6 +189,17 @@ class AdaptiveMixture(VectorEstimator):
         if "error_variance" in mixed:
             mixed["error_variance"] += weights * (1 - weights) * squared_magnitudes(trained.h - estimate.h)
         return replace(estimate, **mixed), weights[:, 0]
+
+
+def _shared_excess(powers: Reals, explained: Reals, noise: Reals, entries: int) -> Reals:
+    """The power that the batch shows beyond its noise and its posteriors, though no faint vector does alone.
+
+    It is not worth filtering for, but may be most of the error. Each argument is (vector,).
+    """
+    xp, weights = library_of(powers), (noise / (powers + noise)) ** 4 + 1e-300
+    mean = (weights * (powers - explained - noise) / noise).sum() / weights.sum()
+    standard_error = ((weights * powers / noise) ** 2).sum() ** 0.5 / weights.sum() / entries**0.5
+    return noise * xp.maximum(mean - 2 * standard_error, 0) * xp.minimum(weights * 64, 1)  # type: ignore[no-any-return]
 
 
 class AdaptiveCnn(VectorEstimator):

@@ -26,8 +26,8 @@ from chanest.estimation.mixture.backend import Backend, Filtered, Rows
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.mixture.observed import ObservedMixture, with_gain_undone
 from chanest.estimation.observation import ObservationMatrix
-from chanest.estimation.vectors.compiled import CompiledSums
-from chanest.estimation.vectors.sums import Beliefs, DenseSums, Sums
+from chanest.estimation.vectors.compiled import LEAST_SHARE, CompiledSums
+from chanest.estimation.vectors.sums import Beliefs, DenseSums, Figures, Sums
 from chanest.estimation.vectors.tables import LEVELS, SNRS, LevelTables
 from chanest.threads import parallel_map, row_blocks
 from chanest.types import Channels, Indices, Mask, Reals
@@ -96,50 +96,50 @@ class VectorPrior:
 
         Unless it `passes_rest`, ĥ is only the part that the site explains.
         """
-        xp, observed = library_of(y), self.observed
-        sums = self._summed(y, beliefs, with_errors)
-        log_likelihood, other, unexplained, first, second, log_snr, spread = sums.figures
-        log_floor = first / unexplained
-        h, errors = sums.h, None
+        xp, size = library_of(y), self.observed.eigenvalues.shape[1]
+        h, sums = self._summed(y, beliefs, with_errors)
+        figures, errors = Figures(*sums.figures.T), None
         if with_errors:
-            own = xp.broadcast_to(sums.errors, h.shape)
+            own = xp.broadcast_to(sums.errors[:, 0], h.shape)
             # The spread between the components is laid over the antennas as their own errors are.
-            shares = own / (own.sum(axis=1, keepdims=True) + 1e-30)
-            noise = 1 - unexplained + other * (beliefs.other_noise - 1)
-            errors = noise[:, None] * own + (spread * (1 - unexplained))[:, None] * shares
-        if passes_rest and len(rows := xp.flatnonzero(unexplained * log_floor > 1e-3)):
-            chance, white = unexplained[rows, None], xp.expm1(log_floor[rows, None])
-            part, missed = self._white_part(y[rows], h[rows], white)
-            h[rows] += chance * part
+            errors = own * (1 + figures.spread[:, None] / (own.sum(axis=1, keepdims=True) + 1e-30))
+        if len(rows := xp.flatnonzero(figures.passed > LEAST_SHARE)):
+            passed, chance, white = (each[rows, None] for each in (figures.passed, figures.unexplained, figures.white))
+            whole, unseen = self.observed.basis.backward(sums.h[rows, 1]), 0.0
+            if passes_rest:
+                whole, unseen = self._with_rest(y[rows], whole, white / chance)
             if errors is not None:
-                of_site = (1 + white) * own[rows] + spread[rows, None] * shares[rows]
-                doubt = (1 - chance) * squared_magnitudes(part).mean(axis=1, keepdims=True)
-                errors[rows] += chance * (missed**2 * of_site + missed * white + doubt - own[rows])
-        if errors is not None:
-            errors += unexplained[:, None] * own
-        size = observed.eigenvalues.shape[1]
+                doubt = xp.maximum(1 / chance - 1, 0) * passed**2 * squared_magnitudes(whole - h[rows]).mean(axis=1, keepdims=True)
+                errors[rows] += (1 - unseen) * passed + unseen * (sums.errors[rows, 1] + white) + doubt
+            h[rows] += passed * (whole - h[rows])
+        # Floors far under a broad component's weakest mode are all alike, so each counts by its size.
+        floor = figures.squared_floor / (figures.white + figures.unexplained)
+        variance = xp.log(xp.maximum(figures.cubed_floor / figures.squared_floor / floor, 1))
         return VectorPosterior(
             h,
-            log_likelihood - size * math.log(math.pi),
-            other,
-            unexplained,
-            (log_floor, xp.maximum(second / unexplained - log_floor**2, 0) + 1 / size),
-            log_snr,
+            figures.log_likelihood - size * math.log(math.pi),
+            figures.other,
+            figures.unexplained,
+            (xp.maximum(xp.log(floor) - xp.minimum(1.5 * variance, 1), 0), variance + 1 / size),
+            figures.log_snr,
             sums.responsibilities,
             errors,
         )
 
-    def _white_part(self, y: Channels, h: Channels, white: Reals) -> tuple[Channels, Reals]:
-        """Its estimate τAᴴ(τAAᴴ + I)⁻¹ (y − Aĥ), and the share of it that is missed at each antenna."""
-        if self._matrix is None:
-            return white / (white + 1) * (y - h), 1 / (white + 1)
-        a, left, values, right = (like(each, y) for each in (self._matrix.values, *self._matrix.svd))
-        gains = white * values / (white * values**2 + 1)
-        missed = library_of(y).maximum(1 - (gains * values) @ squared_magnitudes(right), 0)
-        return (gains * ((y - h @ a.T) @ left.conj())) @ right.conj(), missed
+    def _with_rest(self, y: Channels, h: Channels, white: Reals) -> tuple[Channels, Reals | float]:
+        """`h` plus all of y − Aĥ, as far as A shows a white part of this power, and the share that it hides.
 
-    def _summed(self, y: Channels, beliefs: Beliefs, with_errors: bool) -> Sums:
-        """With `h` in the dataset's antenna order."""
+        That is exact if the rows of A are orthonormal.
+        """
+        if self._matrix is None:
+            return y, 0.0
+        a, left, values, right = (like(each, y) for each in (self._matrix.values, *self._matrix.svd))
+        gains = (white + 1) * values / (white * values**2 + 1)
+        unseen = library_of(y).maximum(1 - (gains * values) @ squared_magnitudes(right), 0)
+        return h + (gains * ((y - h @ a.T) @ left.conj())) @ right.conj(), unseen
+
+    def _summed(self, y: Channels, beliefs: Beliefs, with_errors: bool) -> tuple[Channels, Sums]:
+        """With the filtered part in the dataset's antenna order."""
         xp, observed = library_of(y), self.observed
         backend = self._backend if xp is self._backend.xp else CpuBackend(self._backend.cache)
         sums = backend.cache.get(("sums", observed.key, xp), partial(self._prepared, xp))
@@ -154,7 +154,7 @@ class VectorPrior:
             return scaled(y[rows], 1 / amplitudes[rows, None])
 
         def add(rows: Rows, part: Sums) -> None:
-            backend.out_of_basis(observed.basis, part.h, rows, ones, h)
+            backend.out_of_basis(observed.basis, xp.ascontiguousarray(part.h[:, 0]), rows, ones, h)
             parts.append((rows, part))
 
         def of_shortlist(rows: Rows, filtered: Filtered) -> None:
@@ -179,14 +179,12 @@ class VectorPrior:
         else:
             parallel_map(of_all, row_blocks(len(y), max(BLOCK_CELLS // components, 1)))
         if len(parts) == 1 and isinstance(parts[0][0], slice):
-            return parts[0][1]._replace(h=h)
-        figures, errors, shares = (
-            xp.empty((len(y), each.shape[1]), xp.float32)
-            for each in (parts[0][1].figures.T, *parts[0][1][2:])
-        )
+            return h, parts[0][1]
+        whole = Sums(*(xp.empty((len(y), *each.shape[1:]), each.dtype) for each in parts[0][1]))
         for rows, part in parts:
-            figures[rows], errors[rows], shares[rows] = part.figures.T, part.errors, part.responsibilities
-        return Sums(h, figures.T, errors, shares)
+            for target, values in zip(whole, part, strict=True):
+                target[rows] = values
+        return h, whole
 
     def _shortlist(self, filtered: Filtered) -> Mask:
         """(vector, component), from the distances at one SNR, with each vector's scale left free."""

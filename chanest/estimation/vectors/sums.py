@@ -53,19 +53,45 @@ class Beliefs(NamedTuple):
 class Sums(NamedTuple):
     """Posterior means. What was not asked for is empty.
 
+    Under a floor s with an unexplained part, the share 1 − 1/s of y is passed on as it is, and the rest is
+    filtered. Pairs are of the filtered and the passed part, each summed with its share of the posterior.
+
     Attributes:
-        h: The part of the channel that the site explains, (vector, antenna), in the mixture's basis.
-        figures: (7, vector): log p(y) + N log π; the probabilities of the other noise level and of an
-            unexplained part; the latter's log s and (log s)², each times its probability; log ρ; and the
-            spread Σₖ p(k | y) ‖ĥₖ − ĥ‖².
-        errors: The components' own error variances for s = 1, (vector, antenna).
+        h: What the site explains of the channel, (vector, 2, antenna), in the mixture's basis. The two are
+            scaled to weights that sum to 1.
+        errors: The components' own error variances, likewise, but not scaled.
+        figures: A row of `Figures` for each vector.
         responsibilities: p(k | y), (vector, component).
     """
 
     h: Channels
-    figures: Reals
     errors: Reals
+    figures: Reals
     responsibilities: Reals
+
+
+class Figures(NamedTuple):
+    """Each is (vector,).
+
+    Attributes:
+        log_likelihood: log p(y) + N log π.
+        other: The probability of the other noise level.
+        unexplained: That of an unexplained part.
+        passed, white, squared_floor, cubed_floor: 1 − 1/s, s − 1, s² and s³, summed over the
+            posterior where there is such a part.
+        log_snr: The mean of log ρ.
+        spread: Σₖ p(k | y) ‖ĥₖ − ĥ‖², of the filtered part.
+    """
+
+    log_likelihood: Reals
+    other: Reals
+    unexplained: Reals
+    passed: Reals
+    white: Reals
+    squared_floor: Reals
+    cubed_floor: Reals
+    log_snr: Reals
+    spread: Reals
 
 
 class DenseSums:
@@ -89,42 +115,40 @@ class DenseSums:
         xp, size = self._xp, y.shape[1]
         z = y.T[None] if self._analysis is None else times(self._analysis, y.T)  # (component, mode, vector)
         distances = self._precisions.mT @ squared_magnitudes(z)  # (component, level, vector)
-        log_floors = xp.log(xp.maximum(distances / size, 1))
-        in_noise = self._log_weights + beliefs.log_priors[beliefs.rows].T
+        floors = xp.maximum(distances / size, 1)
+        log_floors, odds = xp.log(floors), beliefs.other_odds
+        in_noise = self._log_weights + (beliefs.log_priors[beliefs.rows].T - xp.maximum(odds, 0))
         scores = stacked(
             [
                 in_noise - distances,
-                in_noise
-                - distances / beliefs.other_noise
-                + (beliefs.other_odds - size * xp.log(beliefs.other_noise)),
-                self._log_weights
-                + beliefs.unexplained_odds
-                - xp.minimum(distances, size)
-                - size * log_floors,
+                in_noise - distances / beliefs.other_noise + (odds - size * xp.log(beliefs.other_noise)),
+                self._log_weights + beliefs.unexplained_odds - xp.minimum(distances, size) - size * log_floors,
             ]
         )
         peak = xp.amax(scores, axis=(0, 1, 2))
         shares = xp.exp(xp.maximum(scores - peak, LOWEST_EXPONENT))
         total = shares.sum(axis=(0, 1, 2))
-        shares /= total
-        weights = shares.sum(axis=0)  # p(k, ρ | y)
-        responsibilities = weights.sum(axis=1)
+        plain, other, foreign = shares / total
+        weights = plain + other + foreign  # p(k, ρ | y)
+        passed, white = foreign - foreign / floors, foreign * (floors - 1)
 
-        filtered = z * (self._precisions @ (weights * self._snrs[:, None]))
-        parts = self._eigenvalues * filtered if self._synthesis is None else times(self._synthesis, filtered)
-        h = parts.sum(axis=0)  # each part is p(k | y) ĥₖ
-        spread, errors = 0 * total, xp.empty((len(y), 0), xp.float32)
+        h, spread = self._mean(z, weights - passed, with_errors)
+        errors = xp.empty((len(y), 2, 0), xp.float32)
         if with_errors:
-            deviations = squared_magnitudes(parts - responsibilities[:, None] * h).sum(axis=1)
-            spread = (deviations / responsibilities).sum(axis=0)
-            errors = weights.reshape(-1, len(y)).T @ self._errors
-        figures = [
-            peak + xp.log(total),
-            shares[1].sum(axis=(0, 1)),
-            shares[2].sum(axis=(0, 1)),
-            (shares[2] * log_floors).sum(axis=(0, 1)),
-            (shares[2] * log_floors**2).sum(axis=(0, 1)),
-            xp.log(self._snrs) @ weights.sum(axis=0),
-            spread,
-        ]
-        return Sums(h.T, stacked(figures), errors, responsibilities.T)
+            scales = weights - passed + other * (beliefs.other_noise - 1), white + passed
+            errors = xp.stack([each.reshape(-1, len(y)).T @ self._errors for each in scales], axis=1)
+        summed = other, foreign, passed, white, foreign * floors**2, foreign * floors**3
+        log_snr = xp.log(self._snrs) @ weights.sum(axis=0)
+        figures = [peak + xp.log(total), *(each.sum(axis=(0, 1)) for each in summed), log_snr, spread]
+        both = xp.stack([h, self._mean(z, passed + 1e-30, False)[0]], axis=1)
+        return Sums(both, errors, stacked(figures).T, weights.sum(axis=1).T)
+
+    def _mean(self, z: Channels, weights: Reals, with_spread: bool) -> tuple[Channels, Reals]:
+        """Of the estimates ĥₖ(ρ) with these `weights` (component, level, vector), and their spread over k."""
+        mass = weights.sum(axis=1)
+        filtered, total = z * (self._precisions @ (weights * self._snrs[:, None])), mass.sum(axis=0)
+        parts = self._eigenvalues * filtered if self._synthesis is None else times(self._synthesis, filtered)
+        h = parts.sum(axis=0) / total
+        if not with_spread:
+            return h.T, 0 * total
+        return h.T, (squared_magnitudes(parts - mass[:, None] * h).sum(axis=1) / (mass + 1e-30)).sum(axis=0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from chanest.estimation.observation import Numerology, Observation, Sent
 from chanest.estimation.options import EXTRAS, Estimate
 from chanest.estimation.receiver.doppler import SPREADS
 from chanest.estimation.receiver.estimator import Receiver, Slots
-from chanest.estimation.receiver.link import SitePrior
+
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.vectors.posterior import shapes_of
@@ -42,6 +42,7 @@ class WidebandEstimator(Estimator):
 
     def __init__(self, prior: BandPrior, geometry: Geometry, power: float, backend: Backend) -> None:
         self._prior, self._geometry, self._backend, self._whole = prior, geometry, backend, None
+        self._delays = lru_cache(maxsize=16)(prior.delays)
         if prior.whole is not None and prior.joint is not None:
             self._whole = AdaptiveMixture(prior.whole, prior.joint, power, backend)
 
@@ -91,9 +92,8 @@ class WidebandEstimator(Estimator):
         weights = self._prior.doppler_weights
         if in_time != 1:
             weights = np.interp(np.log(SPREADS / in_time), np.log(SPREADS), weights)
-        delay = 0.0 if self._ripple(observation) is not None else self._prior.mean_delay * in_band
-        prior = SitePrior(delay, weights / weights.sum())
-        return Receiver(self._shapes, prior, library_of(observation.y), self._backend, observation.matrix)
+        priors = self._shapes, self._delays(in_band), weights / weights.sum()
+        return Receiver(*priors, library_of(observation.y), self._backend, observation.matrix)
 
     def blocks(self, observation: Observation) -> Iterator[tuple[Indices, Indices, Observation]]:
         """Samples whose layers have their pilots and data in the same places, and those layers."""
@@ -175,9 +175,9 @@ class WidebandEstimator(Estimator):
         return slots, powers**0.5, gain
 
     def _ripple(self, observation: Observation) -> Channels | None:
-        """Where it is known. The data symbols would pass it too, and their rounds do without it."""
+        """Where it is known and needed. A whole vector holds it already, and the data's rounds do without."""
         ripple, first = self._prior.ripple, observation.numerology.first_subcarrier
-        if ripple is None or (observation.slot and observation.slot.modulations):
+        if ripple is None or self._whole is not None or (observation.slot and observation.slot.modulations):
             return None
         own = ripple[first : first + observation.subcarriers.size]
         return (

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from chanest.estimation.mixture.mixture import Mixture
+from chanest.estimation.receiver.delay import SiteDelays
 from chanest.estimation.receiver.doppler import usual_spread_weights
 from chanest.types import Channels, Reals
 
@@ -67,7 +68,17 @@ class BandPrior:
         phases = np.cumsum(np.r_[0, np.angle(steps)])
         return np.sqrt(powers / powers.mean() + 1e-6) * np.exp(1j * phases) if self.has_ripple else None
 
+    def delays(self, stretch: float) -> SiteDelays:
+        """In cycles per subcarrier, for a spacing `stretch` times the site's."""
+        frequency = self.frequency
+        if self.has_ripple or frequency is None or frequency.direction_powers is None:
+            return SiteDelays(0.0 if self.has_ripple else stretch * self._mean_delay)
+        # A wave of positive frequency over the subcarriers has a negative delay.
+        delays = (-np.fft.fftfreq(frequency.direction_powers.shape[1]) - self._mean_delay + 0.3) % 1 - 0.3
+        return SiteDelays(
+            stretch * self._mean_delay, stretch * (delays + self._mean_delay), frequency.direction_powers, frequency.weights
+        )
+
     @cached_property
-    def mean_delay(self) -> float:
-        """Of the site's links, in cycles per subcarrier."""
+    def _mean_delay(self) -> float:
         return float(-np.angle(self._neighbours[1].sum()) / (2 * np.pi))
