@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 _CDM_GROUPS = {1: 2, 2: 3}
 """By configuration type. A group's ports share their resource elements, and differ by their cover codes."""
 _RESOURCE_BLOCK, _MOST_SUBCARRIERS, _MOST_SYMBOLS = 12, 2**16, 1024
+_NORMAL_SLOT, _EXTENDED_SLOT = 14, 12
+"""The symbols of a slot, by its cyclic prefix."""
 _GOLD_OFFSET = 1600
 
 
@@ -25,6 +27,9 @@ def dmrs(
     slot_symbols: int = 14,
     scrambling_id: int = 0,
     slot: int = 0,
+    first_prb: int = 0,
+    n_scid: int = 0,
+    cdm_groups_without_data: int | None = None,
 ) -> "Channels":
     """The `pilots` of NR's PUSCH DMRS, with a layer for each port.
 
@@ -32,18 +37,22 @@ def dmrs(
     type 2. The port sets the shift Δ and the cover codes w_f and w_t.
 
     Args:
-        subcarriers: Of the band, which starts at common resource block 0.
+        subcarriers: Of the allocation.
         type: The configuration type. 1 has ports 0 to 3, and 2 has 0 to 5. `length` 2 doubles those.
         ports: One for each layer, counted from 0.
         symbols: Where each DMRS starts, counted from 0: the first position and any additional ones.
         length: 1 for single-symbol DMRS, 2 for double-symbol.
-        slot_symbols: The length of the slot.
-        scrambling_id: N_ID of the sequence r, with n_SCID = 0.
+        slot_symbols: The length of the slot. 12 means an extended cyclic prefix, which has another sequence.
+            For 12 symbols of a slot with the normal prefix, cut them from the pilots of all 14.
+        scrambling_id: N_ID of the sequence r, the one that `n_scid` selects.
         slot: The slot's number in its frame, which also seeds r.
+        first_prb: The common resource block at which the allocation starts. r is counted from block 0.
+        n_scid: 0 or 1, from the DCI.
+        cdm_groups_without_data: 1, 2 or, for type 2, 3. The pilots then have that many times the power of a
+            data symbol: they are boosted by 0, 3 or 4.77 dB (TS 38.214 table 6.2.2-1). Left out, by 0 dB.
 
     Returns:
-        Complex (layer, symbol, subcarrier), zero where a layer sends no pilot. Pilots have unit power:
-        multiply them by √2 or √3 if they are boosted by 3 or 4.77 dB.
+        Complex (layer, symbol, subcarrier), zero where a layer sends no pilot. Data have unit power.
 
     Raises:
         InvalidInputError: Naming the argument that cannot be used.
@@ -63,27 +72,39 @@ def dmrs(
     _require("slot_symbols", slot_symbols, length, _MOST_SYMBOLS)
     _require("scrambling_id", scrambling_id, 0, 2**16 - 1)
     _require("slot", slot, 0, 639)
+    _require("first_prb", first_prb, 0, _MOST_SUBCARRIERS // _RESOURCE_BLOCK)
+    _require("n_scid", n_scid, 0, 1)
     groups = _CDM_GROUPS[type]
     ports = _distinct(f"ports of type {type} and length {length}", ports, 2 * groups * length - 1)
     starts = _distinct(f"symbols in a slot of {slot_symbols}", symbols, slot_symbols - length)
     if length == 2 and any(start + 1 in starts for start in starts):
         raise InvalidInputError("With length 2, each DMRS also fills the next symbol. List only the first.")
+    if cdm_groups_without_data is not None:
+        used = max(port // 2 % groups for port in ports) + 1
+        _require(
+            f"cdm_groups_without_data for these ports of type {type}", cdm_groups_without_data, used, groups
+        )
 
-    period = 2 * groups
+    period, amplitude = 2 * groups, np.sqrt((cdm_groups_without_data or 1) / 2)
+    skipped_bits = 4 * _RESOURCE_BLOCK * int(first_prb) // period
+    first_symbol = int(slot) * (_EXTENDED_SLOT if slot_symbols == _EXTENDED_SLOT else _NORMAL_SLOT)
     pair, place = np.divmod(np.arange(2 * -(-subcarriers // period)), 2)  # n and k′
     pilots = np.zeros((len(ports), slot_symbols, subcarriers + period), np.complex128)
     for start, step in ((start, step) for start in starts for step in range(length)):  # step is l′
-        seed = 2**17 * (14 * int(slot) + start + step + 1) * (2 * int(scrambling_id) + 1) + 2 * int(
-            scrambling_id
-        )
-        signs = 1 - 2 * np.array(_gold_bits(seed % 2**31, 2 * len(pair)))
-        sequence = (signs[::2] + 1j * signs[1::2]) / np.sqrt(2)
+        seed = _seed(first_symbol + start + step, int(scrambling_id), int(n_scid))
+        signs = 1 - 2 * np.array(_gold_bits(seed, skipped_bits + 2 * len(pair))[skipped_bits:])
+        sequence = amplitude * (signs[::2] + 1j * signs[1::2])
         for layer, port in enumerate(ports):
             group = port // 2 % groups
             own = period * pair + (2 * place + group if type == 1 else place + 2 * group)
             cover = (-1) ** (place * (port % 2) + step * (port // period))
             pilots[layer, start + step, own] = cover * sequence
     return pilots[..., :subcarriers].copy()
+
+
+def _seed(symbol_in_frame: int, scrambling_id: int, n_scid: int) -> int:
+    """c_init of §6.4.1.1.1.1."""
+    return (2**17 * (symbol_in_frame + 1) * (2 * scrambling_id + 1) + 2 * scrambling_id + n_scid) % 2**31
 
 
 def _gold_bits(seed: int, count: int) -> list[int]:

@@ -9,22 +9,25 @@ import chanest
 from tests.backends import lacking
 
 
-def sionnas_pilots(ports, dmrs_type, length, additional):
-    """(layer, symbol, subcarrier) at unit power, with a transmitter for each port."""
+def sionnas_pilots(ports, dmrs_type, length, additional, groups, n_scid=0, is_extended=False):
+    """(layer, symbol, subcarrier) of 5 resource blocks, with a transmitter for each port."""
     if find_spec("sionna") is None:
         lacking("Sionna is not installed")
     from sionna.phy.nr import PUSCHConfig, PUSCHPilotPattern
 
     configs = [PUSCHConfig() for _ in ports]
     for config, port in zip(configs, ports, strict=True):
-        config.carrier.n_size_grid, config.carrier.slot_number, config.carrier.n_cell_id = 3, 7, 401
+        config.carrier.n_size_grid, config.carrier.slot_number, config.carrier.n_cell_id = 5, 7, 401
+        if is_extended:
+            config.carrier.subcarrier_spacing, config.carrier.cyclic_prefix = 60, "extended"
+            config.symbol_allocation = [0, 12]
         config.dmrs.config_type, config.dmrs.length = dmrs_type, length
-        config.dmrs.additional_position, config.dmrs.num_cdm_groups_without_data = additional, dmrs_type + 1
-        config.dmrs.dmrs_port_set = [port]
+        config.dmrs.additional_position, config.dmrs.num_cdm_groups_without_data = additional, groups
+        config.dmrs.dmrs_port_set, config.dmrs.n_scid = [port], n_scid
     pattern = PUSCHPilotPattern(configs)
     mask = np.asarray(pattern.mask[:, 0].cpu()).astype(bool)
     pilots = np.zeros(mask.shape, complex)
-    pilots[mask] = np.asarray(pattern.pilots.cpu()).ravel() / configs[0].dmrs.beta
+    pilots[mask] = np.asarray(pattern.pilots.cpu()).ravel()
     return pilots
 
 
@@ -34,9 +37,23 @@ def sionnas_pilots(ports, dmrs_type, length, additional):
 def test_every_port_is_sionnas(dmrs_type, length, symbols):
     ports = range(2 * (dmrs_type + 1) * length)[::-1]
     own = chanest.dmrs(
-        36, type=dmrs_type, ports=ports, symbols=symbols, length=length, scrambling_id=401, slot=7
+        60, type=dmrs_type, ports=ports, symbols=symbols, length=length, scrambling_id=401, slot=7
     )
-    np.testing.assert_allclose(own, sionnas_pilots(ports, dmrs_type, length, len(symbols) - 1), atol=1e-6)
+    boosted = sionnas_pilots(ports, dmrs_type, length, len(symbols) - 1, groups=dmrs_type + 1)
+    np.testing.assert_allclose(own, boosted / np.sqrt(dmrs_type + 1), atol=1e-6)
+
+
+@pytest.mark.parametrize(("dmrs_type", "groups"), [(1, 1), (1, 2), (2, 1), (2, 2), (2, 3)])
+@pytest.mark.parametrize(("n_scid", "is_extended"), [(1, False), (0, True), (1, True)])
+def test_an_allocation_its_boost_and_its_prefix_are_sionnas(dmrs_type, groups, n_scid, is_extended):
+    """Sionna's sequence always starts at block 0, so an allocation is a part of its grid."""
+    ports = range(2 * groups)
+    whole = sionnas_pilots(ports, dmrs_type, 1, 1, groups, n_scid, is_extended)
+    fields = {"type": dmrs_type, "ports": ports, "scrambling_id": 401, "slot": 7, "n_scid": n_scid}
+    fields |= {"slot_symbols": 12, "symbols": [2, 9]} if is_extended else {}
+    for first_prb in (0, 1, 3):
+        own = chanest.dmrs(24, first_prb=first_prb, cdm_groups_without_data=groups, **fields)
+        np.testing.assert_allclose(own, whole[..., 12 * first_prb :][..., :24], atol=1e-6)
 
 
 @pytest.mark.parametrize(("dmrs_type", "ports"), [(1, 8), (2, 12)])
@@ -57,6 +74,10 @@ def test_ports_are_orthogonal_and_a_narrower_band_is_cut(dmrs_type, ports):
         ({"type": 3}, "type from 1 to 2"),
         ({"symbols": [13], "length": 2}, "from 0 to 12"),
         ({"symbols": [2, 3], "length": 2}, "List only the first"),
+        ({"first_prb": -1}, "first_prb from 0"),
+        ({"n_scid": 2}, "n_scid from 0 to 1"),
+        ({"cdm_groups_without_data": 3}, "from 1 to 2, not 3"),
+        ({"cdm_groups_without_data": 1, "ports": [2]}, "these ports of type 1 from 2 to 2, not 1"),
         ({"subcarriers": 4.5}, "subcarriers from 12"),
     ],
 )

@@ -120,14 +120,15 @@ def make_with_released_code():
     (HERE / "answers.json").write_text(json.dumps(answers, sort_keys=True) + "\n")
 
 
-def main():
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=HERE.parents[1], capture_output=True, check=True)
+def run_in_checkout(commit, script):
+    """Runs `script` with the argument --in-checkout, on the code of `commit`."""
+    archive = subprocess.run(["git", "archive", commit], cwd=HERE.parents[1], capture_output=True, check=True)
     with tempfile.TemporaryDirectory() as checkout, tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall(checkout, filter="data")
         variables = {name: value for name, value in os.environ.items() if not name.startswith("CHANEST_")}
-        command = [sys.executable, HERE / "make.py", "--in-checkout"]
+        command = [sys.executable, script, "--in-checkout"]
         subprocess.run(command, cwd=checkout, env=variables | {"PYTHONPATH": checkout}, check=True)
 
 
 if __name__ == "__main__":
-    make_with_released_code() if "--in-checkout" in sys.argv else main()
+    make_with_released_code() if "--in-checkout" in sys.argv else run_in_checkout(COMMIT, HERE / "make.py")

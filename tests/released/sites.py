@@ -42,19 +42,48 @@ def filtered_band(rng, count):
     return band(rng, count) * np.exp(0.7j * np.arange(SUBCARRIERS) ** 3)
 
 
+def slots(rng, count):
+    """(sample, antenna, symbol, subcarrier): `band` over 14 symbols, with a Doppler shift for each ray."""
+    delays = rng.choice([0.01, 0.04], (count, 1, 1, 1)) * rng.exponential(size=(count, 6, 1, 1))
+    shifts = rng.choice([0.002, 0.015], (count, 1, 1, 1)) * np.cos(rng.uniform(0, np.pi, (count, 6, 1, 1)))
+    cycles = shifts * np.arange(14)[:, None] - delays * np.arange(SUBCARRIERS)
+    return np.einsum("sra,srtf->satf", rays(rng, count, 2, 4), np.exp(2j * np.pi * cycles))
+
+
 def channels(site, count, seed):
     return site(np.random.RandomState(seed), count).astype(np.complex64)
 
 
 def nmse_db(model, site, **options):
     """At each of `SNRS_DB`, on channels that no model was fitted to."""
+    if site is slots:
+        return comb_nmse_db(model, **options)
     h = channels(site, 1000 if site in (band, filtered_band) else 5000, seed=100)
-    noise = gaussian(np.random.RandomState(101), *h.shape)
+    return _nmse_db(model, h, gaussian(np.random.RandomState(101), *h.shape), h, options)
+
+
+def comb_nmse_db(model, **options):
+    """The same of `slots`, from every second subcarrier of the symbols 2 and 11."""
+    h = channels(slots, 200, seed=100)
+    on_pilots = h[:, :, [2, 11], ::2]
+    noise = gaussian(np.random.RandomState(101), *on_pilots.shape)
+    options |= {"observed_symbols": [2, 11], "observed_subcarriers": np.arange(0, SUBCARRIERS, 2)}
+    return _nmse_db(model, on_pilots, noise, h, options)
+
+
+def _nmse_db(model, observed, noise, h, options):
     errors = [
-        model.estimate(h + np.sqrt(variance) * noise, noise_variance=variance, **options) - h
+        model.estimate(observed + np.sqrt(variance) * noise, noise_variance=variance, **options) - h
         for variance in 10 ** (-np.array(SNRS_DB) / 10)
     ]
     return [float(20 * np.log10(np.linalg.norm(error) / np.linalg.norm(h))) for error in errors]
+
+
+def parameter_norms(model):
+    """The shape and the norm of each of the model's parameters."""
+    return {
+        name: [list(each.shape), float(np.linalg.norm(each))] for name, each in model.parameters().items()
+    }
 
 
 def route_csv():
