@@ -2,7 +2,9 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -10,7 +12,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
+from chanest.errors import ChanestError, InvalidInputError
 from chanest.types import Array
 
 FORMAT_VERSION = 2
@@ -20,6 +22,7 @@ MODEL_KINDS = {
     **dict.fromkeys(("gmm", "cnn", "wideband-gmm"), "chanest.estimation.model:Model"),
     "gbdt": "chanest.tracking.gbdt.model:GbdtModel",
 }
+NOT_A_MODEL = "This is not a chanest model file. Model.save writes one, and /v1/models/{ref}/file gives one."
 
 
 class StoredModel(Protocol):
@@ -77,13 +80,27 @@ def load_model(file: str | os.PathLike[str], device: str = "cpu") -> Any:
     try:
         with path.open("rb") as opened, np.lib.npyio.NpzFile(opened, allow_pickle=False) as archive:
             arrays = dict(archive)
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
         raise InvalidInputError(f"{path} is cut off, or is not a model file. Download it again.") from None
     if "format_version" not in arrays:
-        raise InvalidInputError("This is not a chanest model file. Download one from /v1/models/{ref}/file.")
-    version, kind = int(arrays["format_version"]), str(arrays.pop("kind"))
-    if version > FORMAT_VERSION or kind not in MODEL_KINDS:
+        raise InvalidInputError(NOT_A_MODEL)
+    with damage_refused():
+        version, kind = int(arrays["format_version"]), str(arrays.pop("kind"))
+        if version > FORMAT_VERSION or kind not in MODEL_KINDS:
+            raise InvalidInputError(
+                f"A newer chanest wrote this {kind[:40]} model (format {version}). Upgrade chanest."
+            )
+        return resolve_name(MODEL_KINDS[kind]).from_arrays(arrays, device)
+
+
+@contextmanager
+def damage_refused() -> Iterator[None]:
+    """Arrays that are missing, or do not fit each other, can fail in any way. This gives one refusal."""
+    try:
+        yield
+    except (ChanestError, MemoryError, OSError, ImportError):
+        raise
+    except Exception as error:
         raise InvalidInputError(
-            f"A newer chanest wrote this {kind} model (format {version}). Upgrade chanest."
-        )
-    return resolve_name(MODEL_KINDS[kind]).from_arrays(arrays, device)
+            f"The model file is damaged ({type(error).__name__}: {str(error)[:100]}). Save it again."
+        ) from error

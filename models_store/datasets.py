@@ -35,10 +35,10 @@ class Datasets:
     def add_together(
         self, kind: DatasetKind, parts: Mapping[str, tuple[Path, dict[str, Any]]], description: str = ""
     ) -> list[Dataset]:
-        """All of `parts`, which gives each name's file and info, or none."""
+        """All of `parts`, which gives each name's file and info, or none. Slots have the shape of y."""
         datasets = []
         for name, (npy, info) in parts.items():
-            shape = list(np.load(npy, mmap_mode="r").shape)
+            shape = info["shape"] if kind == "slots" else list(np.load(npy, mmap_mode="r").shape)
             file = self._files.put(npy, f"uploads/{new_id()}.npy")
             datasets.append(
                 Dataset(name=name, kind=kind, description=description, file=file, shape=shape, info=info)

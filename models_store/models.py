@@ -1,6 +1,7 @@
 """Records of model versions and their aliases."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Select, delete, func, select, tuple_, update
@@ -11,9 +12,9 @@ from chanest.errors import ChanestError, Suggestion
 from chanest.model_file import load_model
 from models_store.database import Database, Page
 from models_store.errors import ConflictError, NotFoundError
-from models_store.files import Files, abandon
+from models_store.files import Files, abandon, adopt
 from models_store.names import is_name
-from models_store.tables import Alias, Hold, Installation, ModelName, ModelVersion
+from models_store.tables import Alias, Hold, Installation, ModelName, ModelVersion, new_id
 
 
 class RefIndex:
@@ -44,7 +45,7 @@ class Models:
         self._device = device
 
     def add(self, session: Session, version: ModelVersion, allow_new_shape: bool) -> None:
-        """Give `version` its name's next number, in the transaction that ends its job."""
+        """Give `version` its name's next number, in the transaction that adopts its file."""
         _count_change(session)
         if newest := session.scalar(_newest_first(version.name).limit(1)):  # it may be newer than the job
             require_successor(newest, version.kind, version.info, allow_new_shape)
@@ -55,6 +56,18 @@ class Models:
             .returning(ModelName.last_version)
         ).one()
         session.add(version)
+
+    def add_file(self, version: ModelVersion, file: Path, allow_new_shape: bool) -> ModelVersion:
+        """Store a model that was fitted elsewhere, as its name's next version."""
+        version.file = self._files.put(file, f"uploads/{new_id()}.npz")
+        try:
+            with self._database.transaction() as session:
+                adopt(session, [version.file])
+                self.add(session, version, allow_new_shape)
+        except ConflictError:
+            self._files.discard([version.file])
+            raise
+        return self.get(version.ref)
 
     def versions(self, name: str) -> Sequence[ModelVersion]:
         """Newest first; none for an unknown name."""

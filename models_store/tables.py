@@ -10,7 +10,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from chanest.geometry import ArrayLayout, Geometry
 
-DatasetKind: TypeAlias = Literal["channels", "paths", "responses"]
+DatasetKind: TypeAlias = Literal["channels", "paths", "responses", "slots"]
 JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE_STATES = ("queued", "running")
 
@@ -117,7 +117,7 @@ class Dataset(Base):
 
     @property
     def geometry(self) -> Geometry:
-        """Only channels have one."""
+        """Only channels and slots have one."""
         return Geometry.from_fields(self.info, antennas=self.shape[1])
 
     @property
@@ -146,11 +146,12 @@ class ModelVersion(Base):
     file: Mapped[StoredFile]
     info: Mapped[dict[str, Any]]
     """The model's own `describe()`."""
-    report: Mapped[dict[str, Any]]
+    report: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """The result of the job that fitted it."""
-    dataset_name: Mapped[str]
-    dataset_sha256: Mapped[str]
-    job_id: Mapped[str]
+    dataset_name: Mapped[str] = mapped_column(default="")
+    dataset_sha256: Mapped[str] = mapped_column(default="")
+    job_id: Mapped[str] = mapped_column(default="")
+    """This, the dataset and the report are empty if the model was uploaded."""
     created_at: Mapped[float] = mapped_column(default=Now())
     aliases: Mapped[list["Alias"]] = relationship(lazy="selectin", order_by="Alias.alias", viewonly=True)
 

@@ -92,9 +92,9 @@ class ModelView(BaseModel):
     description: str
     aliases: list[str]
     other_aliases: dict[str, int] = Field(description="Those of the model's other versions, with the number.")
-    dataset: str
+    dataset: str | None = Field(description="What it was fitted on, unless it was uploaded.")
     test_dataset: str | None = Field(description="The stored channels that were kept apart for its test.")
-    job: str
+    job: str | None = Field(description="The job that fitted it, unless it was uploaded.")
     deleted: Deleted
     report: dict[str, Any] = Field(description="The result of the job that fitted it.")
     created_at: datetime
@@ -105,9 +105,9 @@ class ModelView(BaseModel):
         related = {
             "aliases": [row.alias for row in version.aliases],
             "other_aliases": links.other_aliases(version),
-            "dataset": version.dataset_name,
+            "dataset": version.dataset_name or None,
             "test_dataset": links.test_dataset(version),
-            "job": version.job_id,
+            "job": version.job_id or None,
             "deleted": links.deleted(version),
         }
         return cls.model_validate(version.info | {name: getattr(version, name) for name in names} | related)

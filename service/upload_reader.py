@@ -37,12 +37,16 @@ def read_file(kind: str, fields: dict[str, Any], source: Path, target: Path, lim
     from chanest.formats.channels import import_channels
     from chanest.formats.paths import import_paths
     from chanest.formats.responses import import_responses
+    from chanest.formats.slots import import_slots
+    from chanest.model_check import check_model_file
 
+    if kind == "model":
+        return check_model_file(source, limits)
     if kind == "responses":
         return import_responses(source, target, limits=limits, **fields)
     if kind == "paths":
         return import_paths(source, target, limits=limits, **fields)
-    imported = import_channels(source, target, limits=limits, **fields)
+    imported = (import_slots if kind == "slots" else import_channels)(source, target, limits=limits, **fields)
     return imported.summary | channel_fields(imported.geometry, imported.summary["shape"])
 
 

@@ -20,10 +20,13 @@ from service.upload_reader import Info, read_file, read_file_apart
 
 _ANY_CASE = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
 _PATH_FIELDS = ("columns", "units", "select", "padding")
+_SLOT_FIELDS = tuple(name for name in ChannelFields.model_fields if "subcarrier" not in name or "_hz" in name)
 _KINDS_OF_FIELD = {
     **dict.fromkeys((*ChannelFields.model_fields, "test_share"), ("channels",)),
     **dict.fromkeys(_PATH_FIELDS, ("paths",)),
-    "axes": ("channels", "responses"),
+    **dict.fromkeys(_SLOT_FIELDS, ("channels", "slots")),
+    "axes": ("channels", "responses", "slots"),
+    "decimal": ("channels", "paths", "responses"),
     "antenna_order": get_args(DatasetKind),
 }
 _LONGEST_LIST = 30_000
@@ -55,7 +58,11 @@ class Upload(BaseModel):
         description="Its extension gives the format: .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json."
     )
     name: Name = Field(examples=["site"])
-    kind: Annotated[DatasetKind, _ANY_CASE] = "channels"
+    kind: Annotated[DatasetKind, _ANY_CASE] = Field(
+        default="channels",
+        description="`slots` are received grids: a file with `y` (sample, antenna, symbol, subcarrier) and "
+        "`pilots` ([sample,] layer, symbol, subcarrier).",
+    )
     description: Description = ""
     variable: str = _optional_text(
         "Which array or sheet, where the file holds several. Two names are the parts: `H_real,H_imag`."
@@ -140,6 +147,7 @@ def store_upload(store: Store, upload: Upload) -> Steps[Dataset]:
 def _read(upload: Upload, source: Path, target: Path, limits: Limits) -> Steps[Info]:
     """A small file is not worth the second that a process takes to start, and .npy needs no parser."""
     names = {"responses": ("axes",), "paths": _PATH_FIELDS, "channels": tuple(ChannelFields.model_fields)}
+    names["slots"] = _SLOT_FIELDS
     fields = {name: getattr(upload, name) for name in ("variable", *names[upload.kind])}
     fields["decimal"] = "" if upload.decimal == "auto" else upload.decimal
     given = {name: value for name, value in fields.items() if value != ""}

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias, Unpack
+from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
 import httpx
 import numpy as np
@@ -32,8 +32,12 @@ from chanest.client.records import Dataset, Job, ModelVersion
 from chanest.client.saving import whole_file
 from chanest.errors import ChanestError, InvalidInputError
 from chanest.estimation.options import EXTRAS, Estimate, Options, as_array, given_options
+from chanest.model_file import save_model
 from chanest.tracking.gbdt.inputs import prediction_inputs
 from chanest.types import Array, Channels
+
+if TYPE_CHECKING:
+    from chanest.estimation.model import Model
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -97,8 +101,10 @@ class Client:
 
     # Datasets
 
-    def upload(self, name: str, data: FilePath | ArrayLike, **fields: ArrayLike | None) -> Dataset:
-        """Make a dataset of a file or an array.
+    def upload(
+        self, name: str, data: FilePath | ArrayLike | Mapping[str, ArrayLike], **fields: ArrayLike | None
+    ) -> Dataset:
+        """Make a dataset of a file, an array or named arrays, such as {"y": y, "pilots": pilots} for slots.
 
         `fields` are those of POST /v1/datasets, such as kind, variable, axes, array, test_share, columns,
         units, select and the geometry. Those that list things, such as drop_antennas, may be sequences.
@@ -111,6 +117,9 @@ class Client:
             file: IO[bytes]
             if isinstance(data, str | os.PathLike):
                 file, suffix = stack.enter_context(Path(data).expanduser().open("rb")), Path(data).suffix
+            elif isinstance(data, Mapping):
+                file, suffix = stack.enter_context(tempfile.TemporaryFile()), ".npz"
+                np.savez(file, allow_pickle=False, **{key: as_array(data[key], key) for key in data})
             else:
                 file, suffix = stack.enter_context(tempfile.TemporaryFile()), ".npy"
                 np.save(file, as_array(data, "data"), allow_pickle=False)
@@ -119,19 +128,10 @@ class Client:
                 raise ConflictError(
                     f"The dataset name {name!r} is in use. Choose another, or delete that dataset first."
                 )
-            bar = stack.enter_context(progress_bar(self._progress))
-            watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
-            answer = self._server.json(
-                "POST",
-                route("datasets"),
-                repeatable=False,
-                data=form | {"name": name},
-                files={"file": (f"data{suffix}", watched)},
-            )
-        return Dataset.model_validate(answer)
+            return Dataset.model_validate(self._upload("datasets", file, suffix, form | {"name": name}))
 
     def datasets(self, kind: str | None = None) -> list[Dataset]:
-        """Newest first, of any kind or of one: "channels", "responses" or "paths"."""
+        """Newest first, of any kind or of one: "channels", "slots", "responses" or "paths"."""
         return [Dataset.model_validate(item) for item in self._server.pages(route("datasets"), kind=kind)]
 
     def dataset(self, name: str) -> Dataset:
@@ -139,7 +139,10 @@ class Client:
         return Dataset.model_validate(self._server.json("GET", route("datasets", name)))
 
     def data(self, name: str) -> Array:
-        """Channels as (sample, antenna[[, symbol], subcarrier]), impulse responses, or paths as records."""
+        """Channels as (sample, antenna[[, symbol], subcarrier]), impulse responses, or paths as records.
+
+        Slots are records too, with the fields "y" and "pilots".
+        """
         with tempfile.TemporaryFile() as file:
             headers = self._download(route("datasets", name, "data"), file)
             file.seek(0)
@@ -151,7 +154,7 @@ class Client:
             return array
 
     def download_dataset(self, name: str, path: FilePath) -> Path:
-        """Save channels or impulse responses as .npy, or paths as CSV."""
+        """Save channels, slots or impulse responses as .npy, or paths as CSV."""
         return self._save(route("datasets", name, "data"), path)
 
     def delete_dataset(self, name: str) -> None:
@@ -245,6 +248,20 @@ class Client:
     def models(self) -> list[ModelVersion]:
         """The newest version of each model."""
         return [ModelVersion.model_validate(item) for item in self._server.pages(route("models"))]
+
+    def upload_model(
+        self, name: str, model: "FilePath | Model", *, description: str = "", allow_new_shape: bool = False
+    ) -> ModelVersion:
+        """Serve a `Model`, or a model file, as a new version of `name`."""
+        if not isinstance(name, str):
+            raise InvalidInputError("Give the model's name first, then the model or its file.")
+        form = {"name": name, "description": description, "allow_new_shape": str(allow_new_shape)}
+        with tempfile.TemporaryDirectory() as folder:
+            if not isinstance(model, str | os.PathLike):
+                save_model(model, model_file := Path(folder, "model.npz"))
+                model = model_file
+            with Path(model).expanduser().open("rb") as file:
+                return ModelVersion.model_validate(self._upload("models", file, ".npz", form))
 
     def versions(self, name: str) -> list[ModelVersion]:
         """Every version of the model."""
@@ -360,6 +377,12 @@ class Client:
             np.save(body, next(iter(arrays.values())), allow_pickle=False)
         headers = {"Content-Type": NPZ if as_archive else NPY}
         return self._server.send("POST", path, content=body.getvalue(), params=query, headers=headers)
+
+    def _upload(self, collection: str, file: IO[bytes], suffix: str, form: Mapping[str, str]) -> Any:
+        with progress_bar(self._progress) as bar:
+            watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
+            files = {"file": (f"data{suffix}", watched)}
+            return self._server.json("POST", route(collection), repeatable=False, data=form, files=files)
 
     def _save(self, path: str, target: FilePath) -> Path:
         target = Path(target).expanduser()

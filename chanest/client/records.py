@@ -27,14 +27,14 @@ class Dataset(Record):
 
 
 class ModelVersion(Record):
-    """One fit. `ref` names it, as in site@3, and `report` holds its NMSE on held-out channels."""
+    """`ref` names it, as in site@3. Unless it was uploaded, `report` holds its NMSE on held-out channels."""
 
     ref: str
     name: str
     version: int
     kind: str
     aliases: list[str]
-    dataset: str
+    dataset: str | None
     test_dataset: str | None = None
     description: str
     created_at: datetime

@@ -54,6 +54,18 @@ def channels_preview(channels: Channels, geometry: Geometry) -> Preview:
     return preview | ({"delay_profile": channels_profile(sample, geometry)} if has_band else {})
 
 
+def slots_preview(slots: Array, geometry: Geometry) -> Preview:
+    """The angular spectrum and the power of what was received, in each slot's first symbol with a pilot.
+
+    `slots` are records of `y` and `pilots`. What was sent hides the delays.
+    """
+    sample = slots[evenly_spaced(len(slots), int(np.clip(8 * MAX_ENTRIES // slots.itemsize, 1, MAX_ROWS)))]
+    symbols = sample["pilots"].any(axis=(1, 3)).argmax(axis=1)
+    preview = channels_preview(sample["y"][np.arange(len(sample)), :, symbols], geometry)
+    preview.pop("delay_profile", None)
+    return preview
+
+
 def paths_preview(paths: PathSet) -> Preview:
     """Up to `MAX_PATHS` paths as columns, weakest first, with the angles that the set has, in degrees."""
     # Drawn at random, since an even step could meet the same path of every snapshot.

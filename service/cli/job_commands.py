@@ -13,7 +13,7 @@ from chanest.evaluation.methods import default_baselines
 from service.cli.group import app
 from service.cli.index_list import parse_indices
 from service.cli.job_session import JobSession, json_or_text, spec_of
-from service.cli.session import WORK, Session, with_session
+from service.cli.session import WORK, AllowNewShape, Session, name_of, with_session
 from service.cli.snr_list import OPTION_NAMES, SnrListCommand, parse_snr_list
 from service.cli.terminal import say, say_fields
 
@@ -30,7 +30,12 @@ def upload(
     session: Session,
     file: Annotated[Path, Argument(help="A .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json file.")],
     name: Annotated[str | None, Option(help="The dataset's name.", show_default="the file's")] = None,
-    kind: Annotated[str | None, Option(help="channels, paths or responses.", show_default="channels")] = None,
+    kind: Annotated[
+        str | None,
+        Option(
+            help="channels, paths, responses, or slots: a file with y and pilots.", show_default="channels"
+        ),
+    ] = None,
     test_share: Annotated[
         float | None, Option(help="Keep this share of the samples, from the end, apart as NAME-test: 0.2.")
     ] = None,
@@ -80,9 +85,9 @@ def upload(
     decimal: Annotated[str | None, Option(help="point or comma, where 2,450 could mean either.")] = None,
     description: Description = None,
 ) -> None:
-    """Make a dataset of a file of channels, paths or impulse responses."""
+    """Make a dataset of a file of channels, received slots, paths or impulse responses."""
     dataset = session.client.upload(
-        name or re.sub(r"[^A-Za-z0-9._-]+", "-", file.stem).strip(".-") or "data",
+        name or name_of(file),
         file,
         kind=kind,
         test_share=test_share,
@@ -129,7 +134,7 @@ def _summary(dataset: "Dataset") -> str:
 @with_session
 def fit(
     session: JobSession,
-    dataset: Annotated[str, Argument(help="The training channels.")],
+    dataset: Annotated[str, Argument(help="The training channels, or received slots.")],
     name: Annotated[
         str | None, Option(help="The model's name. One in use gains a version.", show_default="the dataset's")
     ] = None,
@@ -143,12 +148,13 @@ def fit(
     ] = None,
     max_iterations: Annotated[int | None, Option(help="The most EM iterations.")] = None,
     noise_variance: Annotated[float | None, Option(help="σ² of the noise in the training data.")] = None,
+    start_from: Annotated[
+        str | None, Option(help="For slots: the model to go on from.", show_default="the generic one")
+    ] = None,
     description: Description = None,
-    allow_new_shape: Annotated[
-        bool, Option("--allow-new-shape", help="Add the version even if its antennas or subcarriers differ.")
-    ] = False,
+    allow_new_shape: AllowNewShape = False,
 ) -> None:
-    """Learn a site from its channels."""
+    """Learn a site from its channels, or from received slots."""
     spec = spec_of(
         "fit",
         dataset=dataset,
@@ -159,6 +165,7 @@ def fit(
         zero_mean=zero_mean,
         max_iterations=max_iterations,
         noise_variance=noise_variance,
+        start_from=start_from,
         description=description,
         allow_new_shape=allow_new_shape or None,
     )
@@ -228,7 +235,8 @@ def sweep(
 
 def _test_dataset(model: "ModelVersion") -> str:
     if model.test_dataset is None:
-        training = model.dataset
+        if (training := model.dataset) is None:
+            raise InvalidInputError(f"{model.ref} was uploaded. Name the test channels with --dataset.")
         raise InvalidInputError(
             f"This model has no dataset {training}-test, and a test on the training data "
             "would flatter it. "

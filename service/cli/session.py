@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import json
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,10 @@ COMMON = "Common options"
 WORK = "Daily work"
 STORED = "What the server holds"
 
+AllowNewShape = Annotated[
+    bool,
+    typer.Option("--allow-new-shape", help="Add the version even if its antennas or subcarriers differ."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
@@ -116,3 +121,8 @@ def check_target(path: Path, force: bool) -> None:
 
 def _as_json(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value.model_dump(mode="json")
+
+
+def name_of(file: Path) -> str:
+    """What an uploaded file is called, unless the user says: site-2 for `site 2.mat`, site for site@3.npz."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", re.sub(r"@\d+$", "", file.stem)).strip(".-") or "data"

@@ -11,12 +11,14 @@ from service.cli.group import app
 from service.cli.job_session import SavingSession
 from service.cli.session import (
     STORED,
+    AllowNewShape,
     Force,
     Session,
     Yes,
     check_target,
     confirm,
     listing_group,
+    name_of,
     with_session,
 )
 from service.cli.terminal import say_fields, say_table
@@ -46,7 +48,7 @@ def _short(text: str) -> str:
 
 @with_session
 def list_datasets(
-    session: Session, kind: Annotated[str | None, Option(help="channels, paths or responses.")] = None
+    session: Session, kind: Annotated[str | None, Option(help="channels, slots, paths or responses.")] = None
 ) -> None:
     """List the datasets, newest first."""
     session.listing(
@@ -75,7 +77,7 @@ def show_dataset(session: Session, name: str) -> None:
 @datasets.command("download")
 @with_session
 def download_dataset(session: Session, name: str, file: Target = None, force: Force = False) -> None:
-    """Save channels or impulse responses as .npy, or paths as .csv."""
+    """Save channels, slots or impulse responses as .npy, or paths as .csv."""
     file = _target(file, name, ".csv" if session.client.dataset(name).kind == "paths" else ".npy", force)
     session.answer({"file": session.client.download_dataset(name, file)}, f"Saved {file}")
 
@@ -110,7 +112,7 @@ def list_models(session: Session) -> None:
     session.listing(session.client.models(), _model_row, "No models. Make one with `chanest fit`.")
 
 
-models = listing_group("models", "List, show, download, alias and delete models.", list_models)
+models = listing_group("models", "List, show, upload, download, alias and delete models.", list_models)
 
 
 @models.command("versions")
@@ -125,6 +127,24 @@ def list_versions(session: Session, name: str) -> None:
 def show_model(session: Session, ref: Ref) -> None:
     """Show a version, with the report of its fit."""
     _show(session, session.client.model(ref))
+
+
+@models.command("upload")
+@with_session
+def upload_model(
+    session: Session,
+    file: Annotated[Path, Argument(help="The .npz that `Model.save` or `chanest models download` wrote.")],
+    name: Annotated[
+        str | None, Option(help="The model's name. One in use gains a version.", show_default="the file's")
+    ] = None,
+    description: Annotated[str, Option(help="A note for people.")] = "",
+    allow_new_shape: AllowNewShape = False,
+) -> None:
+    """Serve a model that was fitted elsewhere."""
+    model = session.client.upload_model(
+        name or name_of(file), file, description=description, allow_new_shape=allow_new_shape
+    )
+    session.answer(model, f"Stored {file} as {model.ref}")
 
 
 @models.command("download")

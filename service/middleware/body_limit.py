@@ -54,6 +54,8 @@ class BodyLimit:
 def _limits_on(path: str, content_type: str) -> tuple[str, ...]:
     if path == "/v1/datasets" and content_type.startswith("multipart/form-data"):
         return ("max_upload_bytes",)
+    if path == "/v1/models" and content_type.startswith("multipart/form-data"):
+        return ("max_upload_bytes", "max_model_bytes")
     if not path.endswith(("/estimate", "/predict", "/mismatch", "/infer")):
         return ("max_body_bytes", "max_spec_bytes")
     return ("max_body_bytes", "max_json_bytes") if "json" in content_type else ("max_body_bytes",)

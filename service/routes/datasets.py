@@ -47,7 +47,10 @@ def get_dataset(name: NameInPath, services: Shared) -> DatasetView:
 
 @router.get("/{name}/data", **binary_response("application/x-npy", "text/csv"))
 def download_dataset(name: NameInPath, services: Shared) -> Response:
-    """Channels as .npy, in the order of `stored_axes`; impulse responses as .npy; paths as CSV."""
+    """Channels as .npy, in the order of `stored_axes`; impulse responses as .npy; paths as CSV.
+
+    Slots are an .npy of records, so that `np.load(file)["y"]` and `["pilots"]` give the two arrays.
+    """
     dataset = services.store.datasets.get(name)
     if dataset.kind == "paths":
         return Download(services.store.files, dataset.file, f"{name}.csv", "text/csv", _paths_as_csv)

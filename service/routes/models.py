@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Body, Form, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import StreamingResponse
 
 from models_store.database import Page
@@ -11,6 +12,8 @@ from models_store.names import AliasName
 from service.audit import audit
 from service.compute import Steps
 from service.downloads import Download, attachment, binary_response
+from service.errors import declare_body
+from service.model_uploads import ModelUpload, store_model
 from service.parameters import parameters_cost, parameters_npz
 from service.schemas import Listing, ModelView, NameInPath, Paging, RefInPath
 from service.services import Shared
@@ -18,6 +21,21 @@ from service.services import Shared
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 NPZ = "application/x-npz"
+
+
+@router.post("", status_code=201)
+async def upload_model(
+    upload: Annotated[ModelUpload, Form(media_type="multipart/form-data")],
+    services: Shared,
+    request: Request,
+    response: Response,
+) -> ModelView:
+    """Serve a model that was fitted elsewhere, as a new version of `name`."""
+    declare_body(request, upload)
+    version = await services.uploads.run(request, store_model(services.store, upload), is_large=True)
+    audit(request, f"Uploaded the model {version.ref}")
+    response.headers["Location"] = f"/v1/models/{version.ref}"
+    return await run_in_threadpool(get_model, version.ref, services)
 
 
 @router.get("")

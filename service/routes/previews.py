@@ -15,7 +15,7 @@ from chanest.cache import Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost, answer_cost, spectra_cost
 from chanest.evaluation.samples import antenna_order, check_model
-from chanest.previews.datasets import channels_preview, paths_preview, responses_preview
+from chanest.previews.datasets import channels_preview, paths_preview, responses_preview, slots_preview
 from chanest.previews.models import components_preview, trial
 from chanest.previews.pictures import Preview
 from chanest.types import Array
@@ -42,12 +42,16 @@ _readers = threading.BoundedSemaphore(2)
 def preview_dataset(name: NameInPath, services: Shared) -> Response:
     """From a bounded sample: channels' angular spectrum and power, paths, or impulse responses' power."""
     dataset = services.store.datasets.get(name)
-    geometry = dataset.geometry if dataset.kind == "channels" else None
+    geometry = dataset.geometry if dataset.kind in ("channels", "slots") else None
 
     def preview() -> Preview:
         with _opened(services, dataset) as data:
             if geometry:
-                return channels_preview(data, geometry)
+                return (
+                    slots_preview(data, geometry)
+                    if dataset.kind == "slots"
+                    else channels_preview(data, geometry)
+                )
             return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
     return _remembered((dataset.file["sha256"], geometry), preview)

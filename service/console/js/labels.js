@@ -24,6 +24,7 @@ const WORDS = new Map(
     eoa: "EoA",
     eod: "EoD",
     snr: "SNR",
+    inr: "INR",
     nmse: "NMSE",
     rmse: "RMSE",
     mcd: "MCD",
@@ -76,6 +77,7 @@ export const withUnit = ({ text, unit }) => (unit ? `${text} (${unit})` : text);
 
 function impliedUnit(name) {
   if (name.includes("spectral_efficiency")) return "bit/s/Hz";
+  if (name.includes("bit_information")) return "bit/bit";
   if (/^(held_out_)?score$/.test(name)) return "nats/entry";
   return /^seconds|seconds$/.test(name) ? "s" : "";
 }

@@ -9,6 +9,7 @@ import { datasetsPage, jobsPage, modelsPage } from "./pages/lists.js";
 import { modelPage } from "./pages/model.js";
 import { chooseJobPage, newJobPage } from "./pages/new-job.js";
 import { overviewPage } from "./pages/overview.js";
+import { uploadModelPage } from "./pages/upload-model.js";
 import { uploadPage } from "./pages/upload.js";
 import { access } from "./snippets.js";
 import { button, buttonLink, loading, toast } from "./ui/blocks.js";
@@ -19,6 +20,7 @@ const PAGES = new Map([
   ["", ["#/", overviewPage]],
   ["upload", ["#/datasets", uploadPage]],
   ["datasets", ["#/datasets", datasetsPage, datasetPage]],
+  ["upload-model", ["#/models", uploadModelPage]],
   ["models", ["#/models", modelsPage, modelPage]],
   ["jobs", ["#/jobs", jobsPage, jobPage]],
   ["new", ["#/jobs", chooseJobPage, newJobPage]],

@@ -11,6 +11,7 @@ export const estimatesChannels = (model) => Boolean(model.methods);
 /** Whether paths can be extracted from a dataset: it has taps or subcarriers. */
 export const hasDelayAxis = ({ kind, shape }) =>
   kind === "responses" || (kind === "channels" && shape.length > 2);
+export const isFittable = ({ kind }) => kind === "channels" || kind === "slots";
 
 export function stepsFromDataset(dataset) {
   return steps((schema) => {
@@ -19,6 +20,7 @@ export function stepsFromDataset(dataset) {
     const formats = [
       `dataset:${dataset.kind}`,
       ...(hasDelayAxis(dataset) ? ["dataset:channels,responses"] : []),
+      ...(isFittable(dataset) ? ["dataset:channels,slots"] : []),
     ];
     const field = names?.find((name) => formats.includes(storedFormat(schema.properties[name])));
     return field && { [field]: (testsModels(schema) && dataset.test_dataset) || dataset.name };

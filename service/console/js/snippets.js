@@ -71,15 +71,15 @@ export function jobCalls({ kind, ...fields }) {
   };
 }
 
-export function uploadCalls(fileName, { name = "", ...fields }) {
+export function uploadCalls(fileName, { name = "", ...fields }, [route, method] = ["/v1/datasets", "upload"]) {
   // curl gives a meaning to , and ; in a file's name, and to a leading @ or < in a value of -F.
   const file = /[,;"\\]/.test(fileName) ? `"${fileName.replace(/["\\]/g, "\\$&")}"` : fileName;
   const values = Object.entries({ name, ...fields }).map(
     ([field, value]) => `--form-string ${shell(`${field}=${value}`)}`,
   );
   return {
-    curl: curl(url("/v1/datasets"), `-F ${shell(`file=@${file}`)}`, ...values),
-    Python: python([call("upload", [literal(name), literal(fileName)], fields)]),
+    curl: curl(url(route), `-F ${shell(`file=@${file}`)}`, ...values),
+    Python: python([call(method, [literal(name), literal(fileName)], fields)]),
   };
 }
 

@@ -1,7 +1,7 @@
 // The fields of a job's form, from its schema and from what is stored.
 
 import { all, get, path } from "../api.js";
-import { comparison, estimatesChannels, hasDelayAxis, testsModels } from "../next-steps.js";
+import { comparison, estimatesChannels, hasDelayAxis, isFittable, testsModels } from "../next-steps.js";
 import { cards, controlFor, storedFormat } from "./controls.js";
 import { estimatorsControl } from "./estimators.js";
 import { field, fold, grid } from "./fields.js";
@@ -38,6 +38,7 @@ export async function jobFields(schema, given, signal) {
       .filter((dataset) => dataset.kind === kind)
       .map((dataset) => dataset.name);
   }
+  stored["dataset:channels,slots"] = datasets.filter(isFittable).map((dataset) => dataset.name);
   stored["dataset:channels,responses"] = datasets.filter(hasDelayAxis).map((dataset) => dataset.name);
   if (Object.values(schema.properties).some((property) => storedFormat(property) === "model:gbdt")) {
     const trees = (await all("/v1/models", signal)).filter((model) => !estimatesChannels(model));

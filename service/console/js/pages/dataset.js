@@ -27,7 +27,12 @@ import { namedAxes } from "../ui/listings.js";
 import { factEntries } from "../ui/result.js";
 import { recordsTable } from "../ui/table.js";
 
-const PICTURES = { channels: channelPictures, paths: pathPictures, responses: responsePictures };
+const PICTURES = {
+  channels: channelPictures,
+  slots: channelPictures,
+  paths: pathPictures,
+  responses: responsePictures,
+};
 
 export async function datasetPage({ name, signal }) {
   const url = path`/v1/datasets/${name}`;
@@ -107,7 +112,8 @@ function channelPictures(
   { rows_used: rows, angular_spectrum: spectrum, power_histogram: powers, delay_profile: profile },
   dataset,
 ) {
-  const symbol = dataset.shape.length === 4 ? "the first symbol of " : "";
+  const first = dataset.kind === "slots" ? "first pilot" : "first";
+  const symbol = dataset.shape.length === 4 ? `the ${first} symbol of ` : "";
   const from = `${symbol}${rows < dataset.shape[0] ? "" : "all "}${counted(rows, "sample")}`;
   const panels = dataset.polarizations * dataset.terminal_antennas;
   const ofPanels = panels > 1 ? ` and their ${panels} panels` : "";

@@ -17,7 +17,7 @@ export async function datasetsPage({ query, signal }) {
   ];
   return [
     heading("Datasets", {
-      lead: "Channels, path sets and impulse responses.",
+      lead: "Channels, received slots, path sets and impulse responses.",
       actions: items.length > 0 && actions(),
     }),
     h(
@@ -32,7 +32,10 @@ export async function datasetsPage({ query, signal }) {
 
 export async function modelsPage({ query, signal }) {
   const { items, pager } = await listing("models", query, signal);
-  const action = () => buttonLink("Fit a model", newJobUrl("fit"), true);
+  const action = () => [
+    buttonLink("Fit a model", newJobUrl("fit"), true),
+    buttonLink("Upload a model", "#/upload-model"),
+  ];
   return [
     heading("Models", {
       lead: "What was learned from your datasets. Each NMSE is on channels held out of the model's own dataset.",

@@ -84,7 +84,7 @@ export async function modelPage({ name: ref, signal }) {
       ? deferred(() => trialCards(model, { ref, meaning }, signal))
       : codeCard("Predict", predictCalls(ref), [
           "The input is impulse responses, snapshots × taps. ",
-          !model.deleted.includes(model.job) && [
+          model.job && !model.deleted.includes(model.job) && [
             link("The fit's page", jobUrl(model.job)),
             " has an example to download.",
           ],
@@ -111,8 +111,8 @@ function about({
 }) {
   return facts([
     ...factEntries(details, deleted),
-    ["Fitted", moment(created)],
-    ["By the job", storedLink(job, jobUrl, deleted, shortId(job))],
+    [job ? "Fitted" : "Uploaded", moment(created)],
+    ["By the job", job && storedLink(job, jobUrl, deleted, shortId(job))],
   ]);
 }
 

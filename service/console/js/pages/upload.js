@@ -1,20 +1,21 @@
 // Uploading a file as a dataset.
 
-import { all, upload } from "../api.js";
-import { fill, h } from "../dom.js";
-import { quantity } from "../format.js";
+import { all } from "../api.js";
+import { h } from "../dom.js";
 import { cards, controlFor } from "../forms/controls.js";
 import { field, fold, form, grid, readFields } from "../forms/fields.js";
+import { dropZone, sendFile } from "../forms/files.js";
 import { unusedName } from "../forms/names.js";
 import { waysOut } from "../forms/ways-out.js";
 import { bodySchema } from "../kinds.js";
 import { datasetUrl, go } from "../links.js";
 import { uploadCalls } from "../snippets.js";
-import { button, heading, toast } from "../ui/blocks.js";
+import { heading, toast } from "../ui/blocks.js";
 import { codeCard } from "../ui/code.js";
 
 const KINDS = [
   { value: "channels", text: "Channels", note: "Complex samples × antennas, with or without subcarriers." },
+  { value: "slots", text: "Received slots", note: "Grids y and their pilots, to learn from without channels." },
   { value: "paths", text: "Paths", note: "A table of delay, power and angles, such as SAGE gives." },
   { value: "responses", text: "Impulse responses", note: "Snapshots × taps, along the route of a path set." },
 ];
@@ -30,10 +31,13 @@ const GEOMETRY = [
 ];
 const SELECTION = ["drop_antennas", "keep_antennas", "drop_subcarriers", "keep_subcarriers"];
 const FOR_CHANNELS = [...GEOMETRY, ...SELECTION, "array", "antenna_order", "subcarrier_order", "test_share"];
+const FOR_SLOTS = [...GEOMETRY, "array", "antenna_order", "drop_antennas", "keep_antennas"];
 const ONLY_FOR = {
   ...Object.fromEntries(FOR_CHANNELS.map((name) => [name, ["channels"]])),
   ...Object.fromEntries(["columns", "units", "select", "padding"].map((name) => [name, ["paths"]])),
-  axes: ["channels", "responses"],
+  ...Object.fromEntries(FOR_SLOTS.map((name) => [name, ["channels", "slots"]])),
+  axes: ["channels", "responses", "slots"],
+  decimal: ["channels", "paths", "responses"],
 };
 
 export async function uploadPage({ query, signal }) {
@@ -57,24 +61,20 @@ export async function uploadPage({ query, signal }) {
       });
     });
   const fields = [kind, ...others];
-  const [drop, picker] = dropZone();
+  const [drop, picker] = dropZone(".mat, .npy, .npz, .h5, .nc, .csv, .txt or .xlsx, and .json for paths");
   const [meter, ways] = [h("div.stack"), waysOut(fields)];
   for (const source of [picker, kind.element]) source.addEventListener("input", ways.clear);
   const code = codeCard("As a call", uploadCalls("site.mat", {}));
 
   const act = async () => {
-    const body = new FormData();
-    for (const [name, value] of Object.entries(readFields(fields))) body.append(name, value);
-    body.append("file", picker.files[0]);
+    const values = readFields(fields);
     ways.clearButtons();
     try {
-      const dataset = await send(body, meter);
+      const dataset = await sendFile("/v1/datasets", values, picker, meter, signal);
       if (signal.aborted) toast(`The dataset ${dataset.name} is uploaded.`);
       else go(datasetUrl(dataset.name));
     } catch (error) {
-      if (signal.aborted) toast(`The upload failed. ${error.message}`);
       ways.offer(error);
-      if (error.fields?.includes("file")) drop.ariaInvalid = true;
       throw error;
     }
   };
@@ -104,7 +104,7 @@ export async function uploadPage({ query, signal }) {
     }
     for (const { name, element } of fields)
       element.hidden = name in ONLY_FOR && !ONLY_FOR[name].includes(kind.control.read());
-    geometry.hidden = selection.hidden = kind.control.read() !== "channels";
+    geometry.hidden = selection.hidden = !ONLY_FOR.array.includes(kind.control.read());
     ways.follow();
     code.show(
       uploadCalls(fileName ?? "site.mat", { name: "site", ...readFields(fields, { isLenient: true }) }),
@@ -119,46 +119,4 @@ export async function uploadPage({ query, signal }) {
     }),
     h("div.split", uploadForm, h("div.sticky", code)),
   ];
-}
-
-function dropZone() {
-  const picker = h("input", { type: "file", required: true, "aria-label": "File" });
-  const [name, detail] = [h("strong"), h("span.note")];
-  const zone = h("div.drop", picker, name, detail);
-  const show = () => {
-    const [file] = picker.files;
-    name.textContent = file?.name ?? "Drop a file here, or choose one";
-    detail.textContent = file
-      ? quantity(file.size, "B")
-      : ".mat, .npy, .npz, .h5, .nc, .csv, .txt or .xlsx, and .json for paths";
-  };
-  picker.addEventListener("input", show);
-  for (const type of ["dragenter", "dragleave", "drop"]) {
-    picker.addEventListener(type, () => zone.classList.toggle("over", type === "dragenter"));
-  }
-  show();
-  return [zone, picker];
-}
-
-/** Shows the progress in `meter`, and asks before the tab is closed meanwhile. */
-async function send(body, meter) {
-  const transfer = new AbortController();
-  const [bar, status] = [h("progress", { value: 0, "aria-label": "Upload" }), h("span.note", "Sending…")];
-  const stop = button("Stop", () => transfer.abort(), ".small");
-  const showProgress = (sent, total) => {
-    bar.value = sent / total;
-    status.textContent = `Sent ${quantity(sent, "B")} of ${quantity(total, "B")}`;
-    if (sent < total) return;
-    bar.removeAttribute("value");
-    status.textContent = "Reading the file…";
-    stop.hidden = true; // the server would store it all the same
-  };
-  fill(meter, h("div.meter", bar, h("div.row", status, stop)));
-  addEventListener("beforeunload", (event) => event.preventDefault(), { signal: transfer.signal });
-  try {
-    return await upload("/v1/datasets", body, showProgress, transfer.signal);
-  } finally {
-    transfer.abort();
-    fill(meter);
-  }
 }

@@ -66,6 +66,7 @@ export function datasetsTable(datasets, { isBrief } = {}) {
 /** The model's own method on the channels held out of its dataset, which is named since they differ. */
 export function heldOutColumn(snrDb) {
   const cell = ({ report, methods, symbols, dataset, deleted }) => {
+    if (!dataset) return ["–", textCell(h("span.note", "uploaded"))];
     const row = heldOutRows(report).find((each) => each.snr_db === snrDb && each.method === methods[0]);
     const limits = [
       symbols > 1 && ", single symbols",

@@ -13,6 +13,9 @@ const METHODS = new Map(
     "separable-lmmse":
       "A linear filter from one covariance for each axis: antennas, subcarriers and symbols.",
     "joint-lmmse": "The best linear filter over all antennas and subcarriers together.",
+    generic: "The default method with the generic model, which has learned nothing of the site.",
+    smoother: "Least squares, averaged over a few neighbouring pilots. It needs no model.",
+    "starting-model": "The model that this fit went on from.",
     omp: STOPPED_OMP,
     "omp-noise-stopped": STOPPED_OMP,
     ls: "Least squares: the observation itself, with straight lines between the pilots. It needs no model.",

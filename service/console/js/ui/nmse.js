@@ -8,7 +8,7 @@ import { segments } from "./blocks.js";
 import { numberStyle, table } from "./table.js";
 
 // What can be shown for each estimator and SNR, and which end of it is best.
-const MEASURES = { nmse_db: Math.min, spectral_efficiency: Math.max };
+const MEASURES = { nmse_db: Math.min, spectral_efficiency: Math.max, bit_information: Math.max };
 const MAX_CURVES = 12;
 
 /** The rows by estimator and then SNR, or null if they are not such a grid. */
