@@ -1,18 +1,20 @@
-"""A chanest model as a Sionna block, and fits to Sionna's channels. Install with the extra `sionna`."""
+"""chanest as blocks of Sionna, and fits to Sionna's channels. Install with the extra `sionna`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from sionna.phy import Block
 from sionna.phy.channel import ChannelModel, GenerateOFDMChannel
+from sionna.phy.mimo import StreamManagement
 from sionna.phy.ofdm import BaseChannelEstimator, ResourceGrid
 
 from chanest.errors import InvalidInputError
 from chanest.estimation import api
 from chanest.estimation.model import Model
-from chanest.estimation.options import Options
-from chanest.types import Array, Channels, Indices, Reals
+from chanest.sionna_grid import GridEstimator, as_numpy
+from chanest.types import Array, Channels
 
 _LINK_AXES = "(batch, rx, rx antenna, tx, tx antenna, symbol, subcarrier)"
 
@@ -20,63 +22,101 @@ _LINK_AXES = "(batch, rx, rx antenna, tx, tx antenna, symbol, subcarrier)"
 class ChannelEstimator(BaseChannelEstimator):  # type: ignore[misc]
     """A drop-in for Sionna's own estimators, also as the `channel_estimator` of a `PUSCHReceiver`.
 
-    It takes the received grid `y` (batch, rx, rx antenna, symbol, FFT bin) and the noise variance `no`,
-    which is (batch, rx, rx antenna) or any leading part of that. It gives `h_hat` and `err_var`, each (batch,
-    rx, rx antenna, tx, stream, symbol, effective subcarrier), on the device of `y`, without gradients.
+    It takes the received grid `y` (batch, rx, rx antenna, symbol, FFT bin) and the noise variance `no`, which
+    has those axes or any leading part of them. Over the symbols, its mean counts. It gives `h_hat` and
+    `err_var`, each (batch, rx, rx antenna, tx, stream, symbol, effective subcarrier), on the device of `y`,
+    without gradients. It can be pickled and copied, and `torch.compile` leaves it as it is.
 
     Args:
         resource_grid: With the pilots. Guard carriers and a DC null are left out of the answer.
-        model: Wideband, for the receiver's antennas and the grid's subcarrier spacing. Its band is the FFT's,
-            or the effective subcarriers, or any wider one, of which the lowest subcarriers are used.
+        model: Wideband, for the receiver's antennas. By default the generic one, on the device of `y`.
+        modulation: "qpsk", "16qam", "64qam" or "256qam", or one for each stream of each transmitter. The
+            estimate then uses the data symbols too.
         **options: Sionna's `precision` and `device`.
 
     Example:
         >>> grid = ResourceGrid(14, 24, 30e3, pilot_pattern="kronecker", pilot_ofdm_symbol_indices=[2, 11])
-        >>> h = chanest.simulate(count=200, bs_rows=1, bs_columns=4, subcarriers=24, seed=1).channels
-        >>> estimator = ChannelEstimator(grid, chanest.fit(h, components=2))
-        >>> h_hat, err_var = estimator(torch.ones(8, 1, 4, 14, 24, dtype=torch.complex64), 0.1)
+        >>> y = torch.ones(8, 1, 4, 14, 24, dtype=torch.complex64)
+        >>> h_hat, err_var = ChannelEstimator(grid)(y, 0.1)
         >>> tuple(h_hat.shape)
         (8, 1, 4, 1, 1, 14, 24)
     """
 
-    def __init__(self, resource_grid: ResourceGrid, model: Model, **options: Any) -> None:
+    def __init__(
+        self,
+        resource_grid: ResourceGrid,
+        model: Model | None = None,
+        modulation: str | Sequence[str] | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(resource_grid, **options)
-        self._model, self._fft_size = model, resource_grid.fft_size
-        self._effective = _numpy(resource_grid.effective_subcarrier_ind)
-        self._places = _places_in_band(self._effective, resource_grid, model)
+        self._estimator = GridEstimator(resource_grid, model, modulation)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def call(self, y: torch.Tensor, no: torch.Tensor | float) -> tuple[torch.Tensor, torch.Tensor]:
-        antennas, band = self._model.channel_shape[0], self._model.channel_shape[-1]
-        pattern = self._pilot_pattern
-        if y.ndim != 5 or tuple(y.shape[2:]) != (antennas, pattern.num_ofdm_symbols, self._fft_size):
+        answer = self._estimator.estimate(y, no, "error_variance")
+        h_hat, err_var = (
+            self._estimator.by_stream(values, y, subcarrier_axis=-1).movedim(4, 2).contiguous()
+            for values in (answer.h, answer.error_variance)
+        )
+        return h_hat, err_var
+
+
+class Receiver(Block):  # type: ignore[misc]
+    """Estimates and detects: it takes the place of a channel estimator and an OFDM detector together.
+
+    It takes `y` and `no` as `ChannelEstimator` does. It gives the LLRs log P(1) / P(0) as Sionna's detectors
+    do: (batch, tx, stream, data symbols × bits), ready for a decoder or a `LayerDemapper`. The detector
+    rejects the interference that it finds, and knows the estimate's error.
+
+    Args:
+        resource_grid: With the pilots. Every other effective element holds data.
+        modulation: "qpsk", "16qam", "64qam" or "256qam", of all streams.
+        model: As for `ChannelEstimator`.
+        stream_management: Which receiver gives which stream's LLRs. One receiver needs none.
+        **options: Sionna's `precision` and `device`.
+
+    Example:
+        >>> grid = ResourceGrid(14, 24, 30e3, pilot_pattern="kronecker", pilot_ofdm_symbol_indices=[2, 11])
+        >>> y = torch.ones(8, 1, 4, 14, 24, dtype=torch.complex64)
+        >>> tuple(Receiver(grid, "16qam")(y, 0.1).shape)
+        (8, 1, 1, 1152)
+    """
+
+    def __init__(
+        self,
+        resource_grid: ResourceGrid,
+        modulation: str,
+        model: Model | None = None,
+        stream_management: StreamManagement | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if not isinstance(modulation, str) or "," in modulation:
+            raise InvalidInputError('The Receiver takes one modulation for all streams, such as "16qam".')
+        self._estimator, self._pattern = (
+            GridEstimator(resource_grid, model, modulation),
+            resource_grid.pilot_pattern,
+        )
+        streams = stream_management or StreamManagement(
+            np.ones((1, resource_grid.num_tx), int), resource_grid.num_streams_per_tx
+        )
+        self._receivers = streams.num_rx
+        # For each stream, its place among the (rx, tx, stream) that are detected.
+        self._own = np.asarray(streams.detection_desired_ind)[streams.stream_ind].tolist()
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def call(self, y: torch.Tensor, no: torch.Tensor | float) -> torch.Tensor:
+        if y.ndim == 5 and y.shape[1] != self._receivers:
             raise InvalidInputError(
-                f"y has shape {tuple(y.shape)}, but the model and the resource grid need "
-                f"(batch, rx, {antennas}, {pattern.num_ofdm_symbols}, {self._fft_size})."
+                f"y has {y.shape[1]} receivers. Give a stream_management that says which streams each takes."
             )
-        received = _numpy(y).reshape(-1, *y.shape[2:])
-        grid = np.zeros((*received.shape[:3], band), received.dtype)
-        grid[..., self._places] = received[..., self._effective]
-        options = _noise_options(no, y.shape[:3])
-        options["pilots"] = self._pilots(band)
-        answer = self._model.estimate_in_full(grid, include="error_variance", **options)
-
-        def in_sionnas_order(values: Array | None) -> torch.Tensor:
-            assert values is not None
-            if len(self._places) < band:
-                values = values.take(self._places, axis=-1)
-            streams = values.reshape(*y.shape[:2], *pattern.mask.shape[:2], *values.shape[2:])
-            return torch.from_numpy(streams).movedim(4, 2).contiguous().to(y.device)
-
-        return in_sionnas_order(answer.h), in_sionnas_order(answer.error_variance)
-
-    def _pilots(self, band: int) -> Channels:
-        """(layer, symbol, subcarrier). Read at each call, since Sionna lets a program change them."""
-        mask = _numpy(self._pilot_pattern.mask).astype(bool)
-        effective = np.zeros(mask.shape, np.complex128)
-        effective[mask] = _numpy(self._pilot_pattern.pilots).ravel()
-        pilots = np.zeros((mask.shape[0] * mask.shape[1], mask.shape[2], band), np.complex128)
-        pilots[..., self._places] = effective.reshape(len(pilots), mask.shape[2], -1)
-        return pilots
+        detected = self._estimator.by_stream(
+            self._estimator.estimate(y, no, "llr").llr, y, subcarrier_axis=-2
+        )
+        has_data = ~self._pattern.mask.to(y.device, torch.bool)
+        llrs = detected.flatten(1, 3)[:, self._own][:, has_data.flatten(0, 1)]
+        return llrs.reshape(len(y), *has_data.shape[:2], -1)
 
 
 def fit(
@@ -135,41 +175,8 @@ def fit(
 
 def _as_links(responses: torch.Tensor | Array) -> Channels:
     """(link, antenna, symbol, subcarrier), or without the symbol axis if there is one symbol."""
-    values = _numpy(responses)
+    values = as_numpy(responses)
     if values.ndim != 7:
         raise InvalidInputError(f"The responses have shape {values.shape}, but must be {_LINK_AXES}.")
     links = np.moveaxis(values, 2, 4).reshape(-1, values.shape[2], *values.shape[5:])
     return links if links.shape[2] > 1 else links[:, :, 0]
-
-
-def _places_in_band(effective: Indices, resource_grid: ResourceGrid, model: Model) -> Indices:
-    """The model's subcarrier for each of the grid's `effective` FFT bins."""
-    band, spacing_hz = model.channel_shape[-1], model.geometry.subcarrier_spacing_hz
-    if len(model.channel_shape) == 1 or band < len(effective):
-        raise InvalidInputError(
-            f"The resource grid has {len(effective)} effective subcarriers, but the model's channels have "
-            f"shape {model.channel_shape}. Fit one with as many subcarriers, as chanest.sionna.fit does."
-        )
-    if spacing_hz and abs(spacing_hz / resource_grid.subcarrier_spacing - 1) > 0.01:
-        raise InvalidInputError(
-            f"The model was fitted to subcarriers {spacing_hz:g} Hz apart, but the resource grid's are "
-            f"{resource_grid.subcarrier_spacing:g} Hz apart. Fit one with the grid's spacing."
-        )
-    if band == resource_grid.fft_size:
-        return effective
-    return effective - effective[0] if band > np.ptp(effective) else np.arange(len(effective))
-
-
-def _noise_options(no: torch.Tensor | float, shape: tuple[int, ...]) -> Options:
-    """For the samples of `shape` (batch, rx, rx antenna). Antennas of unequal noise need a covariance."""
-    given: Reals = _numpy(no).astype(np.float64)
-    variances = np.broadcast_to(given.reshape(*given.shape, *[1] * (3 - given.ndim)), shape).reshape(
-        -1, shape[2]
-    )
-    if np.ptp(variances, axis=1).any():
-        return {"noise_covariance": variances[:, :, None] * np.eye(shape[2], dtype=complex)}
-    return {"noise_variance": variances[:, :1]}
-
-
-def _numpy(values: Any) -> Array:
-    return np.asarray(values.numpy(force=True) if isinstance(values, torch.Tensor) else values)

@@ -25,7 +25,7 @@ IN_FULL = {
         "estimation/options.py": ["Estimate"],
         "dmrs.py": ["dmrs"],
     },
-    "Sionna": {"sionna.py": ["ChannelEstimator", "fit"]},
+    "Sionna": {"sionna.py": ["ChannelEstimator", "Receiver", "fit"]},
     "Jobs without a server": {
         "simulation/api.py": ["simulate", "Simulation"],
         "evaluation/api.py": ["sweep"],

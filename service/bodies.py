@@ -134,7 +134,7 @@ def _from_json(value: Any, name: str) -> Any:
     ):
         return value
     if not isinstance(value, dict):
-        return numbers(value, name)
+        return numbers(value, name, takes_booleans=name == "data")
     if value.keys() != {"real", "imag"}:
         raise InvalidInputError(f'{name} must have exactly the keys "real" and "imag".')
     real, imag = numbers(value["real"], f"{name}.real"), numbers(value["imag"], f"{name}.imag")

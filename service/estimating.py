@@ -37,8 +37,8 @@ async def channel_model(services: Services, ref: str) -> tuple[ModelVersion, Mod
     return version, model
 
 
-def read_request(model: Model, fields: Mapping[str, Any], query: Iterable[tuple[str, Any]]) -> Steps[Call]:
-    """A misspelt name is refused, not ignored."""
+def given_values(fields: Mapping[str, Any], query: Iterable[tuple[str, Any]]) -> tuple[Array, dict[str, Any]]:
+    """y, and the other values of the body and the query."""
     given = dict(fields)
     for name, value in query:
         if name in given:
@@ -49,6 +49,11 @@ def read_request(model: Model, fields: Mapping[str, Any], query: Iterable[tuple[
     y = given.pop("y", None)
     if not isinstance(y, np.ndarray):
         raise InvalidInputError("The body needs an array of numbers named y, which holds the observations.")
+    return y, given
+
+
+def read_request(model: Model, y: Array, given: Mapping[str, Any]) -> Steps[Call]:
+    """A misspelt name is refused, not ignored."""
     if unknown := sorted(given.keys() - _OPTIONS):
         raise InvalidInputError(f"No option is named {unknown[0][:60]!r}. Choose from {', '.join(_OPTIONS)}.")
     options = {name: _option(name, value) for name, value in given.items()}
@@ -57,7 +62,7 @@ def read_request(model: Model, fields: Mapping[str, Any], query: Iterable[tuple[
 
 
 def estimate(
-    services: Services, version: ModelVersion, model: Model, call: Call, copies_to_encode: float
+    services: Services, ref: str, model: Model, call: Call, copies_to_encode: float
 ) -> Steps[Estimate]:
     """The model's answer, within the server's limits and counted in its metrics."""
     y, options, method = call.y, call.options, call.options.get("method")
@@ -66,8 +71,8 @@ def estimate(
     services.settings.require("max_answer_bytes", size, "The answer's size in bytes")
     yield call.held + answer_cost(model, request, method) + Cost(copies_to_encode * size)
     result = model.answer(request, method)
-    services.metrics.vectors.labels(version.ref).inc(len(request.grid.y))
-    services.mismatch_watch.offer(version, model, y, options, result)
+    services.metrics.vectors.labels(ref).inc(len(request.grid.y))
+    services.mismatch_watch.offer(ref, model, y, options, result)
     return result
 
 
@@ -86,7 +91,7 @@ def is_quick(version: ModelVersion, y: Array, options: Mapping[str, Any]) -> boo
 
 
 def _option(name: str, value: Any) -> Any:
-    if name == "include":
+    if name in ("include", "modulation"):
         return tuple(word for word in _words(value) if word)
     if name == "method":
         return ",".join(_words(value))

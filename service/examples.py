@@ -49,3 +49,11 @@ OBSERVATION_EXAMPLE = {
     "y": {"real": _PLANE_WAVE.real.tolist(), "imag": _PLANE_WAVE.imag.tolist()},
     "snr_db": 10,
 }
+
+_COMB = np.outer([1, 0], np.tile([1, 0], 6))
+_GRID = (np.exp(0.7j * np.arange(2))[:, None, None] * np.exp(-0.1j * np.arange(12)) * _COMB).round(2)
+SLOT_EXAMPLE = {
+    "y": {"real": _GRID.real.tolist(), "imag": _GRID.imag.tolist()},
+    "pilots": [_COMB.tolist()],
+    "noise_variance": 0.01,
+}

@@ -52,13 +52,14 @@ def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
     return document
 
 
-def numbers(value: Any, name: str) -> Array:
+def numbers(value: Any, name: str, takes_booleans: bool = False) -> Array:
     """Nested JSON lists as a float64 array. NumPy alone would take "NaN", null and true for numbers."""
+    types = {int, float, bool} if takes_booleans else {int, float}
     try:
         if not isinstance(value, list) or not value:
-            return _as_floats(value)
+            return _as_floats(value, types)
         rows = _PIECE_NUMBERS // max(np.array(value[0], dtype=object).size, 8) + 1
-        return np.concatenate([_as_floats(value[block]) for block in row_blocks(len(value), rows)])
+        return np.concatenate([_as_floats(value[block], types) for block in row_blocks(len(value), rows)])
     except (ValueError, OverflowError):
         raise InvalidInputError(f"{name} must hold only finite numbers, in rows of equal length.") from None
 
@@ -68,9 +69,9 @@ def write_json(document: Mapping[str, Any]) -> bytes:
     return orjson.dumps(document, default=_written)
 
 
-def _as_floats(value: Any) -> Array:
+def _as_floats(value: Any, types: set[type]) -> Array:
     cells = np.array(value, dtype=object)
-    if not set(map(type, cells.ravel())) <= {int, float}:
+    if not set(map(type, cells.ravel())) <= types:
         raise ValueError
     return cells.astype(np.float64)
 

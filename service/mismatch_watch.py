@@ -1,7 +1,12 @@
-"""Scores a sample of each model's traffic, so that the metrics show when its site has changed."""
+"""Scores a sample of each model's traffic, so that the metrics show when its site has changed.
+
+Whole observations are ranked among the model's held-out channels. Of received slots, and for a model that
+has no such channels, the score is the share of the samples that the estimates did not explain.
+"""
 
 import threading
 import weakref
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,12 +20,12 @@ from chanest.estimation.model import Model
 from chanest.estimation.options import Estimate
 from chanest.evaluation.mismatch import score_observations
 from chanest.types import Array
-from models_store.tables import ModelVersion
 
 LEAST_SAMPLES = 200
 MOST_SAMPLES = 500
 MOST_ENTRIES = 2**19
 """Of all samples together. A wideband model is scored on fewer samples."""
+LEAST_SLOTS = 50
 
 
 @dataclass
@@ -46,11 +51,13 @@ class MismatchWatch:
         self._gauge = gauge
         self._lock = threading.Lock()
         self._samples: weakref.WeakKeyDictionary[Model, _Sample] = weakref.WeakKeyDictionary()
+        self._slots: Counter[str] = Counter()
+        self._unexplained: defaultdict[str, float] = defaultdict(float)
 
-    def offer(
-        self, version: ModelVersion, model: Model, y: Array, options: Mapping[str, Any], result: Estimate
-    ) -> None:
+    def offer(self, ref: str, model: Model, y: Array, options: Mapping[str, Any], result: Estimate) -> None:
         """Keep a copy of some rows of an answered request, if they are whole observations in white noise."""
+        if "pilots" in options or model.site.scores is None:
+            return self._count(ref, len(y) if y.ndim == 4 else 1, result.unexplained_share)
         is_plain = options.keys() <= {"noise_variance", "snr_db", "method", "include"}
         if result.noise_variance is None or not is_plain or (rows := _snapshots(model, y)) is None:
             return
@@ -58,13 +65,22 @@ class MismatchWatch:
             return
         with self._lock:
             sample = self._samples.get(model) or _Sample(
-                version.ref, min(MOST_SAMPLES, MOST_ENTRIES // rows[0].size + 1)
+                ref, min(MOST_SAMPLES, MOST_ENTRIES // rows[0].size + 1)
             )
             self._samples[model] = sample
             if room := sample.wanted - len(sample.y):
                 spread = slice(None, None, -(-len(rows) // room))
                 sample.y.extend(rows[spread].copy())
                 sample.variances.extend(np.broadcast_to(np.ravel(result.noise_variance), len(rows))[spread])
+
+    def _count(self, ref: str, slots: int, unexplained_share: float | None) -> None:
+        if unexplained_share is None:
+            return
+        with self._lock:
+            self._slots[ref] += slots
+            self._unexplained[ref] += slots * unexplained_share
+            if self._slots[ref] >= LEAST_SLOTS:
+                self._gauge.labels(ref).set(self._unexplained.pop(ref) / self._slots.pop(ref))
 
     def score_samples(self) -> None:
         with self._lock:

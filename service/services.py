@@ -9,6 +9,7 @@ from models_store.settings import Settings
 from models_store.store import Store
 from service.access import ApiKeys
 from service.compute import Compute
+from service.generic_models import GenericModels
 from service.metrics import Metrics
 from service.mismatch_watch import MismatchWatch
 from service.served_models import ServedModels
@@ -28,6 +29,7 @@ class Services:
         self.compute = Compute(settings, self.metrics)
         self.uploads = UploadQueue(self.compute.budget)
         self.models = ServedModels(self.store.models, settings.model_memory_bytes)
+        self.generic_models = GenericModels(settings)
         self.metrics.loaded_bytes.set_function(self.models.loaded_bytes)
         self.metrics.request_bytes.set_function(lambda: self.compute.budget.held_bytes)
         self.mismatch_watch = MismatchWatch(self.metrics.mismatch)

@@ -25,6 +25,8 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "FP64": np.dtype("<f8"),
     "INT32": np.dtype("<i4"),
     "INT64": np.dtype("<i8"),
+    "UINT8": np.dtype("u1"),
+    "BOOL": np.dtype("u1"),
 }
 Parameters = dict[str, bool | int | float | str]
 
@@ -32,7 +34,7 @@ Parameters = dict[str, bool | int | float | str]
 class InputTensor(BaseModel):
     name: str
     shape: list[NonNegativeInt] = Field(max_length=8)
-    datatype: Literal["FP32", "FP64", "INT32", "INT64"]
+    datatype: Literal["FP32", "FP64", "INT32", "INT64", "UINT8", "BOOL"]
     parameters: Parameters = {}
     data: Any = None
 
@@ -83,7 +85,8 @@ def decode_request(
             values, binary = np.frombuffer(binary[:size], dtype).copy(), binary[size:]  # the copy is aligned
         else:
             with np.errstate(over="ignore"):  # the model refuses the infinity
-                values = numbers(tensor.data, name).astype(dtype if dtype.kind == "f" else np.float64)
+                values = numbers(tensor.data, name, takes_booleans=tensor.datatype == "BOOL")
+                values = values.astype(dtype if dtype.kind == "f" else np.float64)
         if values.size != count or count == 0:
             raise InvalidInputError(
                 f"{name} has {values.size} values, which is none or not what its shape says."

@@ -11,6 +11,7 @@ from worker.submission import Submission
 
 # The formats tell the console to offer a list of what is stored.
 ChannelsName = Annotated[Name, Field(json_schema_extra={"format": "dataset:channels"})]
+TrainingName = Annotated[Name, Field(json_schema_extra={"format": "dataset:channels,slots"})]
 PathsName = Annotated[Name, Field(json_schema_extra={"format": "dataset:paths"})]
 ResponsesName = Annotated[Name, Field(json_schema_extra={"format": "dataset:responses"})]
 ModelRef = Annotated[str, Field(min_length=1, max_length=257, json_schema_extra={"format": "model"})]

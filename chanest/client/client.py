@@ -17,6 +17,7 @@ import httpx
 import numpy as np
 from numpy.typing import ArrayLike
 
+from chanest.answers import estimate_fields
 from chanest.client.bars import progress_bar
 from chanest.client.connection import Connection, route
 from chanest.client.errors import (
@@ -31,7 +32,8 @@ from chanest.client.errors import (
 from chanest.client.records import Dataset, Job, ModelVersion
 from chanest.client.saving import whole_file
 from chanest.errors import ChanestError, InvalidInputError
-from chanest.estimation.options import EXTRAS, Estimate, Options, as_array, given_options
+from chanest.estimation.options import Estimate, Options, as_array, given_options
+from chanest.generic_calls import ARRAY_OPTIONS, ArrayOptions
 from chanest.model_file import save_model
 from chanest.tracking.gbdt.inputs import prediction_inputs
 from chanest.types import Array, Channels
@@ -46,9 +48,13 @@ OUTAGE_S = 120
 """How long `wait` keeps trying a server that does not answer, as during a restart. Jobs survive one."""
 
 
+class ServedOptions(Options, ArrayOptions):
+    """Those that describe the array are for a call without a model."""
+
+
 @dataclass(frozen=True, eq=False)
 class ServedEstimate(Estimate):
-    """An `Estimate` from a server. `model` is the version that answered, such as site@3."""
+    """An `Estimate` from a server. `model` is the version that answered, such as site@3, or generic."""
 
     model: str = ""
 
@@ -298,28 +304,34 @@ class Client:
         """Save the model as an .npz file, which `chanest.load_model` opens."""
         return self._save(route("models", ref, "file"), path)
 
-    def estimate(self, ref: str, y: ArrayLike, **options: Unpack[Options]) -> Channels:
+    def estimate(self, ref: str | None, y: ArrayLike, **options: Unpack[ServedOptions]) -> Channels:
         """Estimate the channels h behind observations y = A h + n.
 
         Args:
-            ref: The model: a name, name@3 or name@alias.
+            ref: The model: a name, name@3 or name@alias. None is the generic model.
             y: Complex (sample, antenna), one vector, or (sample, antenna[, symbol], subcarrier) if wideband.
             **options: Those of `Model.estimate`, such as `snr_db`, `observed_symbols` and `pilots`.
+                For the generic model also those of `chanest.generic_model`, such as `array`.
 
         Returns:
             ĥ on every antenna, symbol and subcarrier, with the axes, units and precision of y. `pilots` add
             a layer axis after the sample axis.
         """
-        return self._estimate(ref, y, given_options(options)).h
+        return self._estimate(ref, y, options, ()).h
 
     def estimate_in_full(
-        self, ref: str, y: ArrayLike, *, include: str | Iterable[str] = (), **options: Unpack[Options]
+        self,
+        ref: str | None,
+        y: ArrayLike,
+        *,
+        include: str | Iterable[str] = (),
+        **options: Unpack[ServedOptions],
     ) -> ServedEstimate:
         """As `estimate`, with `noise_variance`, `unexplained_share` and the version of the `model`.
 
-        `include` adds "error_variance", shaped like `h`, and "responsibilities", (sample, component).
+        `include` is that of `Model.estimate_in_full`, such as "error_variance", "measurements" or "llr".
         """
-        return self._estimate(ref, y, given_options(options, include))
+        return self._estimate(ref, y, options, include)
 
     def mismatch(
         self, ref: str, y: ArrayLike, *, noise_variance: float | None = None, snr_db: float | None = None
@@ -343,10 +355,17 @@ class Client:
         inputs = prediction_inputs(responses, delay_s, power_db)
         return _arrays(self._post_arrays(route("models", ref, "predict"), inputs, {}, as_archive=True))
 
-    def _estimate(self, ref: str, y: ArrayLike, options: Mapping[str, Any]) -> ServedEstimate:
+    def _estimate(
+        self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str]
+    ) -> ServedEstimate:
         """Sends y as .npy, which is the quickest, unless the request or its answer holds several arrays."""
-        query, sent = {}, {"y": as_array(y, "y")}
-        for option, value in options.items():
+        of_array = ARRAY_OPTIONS if ref is None else ()
+        query = {name: str(options[name]) for name in of_array if options.get(name) is not None}
+        sent, others = (
+            {"y": as_array(y, "y")},
+            {name: options[name] for name in options if name not in of_array},
+        )
+        for option, value in given_options(others, include).items():
             if isinstance(value, str | tuple):
                 query[option] = value if isinstance(value, str) else ",".join(value)
             elif value.ndim == 0 and value.dtype.kind in "iuf":
@@ -354,18 +373,14 @@ class Client:
             else:
                 sent[option] = value
         as_archive = len(sent) > 1 or "include" in query
-        response = self._post_arrays(route("models", ref, "estimate"), sent, query, as_archive)
+        path = route("estimate") if ref is None else route("models", ref, "estimate")
+        response = self._post_arrays(path, sent, query, as_archive)
         arrays: dict[str, Any] = _arrays(response, "h")
         if variance := response.headers.get("chanest-noise-variance"):
             arrays["noise_variance"] = float(variance)
-        share = response.headers.get("chanest-unexplained-share")
-        return ServedEstimate(
-            arrays["h"],
-            arrays.get("noise_variance"),
-            **{name: arrays.get(name) for name in EXTRAS},
-            unexplained_share=float(share) if share else None,
-            model=response.headers["chanest-model"],
-        )
+        if share := response.headers.get("chanest-unexplained-share"):
+            arrays["unexplained_share"] = float(share)
+        return ServedEstimate(**estimate_fields(arrays), model=response.headers["chanest-model"])
 
     def _post_arrays(
         self, path: str, arrays: Mapping[str, Array], query: Mapping[str, str], as_archive: bool

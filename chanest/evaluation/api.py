@@ -1,6 +1,7 @@
 """`chanest.sweep`: what the sweep job measures, in memory and without a server."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from chanest.evaluation.estimators import EstimatorFields
 from chanest.evaluation.methods import default_baselines
 from chanest.evaluation.report import MAX_ESTIMATORS, NamedModel, SweepFields, SweepReport, report_sweep
 from chanest.evaluation.samples import Samples, check_model, usable_rows
-from chanest.geometry import AntennaOrder, ArrayLayout
+from chanest.geometry import AntennaOrder, ArrayLayout, Geometry
 from chanest.keywords import checked
 
 EstimatorLike: TypeAlias = Model | str | Mapping[str, object]
@@ -32,18 +33,22 @@ class _Keywords(SweepFields):
     antenna_order: AntennaOrder | None = None
     polarizations: int | None = Field(default=None, ge=1, le=2)
     terminal_antennas: int | None = Field(default=None, ge=1)
+    subcarrier_spacing_hz: float | None = None
+    symbol_interval_s: float | None = None
 
-    def layout(self, antennas: int, models: Sequence[Model]) -> ArrayLayout:
+    def geometry(self, antennas: int, models: Sequence[Model]) -> Geometry:
         """Of the test channels. What is left out is as in the first model that has as many antennas."""
-        like = next((model.layout for model in models if model.layout.antennas == antennas), None)
-        usual = like or ArrayLayout(1, antennas)
-        return ArrayLayout.parse(
-            self.array or (str(like) if like else None),
+        like = next((model.geometry for model in models if model.layout.antennas == antennas), None)
+        usual = like or Geometry(ArrayLayout(1, antennas))
+        layout = ArrayLayout.parse(
+            self.array or (str(like.layout) if like else None),
             antennas,
-            self.antenna_order or usual.order,
-            self.polarizations or usual.polarizations,
-            self.terminal_antennas or usual.terminal_antennas,
+            self.antenna_order or usual.layout.order,
+            self.polarizations or usual.layout.polarizations,
+            self.terminal_antennas or usual.layout.terminal_antennas,
         )
+        spacings = self.model_dump(include={"subcarrier_spacing_hz", "symbol_interval_s"}, exclude_none=True)
+        return replace(usual, layout=layout, **spacings)
 
 
 def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords: object) -> SweepReport:
@@ -56,7 +61,8 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
             It may be a memory map. Samples that are all zero or hold a NaN are left out. Keep them apart
             from the training channels: unlike the job, this call cannot see an overlap.
         estimators: One `Model`, to compare with LMMSE and LS. Or a list of up to 24, each a `Model`, a
-            method that needs none ("ls", the genie-aided "omp", "omp-noise-stopped"), or a dict of:
+            method that needs none ("generic" for the generic model, "smoother", "ls", the genie-aided "omp",
+            "omp-noise-stopped"), or a dict of:
             model: A `Model`.
             method: One of its `methods`, by default the first.
             estimate_noise: Keep the noise level from this estimator.
@@ -70,13 +76,18 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
         dmrs: Instead of those two, a dict of `type`, `ports`, `symbols` and `length`, as `chanest.dmrs` takes
             them. Consecutive test slots are then the layers of one received grid, one for each port.
             The SNR is that of one layer on one pilot.
+        modulation: With `dmrs`, "qpsk", "16qam", "64qam" or "256qam". Every layer then sends data in the
+            other symbols, which the default method uses, and each row gains `bit_information`.
+        interference: With `dmrs`, a dict of `inr_db` (10) and `band_share` (0.5): a neighbour's terminal on
+            the lowest resource blocks, of which no estimator is told.
         noise_covariance: The noise's colour, (observation, observation). It is scaled to each SNR.
         predict_error: Also give `predicted_nmse_db`, from each estimator's own `error_variance`.
         batch_size: The most samples in one call, which matters for the time and for `estimate_noise`.
         seed: The same seed gives the same rows, here and in a job.
         axes: The axes of `h`, if they are in another order: "antenna,sample".
         array: With `antenna_order`, `polarizations` and `terminal_antennas`, the array of `h` as
-            `chanest.fit` takes it. Each is by default that of the first model.
+            `chanest.fit` takes it. Each is by default that of the first model, as are
+            `subcarrier_spacing_hz` and `symbol_interval_s`, which only the generic model needs.
 
     Returns:
         A `SweepReport`. Its `nmse_db` is a pandas table of estimators by SNRs, its `table` holds all that
@@ -100,7 +111,8 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
     channels = in_stored_order(h, fields.axes)
     entries = _entries(estimators, on_slots=channels.ndim == 4)
     models = list(dict.fromkeys(entry.model for entry in entries if entry.model))
-    layout, conditions = fields.layout(channels.shape[1], models), Conditions.check(fields, channels.shape)
+    geometry = fields.geometry(channels.shape[1], models)
+    layout, conditions = geometry.layout, Conditions.check(fields, channels.shape)
     for index, entry in enumerate(entries):
         try:
             facts = entry.model.describe() if entry.model else None
@@ -115,7 +127,7 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
     }
     samples = Samples(channels, layout, fields.samples, fields.seed, usable_rows(channels), fields.layers)
     return report_sweep(
-        samples, [(each, named[each.model] if each.model else None) for each in entries], fields
+        samples, geometry, [(each, named[each.model] if each.model else None) for each in entries], fields
     )
 
 
@@ -141,7 +153,7 @@ def _as_in_a_job(name: str, value: Any) -> object:
     if name in ("observation_matrix", "noise_covariance") and not isinstance(value, Mapping | None):
         matrix = checks.complex_matrix(value, name)
         return {"real": matrix.real.tolist(), "imag": matrix.imag.tolist()}
-    if name == "dmrs" and isinstance(value, Mapping):
+    if name in ("dmrs", "interference") and isinstance(value, Mapping):
         return {key: _as_in_a_job(key, each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic | range):
         value = np.asarray(value).tolist()

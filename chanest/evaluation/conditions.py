@@ -9,12 +9,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from chanest.dmrs import dmrs
 from chanest.errors import InvalidInputError, LimitExceededError, concerning
 from chanest.estimation.options import Options
+from chanest.estimation.receiver.symbols import llrs_with_known_channel
 from chanest.estimation.request import checks
 from chanest.estimation.request.grid import MAX_OBSERVED_SYMBOLS
 from chanest.estimation.request.request import read_request
 from chanest.evaluation.samples import require_a_whole_grid
+from chanest.evaluation.traffic import BLOCK, Interference, Modulation, Payload
 from chanest.metrics import complex_noise
-from chanest.types import Channels, Indices
+from chanest.types import Channels, Indices, Reals
 
 
 def _ascending(values: list[Any]) -> list[Any]:
@@ -72,6 +74,14 @@ class ConditionSettings(BaseModel):
         description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots are "
         "the layers of one grid, one for each port.",
     )
+    modulation: Modulation | None = Field(
+        default=None,
+        description="With dmrs: every layer sends such data in the other symbols, which the default method "
+        "uses. The result adds the soft bits' mutual information.",
+    )
+    interference: Interference | None = Field(
+        default=None, description="With dmrs: a neighbour's terminal, of which no estimator is told."
+    )
     observation_matrix: Matrix | None = Field(default=None, description="A in y = A h + n.")
     noise_covariance: Matrix | None = Field(
         default=None, description="The noise's colour. At each SNR it is scaled to a mean diagonal of σ²."
@@ -81,6 +91,34 @@ class ConditionSettings(BaseModel):
     def layers(self) -> int:
         """How many test samples share one grid."""
         return len(self.dmrs.ports) if self.dmrs else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Reception:
+    """What was received of some grids, and what only a genie knows of them.
+
+    Attributes:
+        y: (grid, observation[[, symbol], subcarrier]).
+        payload: The data that were sent, if any.
+        noise_covariance: With data, that of noise and interference: (grid, block, antenna, antenna).
+    """
+
+    y: Channels
+    payload: Payload | None = None
+    noise_covariance: Channels | None = None
+
+    def of(self, grids: slice) -> "Reception":
+        if self.payload is None or self.noise_covariance is None:
+            return Reception(self.y[grids])
+        payload = replace(self.payload, symbols=self.payload.symbols[grids], bits=self.payload.bits[grids])
+        return Reception(self.y[grids], payload, self.noise_covariance[grids])
+
+    def llrs_given(self, h: Channels) -> Reals:
+        """From a detector that takes `h`, shaped like the test channels, for true, and knows the noise."""
+        assert self.payload is not None and self.noise_covariance is not None
+        layers = h.reshape(len(self.y), -1, *h.shape[1:])
+        modulations = (self.payload.modulation,) * layers.shape[1]
+        return llrs_with_known_channel(self.y, layers, self.noise_covariance, modulations)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +132,9 @@ class Conditions:
         noise_colour: The noise covariance over σ², (observation, observation). None for white noise.
         symbols: The ascending indices of the symbols that y holds. None unless the channels are slots.
         pilots: What each layer sends, (layer, symbol, subcarrier). None if each sample is observed alone.
+        modulation: Of the data that go with the pilots. None if there are none.
+        interference: Likewise.
+        has_band: Whether the channels have subcarriers.
     """
 
     observed: Indices | None = None
@@ -102,6 +143,9 @@ class Conditions:
     noise_colour: Channels | None = None
     symbols: Indices | None = None
     pilots: Channels | None = None
+    modulation: Modulation | None = None
+    interference: Interference | None = None
+    has_band: bool = False
 
     @classmethod
     def check(cls, settings: ConditionSettings, shape: tuple[int, ...]) -> Self:
@@ -136,7 +180,10 @@ class Conditions:
         read_request(np.zeros((1, width), np.complex128), options, shape[1:2], power=1e100)
         if colour is not None:
             colour = (colour + colour.conj().T) / (2 * colour.diagonal().real.mean())
-        return cls(observed, subcarriers, matrix, colour, *_slot_pattern(settings, shape))
+        symbols, pilots = _slot_pattern(settings, shape)
+        _check_traffic(settings, pilots)
+        traffic = settings.modulation, settings.interference
+        return cls(observed, subcarriers, matrix, colour, symbols, pilots, *traffic, has_band=len(shape) > 2)
 
     @property
     def layers(self) -> int:
@@ -146,13 +193,16 @@ class Conditions:
     def sees_every_antenna(self) -> bool:
         return self.observed is None and self.matrix is None
 
-    def observe(self, channels: Channels, noise_variance: float, rng: np.random.Generator) -> Channels:
-        """y (grid, observation[[, symbol], subcarrier]) of `channels`, which are `layers` to a grid."""
+    def observe(self, channels: Channels, noise_variance: float, rng: np.random.Generator) -> Reception:
+        """What is received through `channels`, which are `layers` to a grid."""
+        payload = None
         signal = channels if self.subcarriers is None else channels[..., self.subcarriers]
         if self.pilots is not None:
-            signal = (channels.reshape(-1, self.layers, *channels.shape[1:]) * self.pilots[:, None]).sum(
-                axis=1
-            )
+            layers, sent = channels.reshape(-1, self.layers, *channels.shape[1:]), self.pilots
+            if self.modulation:
+                payload = Payload.draw(self.modulation, self.pilots, len(layers), rng)
+                sent = sent + payload.symbols
+            signal = (layers * sent[..., None, :, :]).sum(axis=1)
         elif self.symbols is not None:
             signal = signal[:, :, self.symbols]
         signal = signal if self.observed is None else signal[:, self.observed]
@@ -160,7 +210,16 @@ class Conditions:
         noise = complex_noise(signal.shape, 1.0, rng).astype(channels.dtype, copy=False)
         if self.noise_colour is not None:
             noise = _along_antennas(np.linalg.cholesky(self.noise_colour), noise)
-        return np.asarray(signal + noise_variance**0.5 * noise, channels.dtype)
+        covariance: Any = 0
+        if self.interference:
+            neighbour, covariance = self.interference.draw(signal.shape, noise_variance, rng)
+            signal = signal + neighbour
+        y = np.asarray(signal + noise_variance**0.5 * noise, channels.dtype)
+        if payload is None:
+            return Reception(y)
+        colour = np.eye(y.shape[1]) if self.noise_colour is None else self.noise_colour
+        in_blocks = np.tile(noise_variance * colour, (len(y), -(-y.shape[-1] // BLOCK), 1, 1))
+        return Reception(y, payload, np.asarray(in_blocks + covariance, y.dtype))
 
     def reordered(self, order: Indices) -> "Conditions":
         """The same conditions for `channels[:, order]`. A full observation becomes `y[:, order]`."""
@@ -218,6 +277,20 @@ def _slot_pattern(
             "Use shorter slots, or sweep with fewer pilot symbols."
         )
     return symbols, pilots
+
+
+def _check_traffic(settings: ConditionSettings, pilots: Channels | None) -> None:
+    for name in ("modulation", "interference"):
+        if getattr(settings, name) is None:
+            continue
+        if pilots is None:
+            raise InvalidInputError(f"{name} needs dmrs, on a dataset of slots.", fields=[name, "dmrs"])
+        if settings.observed is not None or settings.observation_matrix is not None:
+            raise InvalidInputError(
+                f"{name} needs every antenna. Leave out observed and observation_matrix.", fields=[name]
+            )
+    if settings.modulation and pilots is not None and pilots.any(axis=(0, 2)).all():
+        raise InvalidInputError("dmrs leaves no symbol for the data.", fields=["dmrs", "modulation"])
 
 
 def _along_antennas(matrix: Channels, values: Channels) -> Channels:

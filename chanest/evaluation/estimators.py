@@ -17,7 +17,7 @@ from chanest.estimation.options import Estimate
 from chanest.estimation.request import checks
 from chanest.estimation.request.request import Request, read_request
 from chanest.evaluation.conditions import Conditions
-from chanest.evaluation.methods import GENIE_OMP, MODEL_FREE_METHODS, STOPPED_OMP
+from chanest.evaluation.methods import GENERIC_METHODS, GENIE_OMP, MODEL_FREE_METHODS, STOPPED_OMP
 from chanest.evaluation.samples import Samples, antenna_order
 from chanest.types import Array, Channels
 
@@ -31,7 +31,8 @@ class EstimatorFields(BaseModel):
         default=None,
         description="One of the model's methods, by default its own. plain-gmm is the paper's formula, and "
         "joint-lmmse the LMMSE over all antennas and subcarriers. Here omp is genie-aided, and "
-        "omp-noise-stopped is the OMP of the estimate route.",
+        "omp-noise-stopped is the OMP of the estimate route. generic is the generic model, "
+        "and smoother a short average over the pilots. These four and ls need no model.",
     )
     estimate_noise: bool = Field(default=False, description="Keep the noise level from this estimator.")
     label: str | None = Field(
@@ -47,13 +48,17 @@ class EstimatorFields(BaseModel):
 
     def checked_method(self, model: Mapping[str, Any] | None, conditions: Conditions) -> str:
         """The method to run: as given, or else the default of the model with this `describe()`."""
-        offered = list(dict.fromkeys([*(model["methods"] if model else ()), *MODEL_FREE_METHODS]))
+        offered = list(
+            dict.fromkeys([*(model["methods"] if model else ()), *MODEL_FREE_METHODS, *GENERIC_METHODS])
+        )
         if self.method is None and model is None:
             raise InvalidInputError("Each estimator needs a model, a method or both.")
         method = offered[0] if self.method is None else self.method
         if method not in offered:
             others = "" if model else " Other methods need a model."
             raise InvalidInputError(f"method {method[:40]!r} is not one of {', '.join(offered)}.{others}")
+        if method in GENERIC_METHODS and not conditions.has_band:
+            raise InvalidInputError(f"{method} needs channels with subcarriers, and these have none.")
         if method == "cnn" and not (conditions.sees_every_antenna and conditions.noise_colour is None):
             raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS)
         if method == "joint-lmmse" and conditions.symbols is not None:
@@ -64,7 +69,8 @@ class EstimatorFields(BaseModel):
             )
         if self.estimate_noise and method in MODEL_FREE_METHODS:
             raise InvalidInputError(f"estimate_noise is for the methods of a model, not for {method}.")
-        if self.estimate_noise and model is not None and _values_per_sample(model, conditions) == 1:
+        is_own = model is not None and method not in GENERIC_METHODS
+        if self.estimate_noise and model and is_own and _values_per_sample(model, conditions) == 1:
             raise InvalidInputError(
                 "estimate_noise needs more than one observed value in a sample, where noise looks the same "
                 "as a stronger channel. Observe more, or leave estimate_noise out."
@@ -76,9 +82,10 @@ def _values_per_sample(model: Mapping[str, Any], conditions: Conditions) -> int:
     """How many values the model sees at once. A narrowband one takes each resource element alone."""
     rows = conditions.observed if conditions.matrix is None else conditions.matrix
     width: int = model["antennas"] if rows is None else len(rows)
-    if not model.get("subcarriers"):
+    if "subcarriers" not in model:
         return width
-    subcarriers = int(model["subcarriers"]) if conditions.subcarriers is None else len(conditions.subcarriers)
+    own = model["subcarriers"] or 2  # a model without a band of its own takes the test channels'
+    subcarriers = own if conditions.subcarriers is None else len(conditions.subcarriers)
     return width * subcarriers * (1 if conditions.symbols is None else len(conditions.symbols))
 
 
@@ -88,8 +95,8 @@ class SweptEstimator:
 
     Attributes:
         label: Its name in tables and figures.
-        method: One of the model's `methods`, or of `MODEL_FREE_METHODS`.
-        model: None only for the latter.
+        method: One of the model's `methods`, of `GENERIC_METHODS`, or of `MODEL_FREE_METHODS`.
+        model: None only for the last.
         estimates_noise: It is told neither the noise's level nor its colour.
     """
 
@@ -112,6 +119,10 @@ class Receiver:
         order = antenna_order(self._model.layout if self._model else layout, layout)
         self._order = None if (order == np.arange(len(order))).all() else order
         self._conditions = conditions.reordered(order)
+        self._method = GENERIC_METHODS.get(estimator.method, estimator.method)
+        is_wideband = model is not None and len(model.channel_shape) > 1
+        self.uses_data = conditions.modulation is not None and self._method == "gmm" and is_wideband
+        """Whether it is told the modulation, and gives soft bits of its own."""
 
     def estimate(
         self, y: Channels, noise_variance: float, truth: Channels, include: tuple[str, ...] = ()
@@ -130,6 +141,8 @@ class Receiver:
         if self._order is not None and self._conditions.sees_every_antenna:
             y = y.take(self._order, axis=1)
         options = self._conditions.options(None if self._estimator.estimates_noise else noise_variance)
+        if self.uses_data:
+            options["modulation"] = (self._conditions.modulation,)
         y = checks.complex_samples(y, self._power)
         result = self._answer(read_request(y, options, self._channel_shape, self._power, include), truth)
 
@@ -141,7 +154,7 @@ class Receiver:
         return replace(result, h=like_truth(result.h), error_variance=errors)
 
     def _answer(self, request: Request, truth: Channels) -> Estimate:
-        method, grid = self._estimator.method, request.grid
+        method, grid = self._method, request.grid
         if self._model is not None:
             return self._model.answer(request, method)
         if method == GENIE_OMP:

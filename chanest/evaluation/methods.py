@@ -5,7 +5,10 @@ from typing import Any
 
 GENIE_OMP, STOPPED_OMP = "omp", "omp-noise-stopped"
 MODEL_FREE_METHODS = ("ls", GENIE_OMP, STOPPED_OMP)
+GENERIC_METHODS = {"generic": "gmm", "smoother": "smoother"}
+"""These need no model either. Each is a method of the generic model for the test channels' array."""
 _LABELS = {
+    "generic": "generic model",
     "ls": "LS",
     GENIE_OMP: "OMP, genie-aided",
     STOPPED_OMP: "OMP, noise-stopped",
@@ -19,10 +22,13 @@ _LABELS = {
 
 
 def default_baselines(methods: Sequence[str], on_slots: bool = False) -> list[str]:
-    """What a model with these `methods` is compared with, unless the user chooses: LMMSE and LS."""
+    """What a model with these `methods` is compared with, unless the user chooses: LMMSE and LS.
+
+    A model that has seen no channels has no LMMSE, and takes the smoother.
+    """
     wanted = ["separable-lmmse"] if on_slots else ["separable-lmmse", "joint-lmmse"]
     over_the_band = [method for method in wanted if method in methods]
-    return [*(over_the_band or ["sample-lmmse"]), "ls"]
+    return [*(over_the_band or ["smoother" if "smoother" in methods else "sample-lmmse"]), "ls"]
 
 
 def default_label(method: str, name: str | None, model: Mapping[str, Any], estimates_noise: bool) -> str:
@@ -30,6 +36,7 @@ def default_label(method: str, name: str | None, model: Mapping[str, Any], estim
     label = _LABELS.get(method.removeprefix("plain-"), method)
     if method in MODEL_FREE_METHODS:
         return label
+    name = None if method in GENERIC_METHODS else name
     if label == "GMM":
         if (structure := model["covariance"]) != "full":
             label = f"{structure.replace('toeplitz', 'Toeplitz')} {label}"

@@ -2,20 +2,23 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from chanest.estimation.api import generic_model
 from chanest.estimation.model import Model
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.estimators import EstimatorFields, SweptEstimator
-from chanest.evaluation.methods import GENIE_OMP, MODEL_FREE_METHODS, default_label
+from chanest.evaluation.methods import GENERIC_METHODS, GENIE_OMP, MODEL_FREE_METHODS, default_label
 from chanest.evaluation.samples import MAX_SAMPLES, NOTABLE_OVERLAP, Samples, model_notes
 from chanest.evaluation.sweep import SweepSettings, measure_curves
 from chanest.formats.csv_writer import write_csv
+from chanest.geometry import Geometry
 from chanest.types import Progress, ignore_progress
 
 if TYPE_CHECKING:
@@ -65,6 +68,8 @@ class SweepReport:
                 contiguous groups of samples.
             spectral_efficiency: The mean of log₂(1 + |ĥᴴh|² / (σ²‖ĥ‖²)), for each layer alone.
                 `perfect_spectral_efficiency` is the same with ĥ = h.
+            bit_information: With `modulation`, the mutual information of the soft bits, from 0 to 1: the
+                highest code rate that they can carry. `perfect_bit_information` is the same with ĥ = h.
             estimated_snr_db, predicted_nmse_db: With `estimate_noise`, and with `predict_error`.
             trained_on_test_data: In a job, whether 1 % or more of the test samples were trained on. Of a
                 deleted dataset, only a whole copy is recognised.
@@ -119,17 +124,26 @@ class SweepReport:
 
 def report_sweep(
     samples: Samples,
+    geometry: Geometry,
     entries: Sequence[tuple[EstimatorFields, NamedModel | None]],
     settings: SweepSettings,
     progress: Progress = ignore_progress,
 ) -> SweepReport:
-    """Test each of the `entries`, an estimator and its model if it has one, on `samples`."""
-    estimators = _labelled(entries, Conditions.check(settings, samples.shape))
+    """Test each of the `entries`, an estimator and its model if it has one, on `samples`.
+
+    `geometry` is that of the samples, from which the generic model is made.
+    """
+
+    @cache
+    def generic() -> Model:
+        return generic_model(antennas=samples.shape[1], **geometry.to_fields())
+
+    estimators = _labelled(entries, Conditions.check(settings, samples.shape), generic)
     curves = measure_curves(samples, estimators, settings, progress)
     notes, rows, timings, responsibilities = [], [], [], []
     for (_, named), estimator, curve in zip(entries, estimators, curves, strict=True):
         names = {"label": estimator.label, "model": named.name if named else None, "method": estimator.method}
-        used = None if estimator.method in MODEL_FREE_METHODS else named
+        used = None if estimator.method in (*MODEL_FREE_METHODS, *GENERIC_METHODS) else named
         facts = {
             "version": used.version if used else None,
             "trained_on_test_data": used is not None and used.seen_share >= NOTABLE_OVERLAP,
@@ -148,7 +162,9 @@ def report_sweep(
 
 
 def _labelled(
-    entries: Sequence[tuple[EstimatorFields, NamedModel | None]], conditions: Conditions
+    entries: Sequence[tuple[EstimatorFields, NamedModel | None]],
+    conditions: Conditions,
+    generic: Callable[[], Model],
 ) -> list[SweptEstimator]:
     """Each entry with its method chosen, and a label that no other has."""
     estimators: list[SweptEstimator] = []
@@ -159,5 +175,7 @@ def _labelled(
         label = fields.label or default_label(method, name, facts or {}, fields.estimate_noise)
         while any(label == earlier.label for earlier in estimators):
             label += f" #{len(estimators) + 1}"
+        if method in GENERIC_METHODS and not (model and method in model.methods):
+            model = generic()
         estimators.append(SweptEstimator(label, method, model, fields.estimate_noise))
     return estimators

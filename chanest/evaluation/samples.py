@@ -8,7 +8,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.fitting.training import POWER_RANGE
-from chanest.geometry import ArrayLayout
+from chanest.geometry import ArrayLayout, Geometry
 from chanest.metrics import energy
 from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Indices
@@ -50,6 +50,15 @@ def require_a_whole_grid(samples: int, layers: int) -> None:
     if samples < layers:
         raise InvalidInputError(
             f"dmrs has {layers} ports, and each takes a test slot of its own, but there are only {samples}."
+        )
+
+
+def require_an_even_band(subject: str, geometry: Geometry) -> None:
+    """For what has no band of its own, and so cannot know where the channels' subcarriers lie."""
+    if geometry.subcarrier_indices:
+        raise InvalidInputError(
+            f"{subject} needs evenly spaced subcarriers in rising order, and those of the test channels have "
+            "gaps or are in FFT order. Use a model that was fitted to such channels."
         )
 
 
@@ -131,10 +140,14 @@ def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], 
             f"{subject} is of a {model['array']} array, but the dataset is of a {layout} array. "
             "Choose a model of the same array, or upload the dataset with the right value of array."
         )
+    if "subcarriers" in model and len(shape) == 2:
+        raise InvalidInputError(
+            f"{subject} is wideband, but the dataset has no subcarriers. Choose a narrowband model."
+        )
     if (subcarriers := model.get("subcarriers")) and shape[2:][-1:] != (subcarriers,):
         raise InvalidInputError(
             f"{subject} is wideband, with {subcarriers} subcarriers, but the dataset has "
-            f"{shape[-1] if len(shape) > 2 else 'none'}. Choose a narrowband model, or one of the same band."
+            f"{shape[-1]}. Choose a narrowband model, or one of the same band."
         )
 
 
@@ -164,7 +177,8 @@ def model_notes(name: str, model: Mapping[str, Any], samples: Samples, seen_shar
             f"The array of {name} is {model['array']}, and that of the test data {samples.layout}. "
             "Their antennas were taken to be in the same order."
         )
-    if abs(gap_db := 10 * math.log10(samples.power / model["power"])) > _POWER_GAP_DB:
+    has_seen_channels = model.get("subcarriers", 1)
+    if has_seen_channels and abs(gap_db := 10 * math.log10(samples.power / model["power"])) > _POWER_GAP_DB:
         notes.append(
             f"The test data's power is {abs(gap_db):.1f} dB {'above' if gap_db > 0 else 'below'} that of the "
             f"training data of {name}. Its default method adapts to that, but LMMSE and the paper's "

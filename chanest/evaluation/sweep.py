@@ -12,8 +12,8 @@ from pydantic import Field
 from scipy.special import entr, stdtrit
 
 from chanest.errors import InvalidInputError
-from chanest.estimation.options import EXTRAS
-from chanest.evaluation.conditions import Conditions, ConditionSettings, SnrGrid
+from chanest.evaluation.bit_information import BitInformation
+from chanest.evaluation.conditions import Conditions, ConditionSettings, Reception, SnrGrid
 from chanest.evaluation.estimators import Receiver, SweptEstimator
 from chanest.evaluation.samples import Samples
 from chanest.metrics import matched_filter_rates, ratio_db
@@ -23,6 +23,7 @@ from chanest.types import Channels, Progress, Reals, ignore_progress
 PAPER_SNRS_DB = (-15.0, -10.0, -5.0, 0.0, 5.0, 10.0, 15.0, 20.0)
 RESPONSIBILITY_SNR_DB = 10
 INTERVAL_GROUPS = 40
+_EXTRAS = ("error_variance", "responsibilities")
 
 
 class SweepSettings(ConditionSettings):
@@ -79,18 +80,20 @@ def measure_curves(
             "responsibilities": snr_db == responsibility_snr_db,
         }
         totals = [_Totals(tuple(extra for extra in extras if wanted[extra])) for extras in offered]
-        energies, perfect_rate = [], 0.0
+        energies, perfect_rate, perfect_bits = [], 0.0, BitInformation()
         rng = np.random.default_rng((settings.seed, 1))  # the same at every SNR, which keeps curves smooth
         for block in samples.blocks():
             with single_threaded_blas():  # BLAS's idle threads would spin while an estimator is timed
-                y = conditions.observe(block, variance, rng)
+                received = conditions.observe(block, variance, rng)
+                if received.payload:
+                    perfect_bits.add(received.llrs_given(block), received.payload)
             energies.append(_energies(block))
             perfect_rate += float(matched_filter_rates(block, block, variance).sum())
             for estimator, receiver, total in zip(estimators, receivers, totals, strict=True):
-                for grids in _batches(len(y), max((settings.batch_size or len(block)) // layers, 1)):
+                for grids in _batches(len(received.y), max((settings.batch_size or len(block)) // layers, 1)):
                     rows = slice(grids.start * layers, grids.stop * layers)
                     try:
-                        total.add(receiver, y[grids], variance, block[rows])
+                        total.add(receiver, received.of(grids), variance, block[rows])
                     except InvalidInputError as error:
                         raise _refusal(estimator, snr_db, error) from None
                     done += rows.stop - rows.start
@@ -103,6 +106,9 @@ def measure_curves(
                 "spectral_efficiency": total.rate / vectors,
                 "perfect_spectral_efficiency": perfect_rate / vectors,
             }
+            if conditions.modulation:
+                point["bit_information"] = total.bits.per_bit()
+                point["perfect_bit_information"] = perfect_bits.per_bit()
             if "error_variance" in total.extras:
                 energy = samples.power * math.prod(samples.shape)
                 point["predicted_nmse_db"] = ratio_db(total.error_variance, energy)
@@ -155,12 +161,12 @@ def _warm_up(estimator: SweptEstimator, samples: Samples, conditions: Conditions
     receiver = Receiver(replace(estimator, estimates_noise=False), samples, conditions)
     truth = next(samples.blocks())[: {2: 256, 3: 8, 4: 1}[len(samples.shape)] * conditions.layers]
     variance = samples.power / 7  # off any usual grid, so that every SNR pays for its own filters
-    y = conditions.observe(truth, variance, np.random.default_rng(0))
+    y = conditions.observe(truth, variance, np.random.default_rng(0)).y
     extras = []
     with single_threaded_blas():
         receiver.estimate(y, variance, truth)
         y, truth = y[:8], truth[: 8 * conditions.layers]
-        for extra in EXTRAS:
+        for extra in _EXTRAS:
             with suppress(InvalidInputError):
                 if getattr(receiver.estimate(y, variance, truth, (extra,)), extra) is not None:
                     extras.append(extra)
@@ -175,14 +181,20 @@ class _Totals:
         self.squared_errors: list[Reals] = []
         self.seconds = self.rate = self.error_variance = self.noise_variance = 0.0
         self.responsibilities: Any = 0.0
+        self.bits = BitInformation()
 
-    def add(self, receiver: Receiver, y: Channels, variance: float, truth: Channels) -> None:
+    def add(self, receiver: Receiver, received: Reception, variance: float, truth: Channels) -> None:
+        y, extras = received.y, (*self.extras, *(["llr"] if receiver.uses_data else []))
         with single_threaded_blas():
             start = time.perf_counter()
             result = receiver.estimate(y, variance, truth)
             self.seconds += time.perf_counter() - start
             # A second call, so that the time is that of a plain estimate.
-            extra = receiver.estimate(y, variance, truth, self.extras) if self.extras else result
+            extra = receiver.estimate(y, variance, truth, extras) if extras else result
+            if received.payload:
+                self.bits.add(
+                    received.llrs_given(result.h) if extra.llr is None else extra.llr, received.payload
+                )
         self.squared_errors.append(_energies(result.h - truth))
         self.rate += float(matched_filter_rates(result.h, truth, variance).sum())
         if result.noise_variance is not None:

@@ -20,7 +20,11 @@ def save_sweep_figures(result: Mapping[str, Any], folder: Path) -> None:
     for row, timing in zip(result["rows"], result["timings"], strict=True):
         curves.setdefault(row["label"], []).append({**row, **timing})
     save_figure(_nmse(curves), folder / "nmse")
-    save_figure(_spectral_efficiency(curves), folder / "spectral-efficiency")
+    rates = _beside_perfect(curves, "spectral_efficiency", "Spectral efficiency", "bit/s/Hz")
+    save_figure(rates, folder / "spectral-efficiency")
+    if "bit_information" in result["rows"][0]:
+        bits = _beside_perfect(curves, "bit_information", "Mutual information", "bit per coded bit")
+        save_figure(bits, folder / "bit-information")
     save_figure(_cost(curves), folder / "cost")
     if result["responsibilities"]:
         save_figure(_responsibilities(result["responsibilities"], list(curves)), folder / "responsibilities")
@@ -82,13 +86,11 @@ def _nmse(curves: Mapping[str, Rows]) -> Figure:
     return figure
 
 
-def _spectral_efficiency(curves: Mapping[str, Rows]) -> Figure:
-    y_labels = ["Spectral efficiency (bit/s/Hz)", "Loss to perfect knowledge (bit/s/Hz)"]
+def _beside_perfect(curves: Mapping[str, Rows], measure: str, name: str, unit: str) -> Figure:
+    y_labels = [f"{name} ({unit})", f"Loss to perfect knowledge ({unit})"]
     figure, (rate_axes, loss_axes) = _against_snr(curves, y_labels)
     for index, (label, rows) in enumerate(curves.items()):
-        snrs_db, rates, perfect = (
-            column(rows, key) for key in ("snr_db", "spectral_efficiency", "perfect_spectral_efficiency")
-        )
+        snrs_db, rates, perfect = (column(rows, key) for key in ("snr_db", measure, f"perfect_{measure}"))
         rate_axes.plot(snrs_db, rates, label=label, **series_style(index))
         loss_axes.plot(snrs_db, perfect - rates, **series_style(index))
     rate_axes.plot(snrs_db, perfect, color="black", linewidth=0.8, marker="_", label="perfect knowledge")

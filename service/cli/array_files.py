@@ -32,8 +32,12 @@ def read_input(
     extras: Collection[str] = (),
     allow_real: bool = False,
     decimal: "Decimal | None" = None,
+    only_with: Mapping[str, str] | None = None,
 ) -> dict[str, "Array"]:
-    """Those of `extras` that are there and, as `usual`, the array `variable` or `usual` or the only other."""
+    """Those of `extras` that are there and, as `usual`, the array `variable` or `usual` or the only other.
+
+    An extra among the keys of `only_with` counts only if the file also holds the one that it maps to.
+    """
     import numpy as np
 
     from chanest.formats.arrays import by_short_name
@@ -47,6 +51,7 @@ def read_input(
         contents, used = open_file(source, workspace), {}
         if isinstance(contents, dict):
             contents = by_short_name(contents)
+            extras = [name for name in extras if (only_with or {}).get(name, name) in contents]
             used = {name: contents.pop(name) for name in extras if name in contents and name != variable}
             variable = variable or (usual if usual in contents else None)
         if contents or variable or not used:

@@ -1,11 +1,12 @@
 """The commands that call a model: a file in, a file out."""
 
 import re
+import zipfile
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from chanest.errors import InvalidInputError
 from service.cli.array_files import HOLD_MANY, check_files, read_input, write_output, write_table
@@ -30,22 +31,31 @@ DecimalMark = Annotated[
     Literal["point", "comma"] | None,
     Option(help="The decimal mark of a table, where 2,450 could mean either."),
 ]
+SLOTS = "Slots"
+
+
+def _of_slots(text: str) -> Any:
+    return Option(help=text, rich_help_panel=SLOTS)
+
+
+def _of_array(text: str) -> Any:
+    return Option(help=text, rich_help_panel="The array, if there is no MODEL")
 
 
 @app.command(rich_help_panel=WORK)
 @with_session
 def estimate(
     session: Session,
-    model: Model,
-    source: Annotated[
-        Path,
+    names: Annotated[
+        list[str],
         Argument(
-            metavar="INPUT",
-            help="The observations y. A .npz, .mat or .h5 file may also hold options by name, such as "
-            "pilots, noise_variance, noise_covariance or observation_matrix.",
+            metavar="[MODEL] INPUT OUTPUT",
+            help="MODEL is name, name@3 or name@alias on the server, or an .npz file. Left out, it is the "
+            "generic model, which needs no training and no server. INPUT holds the observations y. A .npz, "
+            ".mat or .h5 file may also hold options by name, such as pilots, noise_variance or "
+            "observation_matrix. OUTPUT is a .npy, .npz, .mat or .csv file to write.",
         ),
     ],
-    target: Target,
     snr_db: Annotated[
         float | None, Option(*OPTION_NAMES, help="The SNR, relative to the training data's power.")
     ] = None,
@@ -64,12 +74,15 @@ def estimate(
         str | None,
         Option(
             help="plain-gmm for the paper's formula, or a baseline: sample-lmmse, omp or ls; for wideband "
-            "also separable-lmmse, joint-lmmse or subband-gmm.",
+            "also smoother, separable-lmmse, joint-lmmse or subband-gmm.",
             show_default="the model's own",
         ),
     ] = None,
     include: Annotated[
-        list[str] | None, Option(help="error_variance or responsibilities. May be repeated.")
+        list[str] | None,
+        Option(
+            help="error_variance, responsibilities, noise_covariance, measurements or llr. May be repeated."
+        ),
     ] = None,
     observed: Annotated[str | None, Option(help="The antennas that y holds, from zero: 0,2,4.")] = None,
     observed_subcarriers: Annotated[str | None, Option(help="The subcarriers that y holds: 0:4:620.")] = None,
@@ -79,8 +92,30 @@ def estimate(
     ] = None,
     pilots: Annotated[
         Path | None,
-        Option(help="A file of (layer, symbol, subcarrier). y is then the whole grid, and h has each layer."),
+        Option(
+            help="A file of (layer, symbol, subcarrier), or of that for each sample. y is then the received "
+            "grid, and h has each layer.",
+            rich_help_panel=SLOTS,
+        ),
     ] = None,
+    modulation: Annotated[
+        str | None, _of_slots("Use the data too: qpsk, 16qam, 64qam or 256qam, or one for each layer.")
+    ] = None,
+    data: Annotated[
+        Path | None, _of_slots("A file like the pilots', nonzero where a layer sent data.")
+    ] = None,
+    first_subcarrier: Annotated[int | None, _of_slots("Where y starts in the model's band.")] = None,
+    subcarrier_spacing_hz: Annotated[float | None, _of_slots("If not the model's: 30e3.")] = None,
+    symbol_interval_s: Annotated[float | None, _of_slots("If not the model's: 35.7e-6.")] = None,
+    bundle_subcarriers: Annotated[int | None, _of_slots("The precoder may change after so many.")] = None,
+    array: Annotated[str | None, _of_array("Rows x columns of a planar array: 4x4.")] = None,
+    antennas: Annotated[int | None, _of_array("How many there are, if y holds only some.")] = None,
+    antenna_order: Annotated[str | None, _of_array("row-major, or column-major as in MATLAB.")] = None,
+    polarizations: Annotated[int | None, _of_array("2 for a panel of each polarisation.")] = None,
+    terminal_antennas: Annotated[int | None, _of_array("Those at the link's other end.")] = None,
+    row_spacing_wavelengths: Annotated[float | None, _of_array("0.5 by default.")] = None,
+    column_spacing_wavelengths: Annotated[float | None, _of_array("0.5 by default.")] = None,
+    carrier_hz: Annotated[float | None, _of_array("The carrier frequency.")] = None,
     variable: Variable = None,
     decimal: DecimalMark = None,
     axes: Annotated[
@@ -91,14 +126,34 @@ def estimate(
     """Turn a file of noisy observations into a file of channel estimates, h."""
     import numpy as np
 
+    from chanest.answers import named_values
     from chanest.estimation.options import Options
     from chanest.formats.arrays import as_complex
 
+    model, source, target = _model_and_files(names)
     check_files(source, target, force)
-    local = _local_model(model, target, "estimate")
+    local = _local_model(model, target, "estimate") if model else None
+    geometry = {
+        "array": array,
+        "antennas": antennas,
+        "antenna_order": antenna_order,
+        "polarizations": polarizations,
+        "terminal_antennas": terminal_antennas,
+        "row_spacing_wavelengths": row_spacing_wavelengths,
+        "column_spacing_wavelengths": column_spacing_wavelengths,
+        "carrier_hz": carrier_hz,
+    }
+    geometry = {name: value for name, value in geometry.items() if value is not None}
+    if model and geometry:
+        option = min(geometry).replace("_", "-")
+        raise InvalidInputError(f"{model} knows its array. Leave out --{option}, or the model.")
     if include and target.suffix.lower() not in HOLD_MANY:
         raise InvalidInputError(f"{target} has no room for what --include adds. Write .npz or .mat.")
-    in_file = read_input(source, variable, "y", Options.__optional_keys__, decimal=decimal)
+    # Without a modulation, an array named data is something else, such as y itself.
+    only_with = {} if modulation else {"data": "modulation"}
+    in_file = read_input(
+        source, variable, "y", Options.__optional_keys__, decimal=decimal, only_with=only_with
+    )
     if "y" not in in_file:
         raise InvalidInputError(f"{source} holds only options. Add the observations, as y.")
     y = as_complex(in_file.pop("y"), "y")
@@ -114,16 +169,24 @@ def estimate(
         "observed_symbols": parse_indices(observed_symbols, "--observed-symbols"),
         "symbols": symbols,
         "pilots": _array_in(pilots, "pilots"),
+        "modulation": modulation,
+        "data": _array_in(data, "data"),
+        "first_subcarrier": first_subcarrier,
+        "subcarrier_spacing_hz": subcarrier_spacing_hz,
+        "symbol_interval_s": symbol_interval_s,
+        "bundle_subcarriers": bundle_subcarriers,
     }
     options: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
     if twice := sorted(options.keys() & in_file.keys()):
         raise InvalidInputError(f"{twice[0]} is given both in {source} and as an option. Give it once.")
     options.update(in_file)
 
+    y = y.transpose(order)
+    if model is None:
+        local = _generic_model(y.shape, options, geometry)
     call = local.estimate_in_full if local else partial(session.client.estimate_in_full, model)
-    result = call(y.transpose(order), include=include or (), **options)
-    arrays = {name: value for name, value in vars(result).items() if value is not None}
-    used = arrays.pop("model", model)
+    result = call(y, include=include or (), **options)
+    arrays, used = named_values(result), getattr(result, "model", model or "generic")
     _require_room(target, "h", result.h.ndim)
     if axes is not None:
         arrays |= {
@@ -143,6 +206,26 @@ def estimate(
 
     facts = {"file": target, "model": used, "shape": shape, "noise_variance": variance}
     session.answer(facts | {"unexplained_share": share}, for_people)
+
+
+def _model_and_files(names: list[str]) -> tuple[str | None, Path, Path]:
+    if len(names) not in (2, 3):
+        raise BadParameter("Give INPUT and OUTPUT, and before them the MODEL if there is one.")
+    *model, source, target = names
+    if not model and (not Path(source).exists() or _is_model_file(source)):
+        raise BadParameter(f"{source} is no file of observations. If it is the MODEL, add the OUTPUT.")
+    return next(iter(model), None), Path(source), Path(target)
+
+
+def _is_model_file(name: str) -> bool:
+    return zipfile.is_zipfile(name) and zipfile.Path(name, "format_version.npy").exists()
+
+
+def _generic_model(y_shape: tuple[int, ...], options: dict[str, Any], geometry: dict[str, Any]) -> Any:
+    from chanest.estimation.api import generic_model
+    from chanest.generic_calls import antennas_of
+
+    return generic_model(**geometry | {"antennas": antennas_of(y_shape, options | geometry)})
 
 
 def _unexplained(share: float) -> str:

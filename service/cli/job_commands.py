@@ -184,7 +184,7 @@ def sweep(
         str, Option(*OPTION_NAMES, help="A list such as -10,0,10, or first:step:last.")
     ] = "-15:5:20",
     method: Annotated[
-        list[str] | None, Option(help="A further method, such as omp or plain-gmm. May be repeated.")
+        list[str] | None, Option(help="A further method, such as generic, smoother or omp. May be repeated.")
     ] = None,
     baselines: Annotated[
         bool, Option(help="Compare with LS and LMMSE: separable and joint, if wideband.")
@@ -201,6 +201,13 @@ def sweep(
     dmrs_type: Annotated[int | None, Option(help="1 or 2.", show_default="1")] = None,
     dmrs_symbols: Annotated[str | None, Option(help="Where each DMRS starts.", show_default="2,11")] = None,
     dmrs_length: Annotated[int | None, Option(help="2 for double-symbol DMRS.", show_default="1")] = None,
+    modulation: Annotated[
+        str | None,
+        Option(help="With DMRS: send data, and score the soft bits. qpsk, 16qam, 64qam or 256qam."),
+    ] = None,
+    inr_db: Annotated[
+        float | None, Option(help="With DMRS: a neighbour on half the band, so far above the noise.")
+    ] = None,
 ) -> None:
     """Compare models with the baselines over a range of SNRs, and save the figures."""
     snrs_db = parse_snr_list(snr_db)
@@ -229,6 +236,8 @@ def sweep(
         observed_subcarriers=parse_indices(observed_subcarriers, "--observed-subcarriers"),
         observed_symbols=parse_indices(observed_symbols, "--observed-symbols"),
         dmrs={name: value for name, value in dmrs.items() if value is not None} or None,
+        modulation=modulation and modulation.lower(),
+        interference=None if inr_db is None else {"inr_db": inr_db},
     )
     session.run(spec)
 

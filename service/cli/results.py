@@ -23,13 +23,25 @@ def say_result(job: "Job") -> None:
 def _fit(spec: Fields, result: Fields) -> None:
     say(f"Fitted {result['model']} on {spec['dataset']}:")
     say_fields({k: v for k, v in result.items() if k != "model" and not isinstance(v, list | dict)}, "  ")
-    say("On the channels that the fit held out:")
+    say(f"On the {'pilots' if 'gain_db' in result else 'channels'} that the fit held out:")
     say_nmse(result["held_out"], "  ")
 
 
 def _sweep(spec: Fields, result: Fields) -> None:
     say(f"On {result['samples']:,} channels of {spec['dataset']}:")
     say_nmse(result["rows"], "  ")
+    if spec.get("modulation"):
+        rows = result["rows"]
+        perfect = [
+            row | {"label": "perfect knowledge", "bit_information": row["perfect_bit_information"]}
+            for row in rows
+            if row["label"] == rows[0]["label"]
+        ]
+        table: dict[str, Fields] = {}
+        for row in [*rows, *perfect]:
+            cells = table.setdefault(row["label"], {"information per bit": row["label"]})
+            cells[f"{row['snr_db']:g} dB"] = f"{row['bit_information']:.3f}"
+        say_table(list(table.values()), "  ")
 
 
 def _fit_gbdt(spec: Fields, result: Fields) -> None:

@@ -12,7 +12,7 @@ from service.pages import sign_in_page
 
 HEALTH_ROUTES = {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"}
 _POSTS_THAT_CHANGE_NOTHING = re.compile(
-    r"/v1/models/[^/]+/(estimate|mismatch|predict)|/v2/models/.+/infer|/sign-in|/sign-out"
+    r"/v1/estimate|/v1/models/[^/]+/(estimate|mismatch|predict)|/v2/models/.+/infer|/sign-in|/sign-out"
 )
 
 

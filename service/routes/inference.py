@@ -7,17 +7,18 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from chanest.answers import MEASUREMENTS, named_values
 from chanest.errors import InvalidInputError
 from chanest.estimation.options import EXTRAS
 from service.compute import Steps
-from service.estimating import SCALARS, channel_model, estimate, read_request, scalars_of
+from service.estimating import SCALARS, channel_model, estimate, given_values, read_request, scalars_of
 from service.json_text import WRITTEN_BYTES_PER_NUMBER
 from service.services import services_of
 from service.tensors import decode_request, encode_response
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
 
-_OUTPUTS = ("h", *SCALARS, *EXTRAS)
+_OUTPUTS = ("h", *SCALARS, *EXTRAS, *MEASUREMENTS)
 _CLIENTS_OWN_PARAMETERS = {"binary_data_output", "priority", "timeout"}
 
 
@@ -31,6 +32,8 @@ def _sample_shapes(channel_shape: tuple[int, ...]) -> tuple[list[int], list[int]
     if len(channel_shape) == 1:
         return list(channel_shape), list(channel_shape)
     antennas, *symbols, subcarriers = channel_shape
+    if not subcarriers:  # a model without a band of its own
+        return [antennas, -1, -1], [-1, antennas, -1, -1]
     return [-1] * len(channel_shape), [antennas, *[-1] * len(symbols), subcarriers]
 
 
@@ -73,19 +76,22 @@ async def infer(request: Request) -> Response:
         if any(tensor.name == "y" and not tensor.datatype.startswith("FP") for tensor in call.inputs):
             raise InvalidInputError("y must be FP32 or FP64.")
         parameters = [item for item in call.parameters.items() if item[0] not in _CLIENTS_OWN_PARAMETERS]
-        given = yield from read_request(model, arrays, parameters)
+        given = yield from read_request(model, *given_values(arrays, parameters))
         names = [output.name for output in call.outputs] or ["h", *given.options.get("include", ())]
         if unknown := set(names) - set(_OUTPUTS):
             raise InvalidInputError(
                 f"No output is named {unknown.pop()[:60]!r}. Choose from {', '.join(_OUTPUTS)}."
             )
-        given.options["include"] = tuple(name for name in names if name in EXTRAS)
+        wanted = dict.fromkeys("measurements" if name in MEASUREMENTS else name for name in names)
+        given.options["include"] = tuple(name for name in wanted if name in EXTRAS)
         copies = 2 if all(map(call.wants_binary, names)) else WRITTEN_BYTES_PER_NUMBER / 8
-        result = yield from estimate(services, version, model, given, copies)
+        result = yield from estimate(services, version.ref, model, given, copies)
         header: dict[str, Any] = {"model_name": version.name, "model_version": str(version.version)}
         if scalars := scalars_of(result):
             header["parameters"] = scalars
-        outputs = {name: np.asarray(value) for name in names if (value := getattr(result, name)) is not None}
+        values = named_values(result)
+        each = (one for name in names for one in (MEASUREMENTS if name == "measurements" else [name]))
+        outputs = {name: np.asarray(values[name]) for name in each if name in values}
         content, headers = encode_response(call, header, outputs)
         return Response(content, headers=headers | {"Chanest-Model": version.ref})
 

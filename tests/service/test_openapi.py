@@ -29,6 +29,7 @@ def test_every_example_works(demo):
 
     kinds = {demo.run(**example["value"])["kind"] for example in content("/v1/jobs")["examples"].values()}
     assert kinds == {kind for kind, spec in job_kinds().items() if not spec.child_only}
+    assert demo.http.post("/v1/estimate", json=content("/v1/estimate")["example"]).is_success
     for route, model in (("estimate", "demo"), ("mismatch", "demo"), ("predict", "trees")):
         answer = demo.http.post(
             f"/v1/models/{model}/{route}", json=content(f"/v1/models/{{ref}}/{route}")["example"]

@@ -7,8 +7,9 @@ from pydantic import Field
 from chanest.errors import InvalidInputError
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.estimators import EstimatorFields
+from chanest.evaluation.methods import GENERIC_METHODS
 from chanest.evaluation.report import MAX_ESTIMATORS, NamedModel, SweepFields, report_sweep
-from chanest.evaluation.samples import Samples, check_model, require_a_whole_grid
+from chanest.evaluation.samples import Samples, check_model, require_a_whole_grid, require_an_even_band
 from worker.context import JobContext
 from worker.job_kind import ChannelsName, JobSpec, ModelRef, job_kind
 from worker.overlap import name_training_data, seen_share
@@ -16,7 +17,9 @@ from worker.submission import Submission
 
 
 class EstimatorSpec(EstimatorFields):
-    model: ModelRef | None = Field(default=None, description="ls and the two OMPs need none.")
+    model: ModelRef | None = Field(
+        default=None, description="generic, smoother, ls and the two OMPs need none."
+    )
 
 
 @job_kind
@@ -38,7 +41,9 @@ class SweepSpec(SweepFields, JobSpec):
                     info = submission.model(estimator.model).info
                     check_model(f"The model {estimator.model!r}", info, tuple(dataset.shape), dataset.layout)
                     name_training_data(submission, estimator.model)
-                estimator.checked_method(info, conditions)
+                method = estimator.checked_method(info, conditions)
+                if method in GENERIC_METHODS and method not in (info or {}).get("methods", ()):
+                    require_an_even_band(method, dataset.geometry)
             except InvalidInputError as error:
                 field = f"estimators[{index}]"
                 raise InvalidInputError(f"{field}: {error}", fields=[field]) from None
@@ -54,6 +59,6 @@ class SweepSpec(SweepFields, JobSpec):
                 seen[version.dataset_sha256] = seen_share(job, ref, dataset, samples)
             models[ref] = NamedModel(job.load_model(ref), ref, version.ref, seen[version.dataset_sha256])
         entries = [(estimator, models.get(estimator.model)) for estimator in self.estimators]
-        report = report_sweep(samples, entries, self, job.progress)
+        report = report_sweep(samples, dataset.geometry, entries, self, job.progress)
         report.save(job.artifacts)
         return report.summary()

@@ -35,7 +35,7 @@ def test_least_squares_rows_match_a_naive_evaluation():
     h = 1e-6 * TEST.astype(complex)
     (point,) = run(["ls"], h, seed=3)[0].points
     variance = np.mean(np.abs(h) ** 2) / 10
-    y = Conditions().observe(h, variance, np.random.default_rng((3, 1)))
+    y = Conditions().observe(h, variance, np.random.default_rng((3, 1))).y
     gains = np.abs(np.sum(y.conj() * h, axis=1)) ** 2 / np.sum(np.abs(y) ** 2, axis=1)
     assert point["nmse_db"] == pytest.approx(
         10 * np.log10(np.sum(np.abs(y - h) ** 2) / np.sum(np.abs(h) ** 2))

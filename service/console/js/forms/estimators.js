@@ -5,7 +5,7 @@ import { button } from "../ui/blocks.js";
 import { methodNotes } from "../ui/methods.js";
 import { choice } from "./controls.js";
 
-const MODEL_FREE_METHODS = ["ls", "omp", "omp-noise-stopped"];
+const MODEL_FREE_METHODS = ["ls", "omp", "omp-noise-stopped", "generic", "smoother"];
 
 /** `models` maps each reference on offer to its model. */
 export function estimatorsControl(value, models) {

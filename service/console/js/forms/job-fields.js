@@ -17,7 +17,7 @@ const GROUPS = Object.entries({
   Terminal: /^ut_/,
   Motion: /_mps$/,
   "Drops and route": /distance|^(sector|snapshot|waypoints|spatial|random_ut|indoor)/,
-  Pilots: /^(observed_|dmrs)/,
+  Pilots: /^(observed_|dmrs|modulation|interference)/,
 });
 const MAX_MODELS_WITH_VERSIONS = 20;
 
@@ -28,7 +28,7 @@ const MAX_MODELS_WITH_VERSIONS = 20;
 export async function jobFields(schema, given, signal) {
   const [datasets, models, presets, naming] = await Promise.all([
     all("/v1/datasets", signal),
-    modelsByRef(testsModels(schema), signal),
+    modelsByRef(testsModels(schema) || "start_from" in schema.properties, signal),
     schema.properties.preset && get("/v1/presets", signal).then((answer) => answer.items),
     nameControl(schema.properties.kind.const, given.name, signal),
   ]);

@@ -1,0 +1,65 @@
+"""The SNR at which a receiver reaches a block error rate, from few decodings.
+
+A slot's channel, bits and noise are drawn once, and only the noise's level changes. So each of its blocks has
+a threshold, the least SNR at which it is decoded, and the BLER at an SNR is the share of thresholds above it.
+A block that is decoded at one SNR is taken to be decoded at every higher one. Only the highest thresholds
+decide where the BLER crosses 10 % or 1 %, so most blocks are decoded once, at an SNR a little below that.
+"""
+
+from functools import cache
+
+import numpy as np
+
+STEP_DB = 0.25
+FLOOR_QUANTILE, SLOTS_BEFORE_FLOOR = 0.6, 12
+RESAMPLINGS = 1000
+
+
+class Thresholds:
+    """Of one receiver's blocks, (slot, user). They are infinite for blocks that fail at the highest SNR."""
+
+    def __init__(self, lowest_db, highest_db):
+        self._floor, self._top = round(lowest_db / STEP_DB), round(highest_db / STEP_DB)
+        self._rungs = []
+
+    def add(self, decodes):
+        """`decodes(snr_db)` says for each user of the next slot whether its block is right."""
+        at = cache(lambda rung: np.asarray(decodes(rung * STEP_DB)))
+        self._rungs.append([self._search(at, user) for user in range(len(at(self._floor)))])
+        if len(self._rungs) >= SLOTS_BEFORE_FLOOR:
+            usual = np.quantile(self._rungs, FLOOR_QUANTILE, method="lower")
+            self._floor = int(np.clip(usual - 1, self._floor, self._top))
+
+    def _search(self, at, user):
+        """The lowest rung from the floor up that decodes: by doubling steps, and then by halving."""
+        failed, rung = self._floor - 1, self._floor
+        while not at(rung)[user]:
+            if rung == self._top:
+                return np.inf
+            failed, rung = rung, min(2 * rung - self._floor + 2, self._top)
+        while rung - failed > 1:
+            middle = (rung + failed) // 2
+            failed, rung = (failed, middle) if at(middle)[user] else (middle, rung)
+        return rung
+
+    def crossings_db(self, bler):
+        """Where the BLER falls to `bler`: first of the slots as drawn, then of resamplings of them.
+
+        Every receiver gets the same resamplings, so differences between receivers are paired.
+        """
+        rungs = np.array(self._rungs, float)
+        slots = np.random.default_rng(0).integers(len(rungs), size=(RESAMPLINGS, len(rungs)))
+        samples = np.concatenate([rungs[None], rungs[slots]]).reshape(RESAMPLINGS + 1, -1)
+        first = np.quantile(samples, 1 - bler, axis=1, method="inverted_cdf", keepdims=True)
+        failing, within = np.mean(samples > first, axis=1), np.mean(samples == first, axis=1)
+        return STEP_DB * (first[:, 0] - (bler - failing) / within)
+
+
+def with_interval(values_db):
+    """The first value, with the 95 % interval of the others."""
+    if not np.isfinite(values_db[0]):
+        return "not reached"
+    low, high = np.quantile(
+        np.nan_to_num(values_db[1:], nan=np.inf, posinf=np.inf), [0.025, 0.975], method="nearest"
+    )
+    return f"{values_db[0]:.2f} ({low:.2f} to {high:.2f})"

@@ -1,0 +1,44 @@
+"""An estimate that names no model, on a server or a command line: which generic model it means."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+
+from chanest.errors import InvalidInputError
+
+_SLOT_OPTIONS = ("pilots", "observed_symbols")
+
+
+class ArrayOptions(TypedDict, total=False):
+    """The keywords of `chanest.generic_model` that are no options of an estimate."""
+
+    array: str | None
+    antennas: int | None
+    antenna_order: str | None
+    polarizations: int | None
+    terminal_antennas: int | None
+    row_spacing_wavelengths: float | None
+    column_spacing_wavelengths: float | None
+    carrier_hz: float | None
+
+
+ARRAY_OPTIONS = tuple(ArrayOptions.__annotations__)
+
+
+def antennas_of(y_shape: tuple[int, ...], options: Mapping[str, Any]) -> int:
+    """How many antennas the array has, by the option `antennas` or else by the shape of complex y."""
+    if (stated := options.get("antennas")) is not None:
+        if not (isinstance(stated, int | float) and stated >= 1 and stated % 1 == 0):
+            raise InvalidInputError("antennas must be a whole number from 1 up.", fields=["antennas"])
+        return int(stated)
+    if options.get("observed") is not None:
+        raise InvalidInputError("With observed, say how many antennas there are in all.", fields=["antennas"])
+    if np.ndim(matrix := options.get("observation_matrix", ())) > 1:
+        return int(np.shape(matrix)[1])
+    if not 2 <= len(y_shape) <= 4 or 0 in y_shape:
+        raise InvalidInputError(
+            f"y has shape {y_shape}, but the generic model needs (sample, antenna[, symbol], subcarrier)."
+        )
+    is_one_slot = len(y_shape) == 3 and any(options.get(name) is not None for name in _SLOT_OPTIONS)
+    return y_shape[0 if is_one_slot or len(y_shape) == 2 else 1]

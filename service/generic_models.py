@@ -1,0 +1,64 @@
+"""The generic models that requests without a model have asked for, in bounded memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chanest.cache import Cache
+from chanest.errors import InvalidInputError
+from chanest.estimation.api import generic_model
+from chanest.estimation.cost import Cost
+from chanest.estimation.model import Model
+from chanest.generic_calls import ARRAY_OPTIONS, antennas_of
+from chanest.types import Array
+from models_store.settings import Settings
+from service.compute import Steps
+
+GENERIC = "generic"
+"""Its name in answers and metrics. That of a stored model always has a version, as in site@3."""
+MEMORY_SHARE = 1 / 4
+"""Of `model_memory_bytes`, and in addition to it."""
+
+
+class _Kept(NamedTuple):
+    model: Model
+    nbytes: int
+
+
+class GenericModels:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cache = Cache(int(MEMORY_SHARE * settings.model_memory_bytes))
+
+    def take(self, y: Array, given: dict[str, Any]) -> Steps[Model]:
+        """The model for a request, from whose `given` values this removes those that describe the array."""
+        geometry = {name: _one_value(name, given.pop(name)) for name in ARRAY_OPTIONS if name in given}
+        shape = y.shape if np.iscomplexobj(y) else y.shape[:-1]
+        geometry["antennas"] = antennas = antennas_of(shape, given | geometry)
+        self._settings.require("max_antennas", antennas, "The number of antennas")
+        key = tuple(sorted(geometry.items()))
+        if key not in self._cache.values:
+            yield _building_cost(antennas)
+
+        def build() -> _Kept:
+            model = generic_model(device=self._settings.device, **geometry)
+            return _Kept(model, model.memory_bytes)
+
+        return self._cache.get(key, build).model
+
+
+def _one_value(name: str, sent: Any) -> str | float:
+    """From a query, or from a body in any format."""
+    if np.size(sent) == 1:
+        value = np.ravel(sent)[0].item()
+        if name in ("array", "antenna_order"):
+            return str(value)[:60].strip().lower()
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            pass
+    raise InvalidInputError(f"{name} must be one value, such as array=4x4 or antennas=16.", fields=[name])
+
+
+def _building_cost(antennas: int) -> Cost:
+    raise NotImplementedError
