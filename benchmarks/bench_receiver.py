@@ -1,6 +1,6 @@
 """The SNR that each receiver needs for a block error rate, with Sionna's PUSCH and its LDPC decoder.
 
-`python -m benchmarks.bench_receiver neural speed 400` runs the named parts only, with 400 slots a task.
+`python -m benchmarks.bench_receiver neural speed 400` runs the named parts only, with 400 slots in each task.
 
 All receivers see the same channels, bits and noise. "chanest" is `chanest.sionna.Receiver` with the generic
 model, which is told the thermal noise alone. "LS" is Sionna's estimator with its LMMSE detector. The others
@@ -14,12 +14,11 @@ in any task, at any speed.
 
 import sys
 from dataclasses import dataclass, replace
-from functools import partial
 
 from benchmarks.crossings import Thresholds, with_interval
 from benchmarks.harness import print_table
 
-SLOTS, LEAST_ERRORS = 250, 5
+LEAST_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Task:
     mcs: int
     range_db: tuple[float, float]
     """In which crossings are looked for."""
+    slots: int = 500
     antennas: int = 4
     prbs: int = 24
     dmrs_symbols: int = 2
@@ -44,6 +44,7 @@ NEURAL = Task(
     (("B100", 400), ("C300", 100)),
     mcs=14,
     range_db=(-2, 12),
+    slots=100,
     prbs=132,
     carrier_hz=2.14e9,
     precoded=True,
@@ -85,22 +86,22 @@ PUBLISHED = {
 """Perfect knowledge with K-best, and the large network, interpolated from neural_rx's result files."""
 
 
-def measure(task, slots):
+def measure(task):
     """The `Thresholds` of each receiver, with perfect knowledge first."""
     from benchmarks.pusch_links import RECEIVERS, Link
 
     link, found = Link(task), {receiver: Thresholds(*task.range_db) for receiver in RECEIVERS}
-    for seed in range(slots):
+    for seed in range(task.slots):
         slot = link.draw(seed)
         for receiver, thresholds in found.items():
-            thresholds.add(partial(link.decodes, receiver, slot))
+            thresholds.add(link.blocks(receiver, slot))
     return found
 
 
-def rows_of(name, task, slots):
-    found = measure(task, slots)
+def rows_of(name, task):
+    found = measure(task)
     for bler in (0.1, 0.01):
-        if bler < 0.1 and bler * slots * len(task.channels) < LEAST_ERRORS:
+        if bler < 0.1 and bler * task.slots * len(task.channels) < LEAST_ERRORS:
             continue
         crossings = {receiver: thresholds.crossings_db(bler) for receiver, thresholds in found.items()}
         perfect = crossings["perfect knowledge"]
@@ -119,11 +120,13 @@ def rows_of(name, task, slots):
 
 
 def main(words=()):
-    slots = next((int(word) for word in words if word.isdecimal()), SLOTS)
+    slots = next((int(word) for word in words if word.isdecimal()), None)
     for part in [word for word in words if not word.isdecimal()] or PARTS:
         title, tasks = PARTS[part]
-        rows = (row for name, task in tasks.items() for row in rows_of(name, task, slots))
-        print_table(title, [f"{slots} slots", "BLER", "Receiver", "Needs", "Loss to perfect knowledge"], rows)
+        tasks = {name: replace(task, slots=slots or task.slots) for name, task in tasks.items()}
+        rows = (row for name, task in tasks.items() for row in rows_of(name, task))
+        count = next(iter(tasks.values())).slots
+        print_table(title, [f"{count} slots", "BLER", "Receiver", "Needs", "Loss to perfect knowledge"], rows)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ A block that is decoded at one SNR is taken to be decoded at every higher one. O
 decide where the BLER crosses 10 % or 1 %, so most blocks are decoded once, at an SNR a little below that.
 """
 
-from functools import cache
-
 import numpy as np
 
 STEP_DB = 0.25
@@ -22,44 +20,49 @@ class Thresholds:
         self._floor, self._top = round(lowest_db / STEP_DB), round(highest_db / STEP_DB)
         self._rungs = []
 
-    def add(self, decodes):
-        """`decodes(snr_db)` says for each user of the next slot whether its block is right."""
-        at = cache(lambda rung: np.asarray(decodes(rung * STEP_DB)))
-        self._rungs.append([self._search(at, user) for user in range(len(at(self._floor)))])
+    def add(self, blocks):
+        """`blocks` has a function for each user of the next slot: whether it is decoded at an SNR in dB."""
+        self._rungs.append([self._search(decodes) for decodes in blocks])
         if len(self._rungs) >= SLOTS_BEFORE_FLOOR:
             usual = np.quantile(self._rungs, FLOOR_QUANTILE, method="lower")
             self._floor = int(np.clip(usual - 1, self._floor, self._top))
 
-    def _search(self, at, user):
+    def _search(self, decodes):
         """The lowest rung from the floor up that decodes: by doubling steps, and then by halving."""
         failed, rung = self._floor - 1, self._floor
-        while not at(rung)[user]:
+        while not decodes(rung * STEP_DB):
             if rung == self._top:
                 return np.inf
             failed, rung = rung, min(2 * rung - self._floor + 2, self._top)
         while rung - failed > 1:
             middle = (rung + failed) // 2
-            failed, rung = (failed, middle) if at(middle)[user] else (middle, rung)
+            failed, rung = (failed, middle) if decodes(middle * STEP_DB) else (middle, rung)
         return rung
 
     def crossings_db(self, bler):
         """Where the BLER falls to `bler`: first of the slots as drawn, then of resamplings of them.
 
-        Every receiver gets the same resamplings, so differences between receivers are paired.
+        Every receiver gets the same resamplings, so differences between receivers are paired. A crossing
+        outside the SNRs that were tried is infinite.
         """
         rungs = np.array(self._rungs, float)
         slots = np.random.default_rng(0).integers(len(rungs), size=(RESAMPLINGS, len(rungs)))
         samples = np.concatenate([rungs[None], rungs[slots]]).reshape(RESAMPLINGS + 1, -1)
         first = np.quantile(samples, 1 - bler, axis=1, method="inverted_cdf", keepdims=True)
         failing, within = np.mean(samples > first, axis=1), np.mean(samples == first, axis=1)
-        return STEP_DB * (first[:, 0] - (bler - failing) / within)
+        crossings_db = STEP_DB * (first[:, 0] - (bler - failing) / within)
+        return np.where(
+            first[:, 0] > self._floor, crossings_db, np.inf if self._floor == self._top else -np.inf
+        )
 
 
 def with_interval(values_db):
     """The first value, with the 95 % interval of the others."""
     if not np.isfinite(values_db[0]):
-        return "not reached"
+        return "not reached" if values_db[0] > 0 else "out of range"
     low, high = np.quantile(
-        np.nan_to_num(values_db[1:], nan=np.inf, posinf=np.inf), [0.025, 0.975], method="nearest"
+        np.nan_to_num(values_db[1:], nan=np.inf, posinf=np.inf, neginf=-np.inf),
+        [0.025, 0.975],
+        method="nearest",
     )
     return f"{values_db[0]:.2f} ({low:.2f} to {high:.2f})"

@@ -1,5 +1,6 @@
 """NR uplinks in Sionna over TDL channels, with the receivers that the benchmark `receiver` compares."""
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Slot(NamedTuple):
 
 
 class Link:
-    """A PUSCH of 30 kHz with one layer for each user, on DMRS ports 0 and 2, decoded by 20 boxplus iterations."""
+    """A PUSCH of 30 kHz with one layer for each user, on DMRS ports 0 and 2, and 20 boxplus iterations."""
 
     def __init__(self, task):
         self._task, users = task, [self._user(task, port) for port in (0, 2)[: len(task.channels)]]
@@ -44,7 +45,8 @@ class Link:
         self._precoder = users[0].precoding_matrix[:, 0] if task.precoded else np.ones(1)
         self._channels = [self._channel(*each, grid, len(self._precoder)) for each in task.channels]
         self._neighbour = self._channel("C300", 100, grid, 1)
-        self._decoder = TBDecoder(self._transmitter._tb_encoder, 20, "boxplus")
+        # The users share an identity, and so one decoder.
+        self._decoder = TBDecoder(PUSCHTransmitter(users[:1])._tb_encoder, 20, "boxplus")
 
         self._modulation, self._model = _MODULATIONS[bits], chanest.generic_model(antennas=task.antennas)
         self._own = chanest.sionna.Receiver(grid, self._modulation, self._model)
@@ -91,12 +93,19 @@ class Link:
         precoded = np.einsum("aupsf,p->uasf", h[0, 0].numpy(), self._precoder).astype(np.complex64)
         return Slot(bits, precoded[None], signal, noise, covariance)
 
-    def decodes(self, receiver, slot, snr_db):
-        """For each user, whether its transport block is right."""
-        no = float(ebnodb2no(snr_db, *self._rate)) if self._task.is_ebn0 else 10 ** (-snr_db / 10)
-        llrs = self._llrs(receiver, slot, slot.signal + no**0.5 * slot.noise, no)
-        decoded, _ = self._decoder(llrs.reshape(*slot.bits.shape[:2], -1))
-        return (decoded == slot.bits).all(dim=-1)[0].numpy()
+    def blocks(self, receiver, slot):
+        """For each user, a function of the SNR in dB: whether its transport block is then right."""
+
+        @cache
+        def llrs(snr_db):
+            no = float(ebnodb2no(snr_db, *self._rate)) if self._task.is_ebn0 else 10 ** (-snr_db / 10)
+            y = slot.signal + no**0.5 * slot.noise
+            return self._llrs(receiver, slot, y, no).reshape(*slot.bits.shape[:2], -1)
+
+        def decodes(user, snr_db):
+            return torch.equal(self._decoder(llrs(snr_db)[:, user])[0], slot.bits[:, user])
+
+        return [partial(decodes, user) for user in range(slot.bits.shape[1])]
 
     def _llrs(self, receiver, slot, y, no):
         if receiver == "chanest":

@@ -27,6 +27,7 @@ from chanest.metrics import complex_noise
 from chanest.simulation.presets import PRESETS
 from chanest.simulation.simulator import simulate_channels
 from service.demo import run_demo
+from tests.received import received
 
 MOST_COUNT = 1000
 
@@ -112,4 +113,6 @@ def write_inputs(folder):
         np.save(folder / f"{name}.npy", array)
     scipy.io.savemat(folder / "site.mat", {"H": site[:1500]})
     scipy.io.savemat(folder / "y.mat", {"y": y})
+    slots = received(30)
+    np.savez(folder / "slots.npz", y=slots.y, pilots=slots.pilots)
     (folder / "route.csv").write_bytes(b"".join(paths_csv(synthetic_route(Recipe(snapshots=150, paths=40)))))

@@ -13,6 +13,7 @@ from chanest.formats.paths import paths_csv
 from tests.api import plane_waves
 from tests.backends import program
 from tests.end_to_end.browser import console_of
+from tests.received import received
 from tests.threaded_server import threaded_server
 from worker.registry import job_kinds
 
@@ -94,6 +95,33 @@ def test_from_an_empty_console_through_upload_fit_and_sweep_to_a_figure(tab, tmp
         expect(table.locator("tbody tr")).to_have_count(4)
         expect(table.locator("tbody tr").first.locator(".best").first).to_be_visible()
         assert len(console.download("sweep.csv").read_text().splitlines()) == 1 + 4 * 3
+
+
+def test_from_received_slots_to_a_model_that_is_uploaded_again(tab, tmp_path):
+    slots = received(30)
+    np.savez(tmp_path / "heard.npz", y=slots.y, pilots=slots.pilots)
+    with threaded_server(tmp_path / "data") as server, console_of(tab, server.url) as console:
+        console.open("upload?kind=slots", "Upload a file")
+        console.upload(tmp_path / "heard.npz", {"Array": "2x4"})
+        console.arrive("heard")
+        expect(console.fact("Layers")).to_have_text("2")
+        expect(console.card("Angular spectrum")).to_contain_text("channel vectors")
+        console.page.get_by_role("link", name="Fit").click()
+        console.arrive("Fit")
+        console.run_job()
+        console.says("starting-model")
+        console.follow("Open the model", "heard@1")
+        (tmp_path / "copy.npz").write_bytes(console.download("Model file").read_bytes())
+
+        console.open("models", "Models")
+        console.follow("Upload a model")
+        console.allow_status(422)
+        console.upload(tmp_path / "heard.npz", {"Name": "copy"})
+        console.says("not a chanest model file")
+        assert 'upload_model("copy", "heard.npz")' in console.calls("As a call")[1]
+        console.upload(tmp_path / "copy.npz")
+        console.arrive("copy@1")
+        expect(console.card("Versions")).to_contain_text("uploaded")
 
 
 def test_from_a_path_file_to_tracks(console, tmp_path):
