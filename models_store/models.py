@@ -186,7 +186,8 @@ def _shape(info: Mapping[str, Any]) -> str:
     if "first_delay_s" in info:  # trees that take paths, and rebuild them on whatever taps the route needed
         return ""
     axes = ("antennas", "symbols", "subcarriers", "taps")
-    return " x ".join(f"{info[axis]:,} {axis}" for axis in axes if info.get(axis))
+    lengths = " x ".join(f"{info[axis]:,} {axis}" for axis in axes if info.get(axis))
+    return f"{lengths} on any band" if info.get("subcarriers") == 0 else lengths
 
 
 def _newest_first(name: str) -> Select[ModelVersion]:

@@ -40,7 +40,7 @@ def default_label(method: str, name: str | None, model: Mapping[str, Any], estim
     if label == "GMM":
         if (structure := model["covariance"]) != "full":
             label = f"{structure.replace('toeplitz', 'Toeplitz')} {label}"
-        if model.get("subcarriers"):
+        if "subcarriers" in model:
             label = f"wideband {label}"
         if method == "plain-gmm":
             label = f"plain {label}"

@@ -29,6 +29,10 @@ OUTLIER_LEVEL = 0.01
 """An outlier scores below all but this share of the held-out channels."""
 MIN_OUTLIER_THRESHOLD = 0.06
 SECTIONS = 40
+NO_HELD_OUT_CHANNELS = (
+    "The model has seen no channels, so it has no held-out channels to compare with. Look at the "
+    "unexplained_share of its estimates instead."
+)
 _KOLMOGOROV_QUANTILE = 1.95  # exceeded by chance once in a thousand times
 
 
@@ -107,6 +111,8 @@ def score_observations(
         options: `noise_variance` or `snr_db`. With neither, the noise is estimated.
         seed: Of the noise that is added above `MAX_SNR_DB`.
     """
+    if (held_out := model.site.scores) is None:
+        raise InvalidInputError(NO_HELD_OUT_CHANNELS)
     for name, value in options.items():
         if name not in ("noise_variance", "snr_db") and value is not None and np.size(value):  # type: ignore[arg-type]
             raise InvalidInputError(
@@ -123,8 +129,7 @@ def score_observations(
         estimate = model.estimate_in_full(samples, **_of_any_length(model, samples))
         variances = np.full(len(samples), estimate.noise_variance)
 
-    held_out, entries = model.site.scores, samples[0].size
-    assert held_out is not None
+    entries = samples[0].size
     least_variance = model.power / 10 ** (min(MAX_SNR_DB, held_out.snr_db[-1]) / 10)
     if variances.min() < least_variance:
         added = np.sqrt(np.maximum(least_variance - variances, 0)).reshape(-1, *[1] * (samples.ndim - 1))

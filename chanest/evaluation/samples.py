@@ -151,6 +151,11 @@ def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], 
         )
 
 
+def has_seen_channels(model: Mapping[str, Any]) -> bool:
+    """By its `describe()`. The generic model, and one from received slots, have no band or power of their own."""
+    return bool(model.get("subcarriers", True))
+
+
 def antenna_order(model: ArrayLayout, data: ArrayLayout) -> Indices:
     """`h[:, order]` lists the data's antennas as the model does.
 
@@ -177,8 +182,10 @@ def model_notes(name: str, model: Mapping[str, Any], samples: Samples, seen_shar
             f"The array of {name} is {model['array']}, and that of the test data {samples.layout}. "
             "Their antennas were taken to be in the same order."
         )
-    has_seen_channels = model.get("subcarriers", 1)
-    if has_seen_channels and abs(gap_db := 10 * math.log10(samples.power / model["power"])) > _POWER_GAP_DB:
+    if (
+        has_seen_channels(model)
+        and abs(gap_db := 10 * math.log10(samples.power / model["power"])) > _POWER_GAP_DB
+    ):
         notes.append(
             f"The test data's power is {abs(gap_db):.1f} dB {'above' if gap_db > 0 else 'below'} that of the "
             f"training data of {name}. Its default method adapts to that, but LMMSE and the paper's "

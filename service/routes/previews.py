@@ -107,7 +107,7 @@ async def try_estimate(
     channel = await run_in_threadpool(_row, services, channels, row)
     channel = channel[antenna_order(model.layout, channels.layout)]
     origin: Preview = {"model": version.ref, "is_training_data": version.was_trained_on(channels)}
-    if channel.ndim > 1 and not version.info.get("subcarriers"):
+    if channel.ndim > 1 and len(model.channel_shape) == 1:
         origin["subcarrier"] = channel.shape[-1] // 2
         channel = channel.reshape(len(channel), -1)[:, origin["subcarrier"]]
 

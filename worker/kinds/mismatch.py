@@ -8,8 +8,8 @@ from pydantic import Field
 
 from chanest.errors import InvalidInputError, concerning
 from chanest.estimation.scores import LEVELS
-from chanest.evaluation.mismatch import MAX_SNR_DB, score_dataset
-from chanest.evaluation.samples import MAX_SAMPLES, Samples, check_model, model_notes
+from chanest.evaluation.mismatch import MAX_SNR_DB, NO_HELD_OUT_CHANNELS, score_dataset
+from chanest.evaluation.samples import MAX_SAMPLES, Samples, check_model, has_seen_channels, model_notes
 from chanest.formats.csv_writer import write_csv
 from worker.context import JobContext
 from worker.job_kind import ChannelsName, JobSpec, ModelRef, job_kind
@@ -40,6 +40,8 @@ class MismatchSpec(JobSpec):
         dataset, info = submission.dataset(self.dataset, "channels"), submission.model(self.model).info
         with concerning("model"):
             check_model(f"The model {self.model!r}", info, tuple(dataset.shape), dataset.layout)
+            if not has_seen_channels(info):
+                raise InvalidInputError(NO_HELD_OUT_CHANNELS)
         name_training_data(submission, self.model)
         if self.noise_variance is not None and "snr_db" in self.model_fields_set:
             raise InvalidInputError(

@@ -7,9 +7,15 @@ from pydantic import Field
 from chanest.errors import InvalidInputError
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.estimators import EstimatorFields
-from chanest.evaluation.methods import GENERIC_METHODS
+from chanest.evaluation.methods import GENERIC_METHODS, MODEL_FREE_METHODS
 from chanest.evaluation.report import MAX_ESTIMATORS, NamedModel, SweepFields, report_sweep
-from chanest.evaluation.samples import Samples, check_model, require_a_whole_grid, require_an_even_band
+from chanest.evaluation.samples import (
+    Samples,
+    check_model,
+    has_seen_channels,
+    require_a_whole_grid,
+    require_an_even_band,
+)
 from worker.context import JobContext
 from worker.job_kind import ChannelsName, JobSpec, ModelRef, job_kind
 from worker.overlap import name_training_data, seen_share
@@ -42,7 +48,7 @@ class SweepSpec(SweepFields, JobSpec):
                     check_model(f"The model {estimator.model!r}", info, tuple(dataset.shape), dataset.layout)
                     name_training_data(submission, estimator.model)
                 method = estimator.checked_method(info, conditions)
-                if method in GENERIC_METHODS and method not in (info or {}).get("methods", ()):
+                if _knows_no_band(method, info):
                     require_an_even_band(method, dataset.geometry)
             except InvalidInputError as error:
                 field = f"estimators[{index}]"
@@ -62,3 +68,9 @@ class SweepSpec(SweepFields, JobSpec):
         report = report_sweep(samples, dataset.geometry, entries, self, job.progress)
         report.save(job.artifacts)
         return report.summary()
+
+
+def _knows_no_band(method: str, info: dict[str, Any] | None) -> bool:
+    if info and method in info["methods"] and method not in MODEL_FREE_METHODS:
+        return not has_seen_channels(info)
+    return method in GENERIC_METHODS
