@@ -152,7 +152,7 @@ def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], 
 
 
 def has_seen_channels(model: Mapping[str, Any]) -> bool:
-    """By its `describe()`. The generic model, and one from received slots, have no band or power of their own."""
+    """By its `describe()`. The generic model, and one from received slots, have no band or power."""
     return bool(model.get("subcarriers", True))
 
 
