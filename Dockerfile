@@ -10,7 +10,7 @@ COPY service service
 # The constraints file pins every version.
 # hadolint ignore=DL3013
 RUN python -m venv /opt/chanest \
-    && /opt/chanest/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3${GPU:+,gpu}]"
+    && /opt/chanest/bin/pip install --no-cache-dir --constraint constraints.txt ".[files,s3${GPU:+,gpu}]"
 
 FROM python:3.13-slim-bookworm
 # LightGBM needs OpenMP, and labels in Chinese, Japanese or Korean a font.

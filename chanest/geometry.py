@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -144,6 +144,10 @@ class Geometry:
     column_spacing_wavelengths: float = 0.5
     subcarrier_indices: tuple[int, ...] | None = None
     """Where each of the data's subcarriers lies, in spacings above the lowest. None if they are 0, 1, 2, …"""
+    whole_layout: ArrayLayout | None = None
+    """The array, if the data lack some of its antennas. `layout` then only counts the rest, as one row."""
+    antenna_indices: tuple[int, ...] | None = None
+    """With `whole_layout`: which of its antennas each of the data's is."""
 
     def __post_init__(self) -> None:
         for name, value in self._measures.items():
@@ -152,31 +156,81 @@ class Geometry:
 
     @property
     def _measures(self) -> dict[str, float | None]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("layout", "subcarrier_indices")
-        }
+        return {name: value for name, value in vars(self).items() if not name.endswith(("layout", "indices"))}
+
+    @property
+    def array(self) -> ArrayLayout:
+        """The physical array, with any antennas that the data lack."""
+        return self.whole_layout or self.layout
+
+    @property
+    def coordinates(self) -> Indices:
+        """The (panel, row, column) in `array` of each of the data's antennas: (antenna, 3)."""
+        return self.array.coordinates[list(self.antenna_indices) if self.antenna_indices else slice(None)]
+
+    def on_array(self, channels: Channels) -> Channels:
+        """(sample, antenna, …) with all antennas of `array`. Those that the data lack are zero."""
+        if not self.antenna_indices:
+            return channels
+        whole = np.zeros((len(channels), self.array.antennas, *channels.shape[2:]), channels.dtype)
+        whole[:, self.antenna_indices] = channels
+        return whole
+
+    def keeping(self, kept: Indices) -> Self:
+        """Of the antennas `kept`, in rising order, on the smallest and coarsest array that holds them."""
+        array, (panel, *within) = self.array, self.coordinates[kept].T
+        terminal, polarization = (
+            np.unique(n, return_inverse=True)[1] for n in np.divmod(panel, array.polarizations)
+        )
+        steps = [max(int(np.gcd.reduce(each - each.min())), 1) for each in within]
+        places = [
+            terminal,
+            polarization,
+            *((n - n.min()) // step for n, step in zip(within, steps, strict=True)),
+        ]
+        terminals, polarizations, rows, columns = sizes = [int(each.max()) + 1 for each in places]
+        layout = ArrayLayout(terminals * polarizations * rows, columns, array.order, polarizations, terminals)
+        indices, is_whole = (
+            layout.row_major_indices[np.ravel_multi_index(places, sizes)],
+            len(kept) == layout.antennas,
+        )
+        return replace(
+            self,
+            layout=layout if is_whole else ArrayLayout(1, len(kept)),
+            whole_layout=None if is_whole else layout,
+            antenna_indices=None if is_whole else tuple(indices.tolist()),
+            row_spacing_wavelengths=self.row_spacing_wavelengths * steps[0],
+            column_spacing_wavelengths=self.column_spacing_wavelengths * steps[1],
+        )
 
     def to_fields(self) -> dict[str, Any]:
         """JSON values, under the names of an upload's fields."""
         return {
-            "array": str(self.layout),
-            "antenna_order": self.layout.order,
-            "polarizations": self.layout.polarizations,
-            "terminal_antennas": self.layout.terminal_antennas,
+            "array": str(self.array),
+            "antenna_order": self.array.order,
+            "polarizations": self.array.polarizations,
+            "terminal_antennas": self.array.terminal_antennas,
             **self._measures,
             **({"subcarrier_indices": list(self.subcarrier_indices)} if self.subcarrier_indices else {}),
+            **({"antenna_indices": list(self.antenna_indices)} if self.antenna_indices else {}),
         }
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any], antennas: int) -> Self:
         """The inverse of `to_fields`. A field that is missing or None takes its default."""
         given = {name: value for name, value in fields.items() if value is not None}
+        kept = tuple(given.get("antenna_indices", ()))
         layout = ArrayLayout.parse(
             given.get("array"),
-            antennas,
+            math.prod(map(int, given["array"].split("x"))) if kept else antennas,
             given.get("antenna_order", "row-major"),
             given.get("polarizations", 1),
             given.get("terminal_antennas", 1),
         )
         measures = {name: given[name] for name in cls(layout)._measures if name in given}
-        return cls(layout, **measures, subcarrier_indices=tuple(given.get("subcarrier_indices", ())) or None)
+        whole = cls(layout, **measures, subcarrier_indices=tuple(given.get("subcarrier_indices", ())) or None)
+        return (
+            replace(whole, layout=ArrayLayout(1, antennas), whole_layout=layout, antenna_indices=kept)
+            if kept
+            else whole
+        )

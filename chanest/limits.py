@@ -36,6 +36,10 @@ class Limits(BaseModel):
     max_subcarriers: PositiveInt = 4096
     max_components: PositiveInt = 1024
 
+    def to_json(self) -> dict[str, int]:
+        """The limits alone, also of a subclass that has other settings."""
+        return self.model_dump(include=set(Limits.model_fields))
+
     def require(self, limit: str, value: int, what: str) -> None:
         """Refuse `value`, described as `what`, if it is over the field named `limit`."""
         bound = getattr(self, limit)

@@ -1,6 +1,7 @@
 """Compares a store's records with its files. Safe while the service runs."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
@@ -8,7 +9,9 @@ from models_store.errors import DamagedFileError
 from models_store.inventory import recorded_files
 from models_store.marks import MARKS
 from models_store.store import Store
-from models_store.tables import LooseFile, StoredFile
+from models_store.tables import Job, LooseFile, StoredFile
+
+_CHECKPOINT = re.compile(r"jobs/[0-9a-f]{32}-\d+-([0-9a-f]{8}-checkpoint|checkpoint-[0-9a-f]{32})\.npz")
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,13 @@ class Findings:
         files: How many the records name.
         lost: The datasets, models and artifacts whose file is missing or damaged.
         strays: The size of each file that the database does not know, by key.
+        spare: The same for checkpoints that no job uses. They only ever saved time, so they are no fault.
     """
 
     files: int
     lost: list[str]
     strays: dict[str, int]
+    spare: dict[str, int] = field(default_factory=dict)
 
 
 def check(store: Store) -> Findings:
@@ -31,12 +36,15 @@ def check(store: Store) -> Findings:
     with store.database.snapshot() as connection:
         recorded = list(recorded_files(connection))
         known = {*connection.scalars(select(LooseFile.key)), *(file["key"] for _, file in recorded)}
+        known |= {file["key"] for file in connection.scalars(select(Job.checkpoint)) if file}
     unknown = [key for key in sorted(sizes.keys() - known) if not key.startswith(MARKS)]
     unreadable = [file["key"] for _, file in recorded if not _is_sound(store, file)]
     # Whatever was deleted meanwhile is neither lost nor a stray.
     with store.database.snapshot() as connection:
         lost = [what for what, file in recorded_files(connection) if file["key"] in unreadable]
-    return Findings(len(recorded), lost, {key: sizes[key] for key in unknown if store.storage.has(key)})
+    strays = {key: sizes[key] for key in unknown if store.storage.has(key)}
+    spare = {key: strays.pop(key) for key in list(strays) if _CHECKPOINT.fullmatch(key)}
+    return Findings(len(recorded), lost, strays, spare)
 
 
 def _is_sound(store: Store, file: StoredFile) -> bool:

@@ -7,7 +7,7 @@ from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from chanest.errors import ChanestError, Suggestion
+from chanest.errors import ChanestError, InvalidInputError, Suggestion
 from chanest.model_file import load_model
 from models_store.database import Database, Page
 from models_store.errors import ConflictError, NotFoundError
@@ -125,10 +125,20 @@ class Models:
             session.execute(delete(Alias).where(*own))
         return target
 
-    def delete(self, ref: str, force: bool = False) -> Sequence[ModelVersion]:
-        """Delete one version or, given a bare name, all. Only with `force` may aliases go with them."""
+    def delete(self, ref: str, force: bool = False, all_versions: bool = False) -> Sequence[ModelVersion]:
+        """Delete one version, or of a bare name the only one or `all_versions`. Aliases need `force`."""
         target = self.get(ref)
         versions = self.versions(ref) if ref == target.name else [target]
+        if all_versions and ref != target.name:
+            raise InvalidInputError(
+                f"{ref} is one version. To delete all, give the name alone.", fields=["all_versions"]
+            )
+        if len(versions) > 1 and not all_versions:
+            raise ConflictError(
+                f"The model {ref!r} has {len(versions):,} versions, so nothing was deleted. Name one, "
+                f"such as {target.ref}.",
+                suggestions=[Suggestion("all_versions", "true", "to delete them all")],
+            )
         ids = [version.id for version in versions]
         try:
             with self._database.transaction() as session:

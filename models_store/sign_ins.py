@@ -3,20 +3,24 @@
 from sqlalchemy import delete, select
 
 from models_store.database import Database
-from models_store.tables import Now, SignIn
+from models_store.tables import Now, SignIn, new_id
+
+MOST_SIGN_INS = 200
+"""For each key, so that one key's sign-ins never end another's."""
 
 
 class SignIns:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def begin(self, seconds: float) -> str:
-        """The id of a new sign-in that lasts so long."""
+    def begin(self, owner: str, seconds: float) -> str:
+        """The id of a new sign-in that lasts so long. Past `MOST_SIGN_INS`, the `owner`'s oldest ones end."""
+        sign_in_id, is_own = f"{owner}-{new_id()}", SignIn.id.startswith(f"{owner}-")
+        oldest = select(SignIn.id).where(is_own).order_by(SignIn.expires_at.desc()).offset(MOST_SIGN_INS - 1)
         with self._database.transaction() as session:
-            session.execute(delete(SignIn).where(SignIn.expires_at < Now()))
-            session.add(sign_in := SignIn(expires_at=Now() + seconds))
-            session.flush()
-            return sign_in.id
+            session.execute(delete(SignIn).where((SignIn.expires_at < Now()) | SignIn.id.in_(oldest)))
+            session.add(SignIn(id=sign_in_id, expires_at=Now() + seconds))
+        return sign_in_id
 
     def lasts(self, sign_in_id: str) -> bool:
         with self._database.transaction() as session:

@@ -23,6 +23,7 @@ from models_store.errors import (
     StorageUnavailableError,
     is_disk_full,
 )
+from service.openapi import inline_schema
 from service.refusals import describe_validation
 
 PROBLEM = "application/problem+json"
@@ -73,13 +74,10 @@ class Problem(BaseModel):
     )
 
 
-# FastAPI does not collect the definitions of a schema that is given by hand, so the one is put in its place.
-_PROBLEM_SCHEMA = Problem.model_json_schema()
-_PROBLEM_SCHEMA["properties"]["suggestions"]["items"] = _PROBLEM_SCHEMA.pop("$defs")["Suggestion"]
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "description": "Refused. `detail` names the cause and the way out.",
-        "content": {PROBLEM: {"schema": _PROBLEM_SCHEMA}},
+        "content": {PROBLEM: {"schema": inline_schema(Problem)}},
     }
 }
 

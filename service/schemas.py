@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from models_store.database import Page
 from models_store.links import Links
 from models_store.tables import Dataset, DatasetKind, Job, JobState, ModelVersion
+from service.openapi import inline_schema
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
@@ -54,10 +55,49 @@ class _Paging:
 Paging = Annotated[_Paging, Depends()]
 
 
-class DatasetView(BaseModel):
-    """Further fields say what was understood of the data, such as the rows left out."""
+class LeftOutPart(BaseModel):
+    part: str = Field(description="Such as rows, columns, samples or antennas.")
+    count: int
+    which: str = Field(description="The first few.")
+    reason: str
 
-    model_config = ConfigDict(extra="allow")
+
+class _DatasetFacts(BaseModel):
+    """What a dataset may also have, by its kind and its origin."""
+
+    left_out: list[LeftOutPart] = Field(description="What of an uploaded file was not stored.")
+    variable: str | None = Field(description="The file's array or sheet that was read.")
+    axes: str = Field(description="Of the uploaded file.")
+    stored_axes: str = Field(description="Of `shape`, for channels.")
+    mean_power: float = Field(description="Per entry.")
+    array: str = Field(description="Rows x columns, with the rows of all panels together.")
+    antenna_indices: list[int] = Field(
+        description="If some are missing: which of the array's each antenna is."
+    )
+    subcarrier_indices: list[int] = Field(
+        description="Unless they simply rise: each one's place in the band."
+    )
+    sample_numbers: str = Field(
+        description="If a sounding lost samples: the file's numbers of the rest, from 0."
+    )
+    carrier_hz: float | None
+    subcarrier_spacing_hz: float | None
+    symbol_interval_s: float | None
+    bandwidth_hz: float = Field(description="Of impulse responses: the rate of their taps.")
+    snapshots: int = Field(description="Of a path set.")
+    used_columns: list[dict[str, str]] = Field(
+        description="Of uploaded paths: each `column`, and its `read_as`."
+    )
+
+
+def _with_facts(schema: dict[str, Any]) -> None:
+    schema["properties"] |= inline_schema(_DatasetFacts)["properties"]
+
+
+class DatasetView(BaseModel):
+    """The fields that are not required say what was understood of the data. There may be more of them."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra=_with_facts)
 
     name: str
     kind: DatasetKind

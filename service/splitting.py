@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from chanest.errors import InvalidInputError
+from chanest.formats.indices import as_ranges, from_ranges
 from chanest.formats.npy_writer import NpyWriter
 from chanest.metrics import energy
 from chanest.threads import row_blocks
@@ -36,14 +37,16 @@ def split(
             fields=["test_share"],
         )
 
-    def part(file: str, rows: Channels, **links: str) -> tuple[Path, dict[str, Any]]:
-        path = npy.with_name(file)
+    def part(file: str, own: slice, **links: str) -> tuple[Path, dict[str, Any]]:
+        path, rows = npy.with_name(file), channels[own]
+        if "sample_numbers" in info:
+            links["sample_numbers"] = as_ranges(from_ranges(info["sample_numbers"])[own])
         return path, info | {"shape": list(rows.shape), "mean_power": _write(rows, path)} | links
 
     test_name = name_of_test_part(name)
     return {
-        name: part("training.npy", channels[:cut], test_dataset=test_name),
-        test_name: part("test.npy", channels[cut:], training_dataset=name),
+        name: part("training.npy", slice(cut), test_dataset=test_name),
+        test_name: part("test.npy", slice(cut, None), training_dataset=name),
     }
 
 

@@ -23,7 +23,7 @@ _PATH_FIELDS = ("columns", "units", "select", "padding")
 _KINDS_OF_FIELD = {
     **dict.fromkeys((*ChannelFields.model_fields, "test_share"), ("channels",)),
     **dict.fromkeys(_PATH_FIELDS, ("paths",)),
-    "axes": ("channels", "responses"),
+    **dict.fromkeys(("axes", "values"), ("channels", "responses")),
     "antenna_order": get_args(DatasetKind),
 }
 _LONGEST_LIST = 30_000
@@ -31,11 +31,10 @@ _LARGE_BYTES = 2**20
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 # The form in /docs makes up a number for a field without a default, so the schema's default is blank.
-_PositiveOrBlank = Annotated[
-    _Positive | None,
-    BeforeValidator(lambda text: None if text == "" else text),
+_Measure = Annotated[
+    str,
     WithJsonSchema(
-        {"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"type": "string", "maxLength": 0}]}
+        {"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"type": "string", "maxLength": 100}]}
     ),
 ]
 
@@ -44,15 +43,12 @@ def _optional_text(description: str, max_length: int = 2000) -> Any:
     return Field(default="", max_length=max_length, description=description)
 
 
-def _optional_number(description: str) -> Any:
-    return Field(default=None, description=description, json_schema_extra={"default": ""})
-
-
 class Upload(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     file: UploadFile = Field(
-        description="Its extension gives the format: .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json."
+        description="Its extension gives the format: .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx, "
+        ".parquet, .s2p or .json."
     )
     name: Name = Field(examples=["site"])
     kind: Annotated[DatasetKind, _ANY_CASE] = "channels"
@@ -62,10 +58,16 @@ class Upload(BaseModel):
     )
     axes: str = _optional_text(
         "The file's axes in order, from sample, antenna, symbol and subcarrier: `antenna,sample`. "
-        "For impulse responses, from snapshot, antenna and tap."
+        "For impulse responses, from snapshot, antenna and tap. "
+        "An axis called part holds the real and the imaginary part."
+    )
+    values: str = _optional_text(
+        "What the numbers are, if the file's names do not say: `amplitude`, `db` or `power`. Where each "
+        "value has two, add the phase's unit, as in `db,deg` or `amplitude,rad`, or give `real,imag`."
     )
     array: str = _optional_text(
-        "Rows x columns of a planar array: `4x16`. By default from two antenna axes, or else one row."
+        "Rows x columns of a planar array: `4x16`. By default from two antenna axes, or else one "
+        "row. It describes the file, before any antenna is left out."
     )
     antenna_order: Annotated[AntennaOrder, _ANY_CASE] = Field(
         default="row-major", description="Sionna and MATLAB list a planar array's antennas column-major."
@@ -87,12 +89,12 @@ class Upload(BaseModel):
     )
     row_spacing_wavelengths: _Positive = Field(default=0.5, description="From one row to the next.")
     column_spacing_wavelengths: _Positive = Field(default=0.5, description="From one column to the next.")
-    carrier_hz: _PositiveOrBlank = _optional_number("The carrier frequency: `3.5e9`.")
-    subcarrier_spacing_hz: _PositiveOrBlank = _optional_number(
-        "From one of the file's subcarriers to the next: `30e3`."
+    carrier_hz: _Measure = _optional_text("The carrier frequency: `3.5e9` or `3.5 GHz`.")
+    subcarrier_spacing_hz: _Measure = _optional_text(
+        "From one of the file's subcarriers to the next: `30e3` or `30 kHz`. By default from its frequencies."
     )
-    symbol_interval_s: _PositiveOrBlank = _optional_number(
-        "From one OFDM symbol to the next, with the cyclic prefix: `35.7e-6`."
+    symbol_interval_s: _Measure = _optional_text(
+        "From one OFDM symbol to the next, with the cyclic prefix: `35.7e-6` or `35.7 us`."
     )
     test_share: float = Field(
         default=0,
@@ -110,7 +112,9 @@ class Upload(BaseModel):
 
 
 def is_large(upload: Upload) -> bool:
-    return (upload.file.size or 0) > _LARGE_BYTES
+    """A small table may inflate a thousandfold, and then takes as long to parse as a large one."""
+    is_packed = (upload.file.filename or "").lower().endswith((".xlsx", ".parquet", ".pq"))
+    return is_packed or (upload.file.size or 0) > _LARGE_BYTES
 
 
 def store_upload(store: Store, upload: Upload) -> Steps[Dataset]:
@@ -139,7 +143,11 @@ def store_upload(store: Store, upload: Upload) -> Steps[Dataset]:
 
 def _read(upload: Upload, source: Path, target: Path, limits: Limits) -> Steps[Info]:
     """A small file is not worth the second that a process takes to start, and .npy needs no parser."""
-    names = {"responses": ("axes",), "paths": _PATH_FIELDS, "channels": tuple(ChannelFields.model_fields)}
+    names = {
+        "responses": ("axes", "values"),
+        "paths": _PATH_FIELDS,
+        "channels": ("values", *ChannelFields.model_fields),
+    }
     fields = {name: getattr(upload, name) for name in ("variable", *names[upload.kind])}
     fields["decimal"] = "" if upload.decimal == "auto" else upload.decimal
     given = {name: value for name, value in fields.items() if value != ""}

@@ -86,7 +86,7 @@ class Program:
         return [root, *root.children(recursive=True)]
 
     def job_processes(self):
-        return [process for process in self.family() if "--multiprocessing-fork" in process.cmdline()]
+        return [process for process in self.family() if "chanest-job" in process.cmdline()]
 
     def signal_all(self, number):
         family = self.family()

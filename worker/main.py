@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from celery import signals
 from celery.exceptions import SecurityWarning
 
@@ -31,7 +32,6 @@ def run_worker(health_file: Path | None = None) -> int:
     """Work until SIGTERM or Ctrl-C. Settings come from the environment, which the job processes inherit."""
     settings = Settings()
     configure_logging(settings.log_level)
-    os.environ["PYTHONSAFEPATH"] = "1"  # keeps the current folder off the job processes' import path
     warnings.filterwarnings("ignore", category=SecurityWarning)  # advises a --uid option that is not offered
     if os.name == "posix":
         os.nice(10)  # estimates stay quick during a fit
@@ -102,14 +102,17 @@ def _keep_logging(**_: Any) -> None:
     """With any receiver of its signal, Celery leaves the logging as it is."""
 
 
-def _stop_with_parent() -> None:
-    """The supervisor holds the other end of standard input, so it closes however that process ends."""
-    os.read(sys.stdin.fileno(), 1)
+def _stop_with(supervisor_id: int) -> None:
+    """Polls, since on Windows a thread that waits on a pipe from the supervisor would hang the others."""
+    with suppress(psutil.NoSuchProcess):
+        supervisor = psutil.Process(supervisor_id)
+        while supervisor.is_running() and supervisor.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(Settings().drain_seconds + 5)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    threading.Thread(target=_stop_with, args=(int(sys.argv[1]),), daemon=True).start()
     sys.exit(run_worker())

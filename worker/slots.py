@@ -13,14 +13,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from chanest import machine
+from chanest.child import Child, ChildLostError
 from models_store.errors import DATABASE_ERRORS, LeaseLostError
 from models_store.store import Store
 from models_store.tables import Job
 from worker.causes import LESS_MEMORY
-from worker.job_process import JobProcess, ProcessLostError
 from worker.logs import log_fields
 
 SPARE_AFTER_S = 3
+START_S = 120
+"""How long a new process may take to answer."""
+_READY, _RUN = "worker.job_process:why_not_ready", "worker.job_process:run"
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,8 @@ class Slot:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._process: JobProcess | None = None
+        self._process: Child | None = None
+        self._has_answered = False
         self._started_at: float | None = None
         self.parent_id: str | None = None
         """Of its present or latest job."""
@@ -49,14 +53,15 @@ class Slot:
     def memory_bytes(self) -> int:
         return process.memory_bytes() if (process := self._process) else 0
 
-    def open(self) -> JobProcess:
-        self._process = self._process or JobProcess()
+    def open(self) -> Child:
+        if not self._process:
+            self._process, self._has_answered = Child("chanest-job", preload="worker.job_process"), False
         return self._process
 
     def close(self) -> None:
         process, self._process = self._process, None
         if process:
-            process.kill()
+            process.close()
 
     def run(self, claim: Callable[[], Job | None], excess: Excess, stop: Record) -> bool:
         """Run the job that `claim` gives, if any. `stop` records that it went over a limit."""
@@ -84,27 +89,33 @@ class Slot:
                 with suppress(*DATABASE_ERRORS):
                     leases.add_child_seconds(job.parent_id, own_s)
 
-    def _watch(self, process: JobProcess, job: Job, excess: Excess, stop: Record) -> None:
+    def _watch(self, process: Child, job: Job, excess: Excess, stop: Record) -> None:
         kills = machine.out_of_memory_kills()
         try:
-            for _ in process.run(job, self._store.settings.lease_seconds):
+            for _ in process.steps(_RUN, job.id, job.attempt, silence_s=self._store.settings.lease_seconds):
                 if cause := excess(self.busy_seconds, process.memory_bytes()):
                     self._end(job, stop, cause)
                     break
-        except ProcessLostError as loss:
+        except ChildLostError as loss:
             if machine.out_of_memory_kills() > kills:
                 self._end(job, stop, f"The job ran out of memory, and the system killed it. {LESS_MEMORY}")
             else:
                 self._end(job, self._store.leases.retry, str(loss))
 
-    def _answering_process(self) -> JobProcess | None:
+    def _answering_process(self) -> Child | None:
         for _ in range(2):
+            process = self.open()
             try:
-                (process := self.open()).await_answer(self._store.settings.lease_seconds)
+                fault = process.call(
+                    _READY, silence_s=self._store.settings.lease_seconds if self._has_answered else START_S
+                )
+            except ChildLostError as loss:
+                fault = str(loss)
+            if not fault:
+                self._has_answered = True
                 return process
-            except ProcessLostError:
-                log.warning("A job process does not answer, so it is replaced")
-                self.close()
+            log.warning("A job process is not ready, so it is replaced: %s", fault)
+            self.close()
         return None
 
     def _end(self, job: Job, record: Record, cause: str) -> None:

@@ -33,10 +33,10 @@ class WorkerSupervisor:
     def _supervise(self) -> None:
         while True:
             # In a process group of its own, the worker hears of Ctrl-C only from here.
-            command = [sys.executable, "-P", "-m", "worker.main"]
+            command = [sys.executable, "-P", "-m", "worker.main", str(os.getpid())]
             with subprocess.Popen(
                 command,
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 process_group=0 if os.name == "posix" else None,
             ) as process:

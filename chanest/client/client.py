@@ -265,9 +265,10 @@ class Client:
         """The version that it meant stays."""
         self._server.send("DELETE", route("models", name, "aliases", alias), repeatable=False)
 
-    def delete_model(self, ref: str, *, force: bool = False) -> None:
-        """name@3 deletes that version, and a bare name every version. Only `force` deletes their aliases."""
-        self._server.send("DELETE", route("models", ref), repeatable=False, params={"force": force})
+    def delete_model(self, ref: str, *, force: bool = False, all_versions: bool = False) -> None:
+        """name@3 deletes that version. A name with several needs `all_versions`, and an alias `force`."""
+        options = {"force": force, "all_versions": all_versions}
+        self._server.send("DELETE", route("models", ref), repeatable=False, params=options)
 
     def parameters(self, ref: str) -> dict[str, Array]:
         """What the model learned, as `Model.parameters` gives it.

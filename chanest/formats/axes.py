@@ -115,10 +115,13 @@ class Axes:
         turned = array.transpose(self._order)
         return turned.reshape(math.prod(turned.shape[: self.names.count("sample")]), *self.sample_shape)
 
-    def blocks(self, array: StoredArray) -> Iterator[Array]:
-        """`array` in `ordered` blocks of whole samples."""
+    def blocks(self, array: StoredArray, growth: int = 1) -> Iterator[Array]:
+        """`array` in `ordered` blocks of whole samples, which stay small if each grows by `growth`."""
         sample_axes = self._order[: self.names.count("sample")]
-        steps, room = list(self.shape), _BLOCK_BYTES // (math.prod(self.sample_shape) * array.dtype.itemsize)
+        steps, room = (
+            list(self.shape),
+            _BLOCK_BYTES // growth // (math.prod(self.sample_shape) * array.dtype.itemsize),
+        )
         for axis in reversed(sample_axes):
             steps[axis] = min(self.shape[axis], max(room, 1))
             room //= self.shape[axis]

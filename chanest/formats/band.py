@@ -1,4 +1,4 @@
-"""Where each of a file's subcarriers lies in the band."""
+"""Where each of a file's subcarriers lies in the band, and each of its taps in delay."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from chanest.types import Array, Indices
 
 _ROUNDING = 0.35
 """In spacings: how far rounding may move a frequency off an even grid. A gap in the middle moves it by ½."""
+_TAP_ROUNDING = 0.15
 _LARGEST_NUMBER = 2**16
 """Whole numbers below this count subcarriers. Larger ones are frequencies, which may be rounded."""
 
@@ -26,6 +27,25 @@ def subcarrier_places(kept: Indices, count: int, order: SubcarrierOrder, labels:
     elif order == "fft":
         places = np.fft.ifftshift(places)
     return np.asarray(places[kept] - places[kept].min())
+
+
+def tap_places(delays: Array) -> Indices:
+    """The place of each tap on the coarsest even grid that holds all their `delays`."""
+    # Delays such as 0, 30, 70 ns share a step that is none of their differences.
+    whole = [
+        delays * 10.0**digits for digits in range(13) if _are_numbers(np.round(delays * 10.0**digits, 6))
+    ]
+    places = _whole_steps(delays, False, _TAP_ROUNDING)
+    if places is None and (not whole or (places := _whole_steps(np.round(whole[0]), True)) is None):
+        raise InvalidInputError(
+            "The taps' delays do not lie on an even grid. Interpolate them, or upload them as paths.",
+            fields=["kind"],
+        )
+    return places
+
+
+def _are_numbers(labels: Array) -> bool:
+    return bool((labels == np.round(labels)).all() and 0 < np.abs(labels).max() < _LARGEST_NUMBER)
 
 
 def refuse_fft_order(kept: Indices, live: Indices, count: int) -> None:
@@ -49,7 +69,7 @@ def refuse_fft_order(kept: Indices, live: Indices, count: int) -> None:
 @concerning("keep_subcarriers")
 def _on_grid(labels: Array, kept: Indices, order: SubcarrierOrder) -> Indices:
     """Each label's place on the even grid that holds the kept ones, (count,)."""
-    are_numbers = bool((labels == np.round(labels)).all() and np.abs(labels).max() < _LARGEST_NUMBER)
+    are_numbers = _are_numbers(labels)
     places = _whole_steps(labels, are_numbers)
     if places is None:
         places = np.zeros(len(labels), int)
@@ -67,7 +87,7 @@ def _on_grid(labels: Array, kept: Indices, order: SubcarrierOrder) -> Indices:
     return places
 
 
-def _whole_steps(labels: Array, are_numbers: bool) -> Indices | None:
+def _whole_steps(labels: Array, are_numbers: bool, rounding: float = _ROUNDING) -> Indices | None:
     """How many steps each label lies above the lowest, or None if they share no step."""
     rising, rank = np.unique(labels, return_inverse=True)
     if len(rising) < len(labels) or not np.isfinite(rising).all():
@@ -78,7 +98,7 @@ def _whole_steps(labels: Array, are_numbers: bool) -> Indices | None:
         above = (labels - rising[0]).astype(int)
         return np.asarray(above // np.gcd.reduce(above))
     steps = np.diff(rising)
-    if np.abs(rising - np.linspace(rising[0], rising[-1], len(rising))).max() < _ROUNDING * steps.mean():
+    if np.abs(rising - np.linspace(rising[0], rising[-1], len(rising))).max() < rounding * steps.mean():
         return rank
     ratios = steps / steps.min()
     if np.abs(ratios - np.round(ratios)).max() > 0.1 or ratios.sum() > _LARGEST_NUMBER:

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
-from chanest.errors import InvalidInputError, Suggestion
+from chanest.errors import InvalidInputError, refusal
 from chanest.formats.axes import Axes
 from chanest.formats.band import subcarrier_places
 from chanest.formats.indices import as_ranges, kept_indices
 from chanest.formats.left_out import LeftOut
 from chanest.geometry import AntennaOrder, Geometry, SubcarrierOrder
 from chanest.limits import Limits
+from chanest.quantities import in_si_units
 from chanest.types import Array, Indices
 
 
@@ -43,6 +44,11 @@ class ChannelFields(BaseModel):
     keep_subcarriers: _Listed = None
     drop_subcarriers: _Listed = None
 
+    @field_validator("carrier_hz", "subcarrier_spacing_hz", "symbol_interval_s", mode="before")
+    @classmethod
+    def _in_si_units(cls, given: object, info: ValidationInfo) -> float | None:
+        return in_si_units(str(info.field_name), given)
+
 
 @dataclass(frozen=True, eq=False)
 class Arrangement:
@@ -67,8 +73,9 @@ class Arrangement:
         names: Sequence[str] = (),
         label: str = "The array",
         subcarriers: Array | None = None,
+        unit_hz: float | None = None,
     ) -> Self:
-        """For an array of `shape`, whose file may give its axes `names`, and number its `subcarriers`."""
+        """For an array of `shape`. Its file may give the axes `names`, and `subcarriers` in `unit_hz`."""
         axes = Axes.parse(fields.axes, shape, names, label)
         if "subcarrier" not in axes.names:
             for name in ("subcarrier_order", "keep_subcarriers", "drop_subcarriers"):
@@ -84,10 +91,13 @@ class Arrangement:
                 kept[axis] = kept_indices(axis, count, keep, drop)
                 count = len(kept[axis])
             limits.require(f"max_{axis}s", count, f"With the axes {axes}, the {axis} count")
-        geometry = _array_geometry(fields, axes, len(kept["antenna"]))
+        geometry = _array_geometry(fields, axes, kept["antenna"])
         count = axes.size("subcarrier")
         labels = subcarriers if subcarriers is not None and len(subcarriers) == count else None
         places = subcarrier_places(kept["subcarrier"], count, fields.subcarrier_order, labels)
+        if labels is not None and unit_hz and len(places) > 1:
+            steps = subcarrier_places(kept["subcarrier"], count, "rising", labels).max()
+            geometry = _with_spacing(geometry, float(np.ptp(labels[kept["subcarrier"]]) * unit_hz / steps))
         return cls(axes, kept, _with_band(geometry, places))
 
     def select(self, channels: Array) -> Array:
@@ -103,21 +113,39 @@ class Arrangement:
             left_out.add(f"{name}s", len(dropped), "as asked", as_ranges(dropped)[:200])
 
 
-def _array_geometry(fields: ChannelFields, axes: Axes, antennas: int) -> Geometry:
-    array = fields.array or None
-    if antennas == axes.size("antenna"):
-        array = array or axes.default_array(
-            fields.antenna_order, fields.polarizations * fields.terminal_antennas
-        )
+def _array_geometry(fields: ChannelFields, axes: Axes, kept: Indices) -> Geometry:
+    """The fields describe the file's antennas, or the `kept` ones if the file's follow from that."""
+    count, panels = axes.size("antenna"), fields.polarizations * fields.terminal_antennas
     try:
-        return Geometry.from_fields(dict(fields) | {"array": array}, antennas)
-    except InvalidInputError as error:
-        if antennas == axes.size("antenna"):
+        array = fields.array or axes.default_array(fields.antenna_order, panels)
+        whole = Geometry.from_fields(dict(fields) | {"array": array}, count)
+        return whole if len(kept) == count else whole.keeping(kept)
+    except InvalidInputError:
+        if len(kept) == count:
             raise
-        raise InvalidInputError(
-            f"{error} The geometry describes the antennas that stay.",
-            suggestions=[Suggestion("array", f"1x{antennas}", "to take them as one row")],
-        ) from None
+    own = Geometry.from_fields(dict(fields) | {"array": fields.array or None}, len(kept))
+    rows, columns = own.layout.rows, own.layout.columns
+    for layout in (replace(own.layout, columns=count // rows), replace(own.layout, rows=count // columns)):
+        if layout.antennas == count and not layout.rows % panels:
+            found = replace(own, layout=layout).keeping(kept)
+            if found.layout == own.layout:  # a spacing that was given is then that of the kept ones too
+                is_given = {own.row_spacing_wavelengths, own.column_spacing_wavelengths} != {0.5}
+                return own if is_given and not found.antenna_indices else found
+    if np.ptp(kept) < len(kept):
+        return own
+    reason = f"array must describe the file's {count} antennas, so that those that stay keep their places."
+    raise refusal(
+        reason, "array", {"ROWSxCOLUMNS": "to say so"}, "For ROWS and COLUMNS put the whole array's."
+    )
+
+
+def _with_spacing(geometry: Geometry, spacing_hz: float) -> Geometry:
+    if (declared := geometry.subcarrier_spacing_hz) and abs(declared / spacing_hz - 1) > 0.05:
+        reason = (
+            f"subcarrier_spacing_hz is {declared:g}, but the file's frequencies are {spacing_hz:g} Hz apart."
+        )
+        raise refusal(reason, "subcarrier_spacing_hz", {f"{spacing_hz:.12g}Hz": "to take the file's"})
+    return replace(geometry, subcarrier_spacing_hz=declared or float(f"{spacing_hz:.12g}"))
 
 
 def _with_band(geometry: Geometry, places: Indices) -> Geometry:

@@ -14,7 +14,9 @@ from chanest.formats.containers.spelling import Decimal
 from chanest.formats.containers.stored import Workspace
 from chanest.formats.faults import Faults
 from chanest.formats.fill_values import is_fill_value
+from chanest.formats.indices import as_ranges
 from chanest.formats.sample_writer import SampleWriter
+from chanest.formats.values import looks_polar
 from chanest.formats.variables import choose_array
 from chanest.geometry import Geometry
 from chanest.keywords import checked
@@ -38,6 +40,7 @@ def import_channels(
     *,
     variable: str | None = None,
     decimal: Decimal | None = None,
+    values: str | None = None,
     limits: Limits,
     **keywords: object,
 ) -> ImportedChannels:
@@ -49,24 +52,28 @@ def import_channels(
     fields = checked(ChannelFields, keywords)
     with Workspace(limits, "max_decoded_bytes", target.parent) as workspace:
         chosen = choose_array(
-            open_file(source, workspace), variable, workspace, allow_real=False, decimal=decimal
+            open_file(source, workspace),
+            variable,
+            workspace,
+            allow_real=False,
+            decimal=decimal,
+            axes=fields.axes,
+            values=values,
         )
+        array, fields.axes = chosen.array, chosen.axes
         arrangement = Arrangement.of(
-            fields,
-            chosen.array.shape,
-            limits,
-            chosen.array.axis_names,
-            chosen.label,
-            chosen.array.subcarriers,
+            fields, array.shape, limits, array.axis_names, chosen.label, array.labels, array.label_unit
         )
         faults = Faults(arrangement)
         with SampleWriter(target) as writer:
-            for block in map(arrangement.select, arrangement.axes.blocks(chosen.array)):
+            for block in map(arrangement.select, arrangement.axes.blocks(array)):
                 writer.add(block, keep=faults.usable(block))
             faults.check(fields)
+            faults.refuse_infinity(fields)
+            zero_samples, nan_samples = len(faults.lost["zero"]), len(faults.lost["nan"])
             if writer.rows == 0:
                 raise InvalidInputError(
-                    f"No sample is usable: {faults.zero_samples:,} are all zero and {faults.nan_samples:,} "
+                    f"No sample is usable: {zero_samples:,} are all zero and {nan_samples:,} "
                     "hold NaN. Check the export, and the fields variable and axes.",
                     fields=["variable", "axes"],
                 )
@@ -77,12 +84,15 @@ def import_channels(
     summary |= {
         "variable": chosen.name,
         "axes": str(arrangement.axes),
-        "dropped_zero_rows": faults.zero_samples,
-        "dropped_nan_rows": faults.nan_samples,
+        "dropped_zero_rows": zero_samples,
+        "dropped_nan_rows": nan_samples,
         "left_out": left_out,
     }
     if "subcarrier" in arrangement.axes.names:
         summary["subcarrier_order"] = fields.subcarrier_order
+        summary |= faults.sample_numbers()
+    if len(antennas := arrangement.kept["antenna"]) < arrangement.axes.size("antenna"):
+        summary["kept_antennas"] = as_ranges(antennas)
     return ImportedChannels(arrangement.geometry, summary | faults.always_zero())
 
 
@@ -93,6 +103,11 @@ def arranged(h: Channels, fields: ChannelFields, limits: Limits) -> tuple[Channe
     """
     arrangement = Arrangement.of(fields, h.shape, limits, usual_names(h.ndim))
     channels, faults = arrangement.select(arrangement.axes.ordered(h)), Faults(arrangement)
+    if looks_polar(channels.flat[: _BLOCK_ENTRIES // 16]):
+        raise InvalidInputError(
+            "The values are magnitudes and phases, where real and imaginary parts belong. "
+            "Give magnitude · exp(j · phase), with a linear magnitude and the phase in radians."
+        )
     filled = []
     for rows in row_blocks(len(channels), max(_BLOCK_ENTRIES // max(channels[:1].size, 1), 1)):
         if not faults.usable(channels[rows]).all() and is_fill_value(channels[rows]).any():

@@ -1,5 +1,7 @@
 """Which samples cannot be channels, and whether a dead antenna or subcarrier is what spoils them."""
 
+from array import array
+
 import numpy as np
 
 from chanest.errors import InvalidInputError, Suggestion
@@ -8,11 +10,10 @@ from chanest.formats.channel_fields import Arrangement, ChannelFields
 from chanest.formats.fill_values import is_fill_value
 from chanest.formats.indices import as_ranges
 from chanest.formats.left_out import LeftOut, first_few
-from chanest.formats.polar import refuse_polar
 from chanest.types import Array, Channels
 
 DEAD_SHARE = 0.25
-"""An antenna or subcarrier that is NaN in more of the samples than this is refused as dead."""
+"""An antenna or subcarrier that is NaN or infinite in more of the samples than this is refused as dead."""
 LEAST_DEAD_SAMPLES = 5
 
 
@@ -21,18 +22,16 @@ class Faults:
 
     def __init__(self, arrangement: Arrangement) -> None:
         self._arrangement = arrangement
-        self.zero_samples = self.nan_samples = self._samples_with_values = self._seen = 0
-        self._first_zero: list[int] = []
-        self._first_nan: list[int] = []
+        self._samples_with_values = self._seen = 0
+        self.lost = {cause: array("q") for cause in ("zero", "nan", "infinite")}
+        """The numbers of the samples that are left out, from 0. Those with infinity also count as NaN."""
         self._nan_counts = {axis: np.zeros(len(kept), int) for axis, kept in arrangement.kept.items()}
         self._is_live = {axis: np.zeros(len(kept), bool) for axis, kept in arrangement.kept.items()}
 
     def usable(self, block: Channels) -> Array:
         """(sample,): False where a sample is all zero, or holds a NaN or a fill value."""
-        if not self._seen:
-            refuse_polar(block)
         grid = block.reshape(len(block), block.shape[1], -1, len(self._is_live["subcarrier"]))
-        is_nan, is_nonzero = np.isnan(grid) | is_fill_value(grid), grid != 0
+        is_nan, is_nonzero = ~np.isfinite(grid) | is_fill_value(grid), grid != 0
         has_nan, is_zero = is_nan.any(axis=(1, 2, 3)), ~is_nonzero.any(axis=(1, 2, 3))
         partly = is_nan[has_nan][~is_nan[has_nan].all(axis=(1, 2, 3))]
         self._nan_counts["antenna"] += partly.all(axis=(2, 3)).sum(axis=0)
@@ -41,11 +40,11 @@ class Faults:
         is_live = (is_nonzero if usable.all() else is_nonzero[usable]).any(axis=0)
         self._is_live["antenna"] |= is_live.any(axis=(1, 2))
         self._is_live["subcarrier"] |= is_live.any(axis=(0, 1))
-        for first, is_lost in ((self._first_zero, is_zero), (self._first_nan, has_nan)):
-            first += (self._seen + 1 + np.flatnonzero(is_lost)[: 10 - len(first)]).tolist()
+        for numbers, is_lost in zip(
+            self.lost.values(), (is_zero, has_nan, np.isinf(grid).any(axis=(1, 2, 3))), strict=True
+        ):
+            numbers.extend((self._seen + np.flatnonzero(is_lost)).tolist())
         self._seen += len(block)
-        self.zero_samples += int(is_zero.sum())
-        self.nan_samples += int(has_nan.sum())
         self._samples_with_values += int(usable.sum()) + len(partly)
         return usable
 
@@ -58,6 +57,13 @@ class Faults:
         kept, is_live = self._arrangement.kept["subcarrier"], self._is_live["subcarrier"]
         if fields.subcarrier_order == "rising" and not fields.keep_subcarriers and is_live.any():
             refuse_fft_order(kept, kept[is_live], self._arrangement.axes.size("subcarrier"))
+
+    def refuse_infinity(self, fields: ChannelFields) -> None:
+        """A lone infinity is an overflow, which the user should hear of."""
+        if (infinite := self.lost["infinite"]) and not (fields.keep_antennas or fields.keep_subcarriers):
+            raise InvalidInputError(
+                f"Sample {infinite[0] + 1:,} (counting from 1) holds an infinite value. Correct it."
+            )
 
     def _refuse_dead(self, fields: ChannelFields) -> None:
         for axis, counts in self._nan_counts.items():
@@ -75,17 +81,20 @@ class Faults:
                 ways.append(Suggestion(f"keep_{axis}s", as_ranges(kept), "to leave those samples out"))
             raise InvalidInputError(
                 f"The {axis}{'s' * several} {as_ranges(kept[is_dead])[:200]} (counting from 0) "
-                f"{'are' if several else 'is'} NaN or a fill value in {'up to ' * several}"
+                f"{'are' if several else 'is'} NaN, infinite or a fill value in {'up to ' * several}"
                 f"{counts.max():,} of {self._samples_with_values:,} samples.",
                 suggestions=ways,
             )
 
     def account(self, left_out: LeftOut) -> None:
-        for count, first, reason in (
-            (self.zero_samples, self._first_zero, "all zero"),
-            (self.nan_samples, self._first_nan, "a NaN, an empty cell or a fill value"),
-        ):
-            left_out.add("samples", count, reason, f"{first_few(first, count)} (from 1)")
+        for cause, reason in (("zero", "all zero"), ("nan", "a NaN, an empty cell or a fill value")):
+            count, numbers = len(self.lost[cause]), (number + 1 for number in self.lost[cause])
+            left_out.add("samples", count, reason, f"{first_few(numbers, count)} (from 1)")
+
+    def sample_numbers(self) -> dict[str, str]:
+        """If some samples are left out, the file's numbers of those that stay, as ranges."""
+        kept = np.delete(np.arange(self._seen), np.asarray(self.lost["zero"] + self.lost["nan"]))
+        return {"sample_numbers": as_ranges(kept)} if len(kept) < self._seen else {}
 
     def always_zero(self) -> dict[str, str]:
         """The file's indices of the antennas and subcarriers that are zero in every usable sample."""

@@ -27,6 +27,12 @@ def as_ranges(indices: Iterable[int]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
+def from_ranges(text: str) -> Indices:
+    """The inverse of `as_ranges`."""
+    ends = [[int(end) for end in each.split("-")] for each in text.split(",")]
+    return np.concatenate([np.arange(each[0], each[-1] + 1) for each in ends])
+
+
 def _listed(text: str, field: str, count: int) -> np.typing.NDArray[np.bool_]:
     is_listed = np.zeros(count, bool)
     for word in re.findall(r"[^\s,;\[\]()]+", re.sub(r" ?(-|–|\.\.) ?", "-", text)):

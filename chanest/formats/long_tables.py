@@ -16,20 +16,22 @@ from chanest.formats.containers.numbers import NumberReader
 from chanest.formats.containers.spelling import is_number, parse_number
 from chanest.formats.containers.stored import StoredArray, Workspace, shown
 from chanest.formats.containers.table import Row, Table
-from chanest.formats.names import axis_named
+from chanest.formats.names import axis_named, unit_named
 from chanest.types import Array, Indices
 
 _BLOCK_ENTRIES = 2**18
 
 
 class LongTable:
-    """Gathers those of the columns `others` that count along an axis, while the values are read."""
+    """Gathers those of the columns `others` that count along an axis, while the values are read.
 
-    def __init__(self, table: Table, others: Sequence[int], values_per_row: int) -> None:
+    Unless it `has_taps`, a delay is a remark on the sample.
+    """
+
+    def __init__(self, table: Table, others: Sequence[int], values_per_row: int, has_taps: bool) -> None:
         self._table, self._values_per_row = table, values_per_row
         axes = {column: axis_named(name) for column in others if (name := table.names[column])}
-        # Beside several values, a delay is a remark on the sample.
-        self._axes = {c: axis for c, axis in axes.items() if axis and (axis != "tap" or values_per_row == 1)}
+        self._axes = {c: axis for c, axis in axes.items() if axis and (axis != "tap" or has_taps)}
         if set(self._axes.values()) <= {"sample"}:
             for counter in list(self._axes)[:4]:
                 _refuse_unnamed_axis(
@@ -81,9 +83,13 @@ class LongTable:
             names, index = names[::-1], index[::-1]
         array = self._scattered(values, index, workspace)
         axis_names = (*names, "")[: len(array.shape)]
-        numbered = [c for c in places if self._axes[c] == "subcarrier" and c not in self._labels]
-        subcarriers = np.unique(np.concatenate(self._keys[numbered[0]])) if len(numbered) == 1 else None
-        return replace(array, axis_names=axis_names, subcarriers=subcarriers), [*samples, *places]
+        numbered = [c for c in places if self._axes[c] in ("subcarrier", "tap") and c not in self._labels]
+        if len(numbered) == 1:
+            labels = np.unique(np.concatenate(self._keys[column := numbered[0]]))
+            array = array.labelled(
+                labels, unit_named(f"{self._table.names[column]} {self._table.units[column]}", labels)
+            )
+        return replace(array, axis_names=axis_names), [*samples, *places]
 
     def _places(self, column: int) -> Indices:
         keys = np.concatenate(self._keys[column])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 import numpy as np
 
@@ -14,11 +15,11 @@ from chanest.formats.containers.stored import StoredArray, Workspace, join_parts
 from chanest.formats.containers.table import Row, Table
 from chanest.formats.left_out import LeftOut
 from chanest.formats.long_tables import LongTable
-from chanest.formats.names import axis_named, parts_by_name, words
+from chanest.formats.names import axis_named, meaning_named, parts_by_name, polar_pairs, units_named, words
 from chanest.formats.npy_writer import NpyWriter
 from chanest.formats.paths.columns import DIRECTIONS
 from chanest.formats.paths.hints import quantity_hinted
-from chanest.formats.wide_tables import along_named_axes, in_numbered_order
+from chanest.formats.wide_tables import along_named_axes, families, in_numbered_order
 
 _COUNTER = re.compile(
     r"|#|n|no|nr|id|idx|index|row|t|unnamed: 0|(sample|snapshot|packet|frame|time)[ _(\[].*"
@@ -48,9 +49,10 @@ def table_array(
     _take_numbers_as_header(table)
     numbers = NumberReader(table, decimal)
     values = _named_parts(table, parts) if parts else _find_values(table, numbers, allow_real)
-    used = {*values.columns, *(values.imaginary or ())}
+    used, names = {*values.columns, *(values.imaginary or ())}, _names_with_units(table)
     others = [column for column in range(table.width) if column not in used]
-    long_table, path = LongTable(table, others, len(values.columns)), workspace.new_path()
+    has_taps = len(values.columns) == 1 or (allow_real and _counts_taps(table, others, values.columns))
+    long_table, path = LongTable(table, others, len(values.columns), has_taps), workspace.new_path()
     with NpyWriter(path) as writer:
         for rows in table.blocks():
             if values.imaginary:
@@ -66,11 +68,17 @@ def table_array(
         raise InvalidInputError("The table has no row of values. Check the export.")
     array, placing = long_table.arranged(npy_arrays(path)[""], workspace)
     left_out.add_skipped_rows(table)
-    names = table.names
-    left_out.add_named("columns", [names[c] for c in others if c not in placing], "no part of the values")
-    of_rows = "tap" if allow_real and any(_counts_taps(table, column) for column in others) else ""
-    array = replace(array, axis_names=array.axis_names or (of_rows, ""))
-    return along_named_axes(array, [names[column] for column in values.columns])
+    left_out.add_named(
+        "columns", [table.names[c] for c in others if c not in placing], "no part of the values"
+    )
+    first = [names[columns[0]] for columns in (values.columns, values.imaginary) if columns]
+    units = units_named(first, values.is_complex and not values.imaginary)
+    array = replace(array, axis_names=array.axis_names or ("", ""), units=units)
+    return along_named_axes(array, [table.names[column] for column in values.columns], allow_real)
+
+
+def _names_with_units(table: Table) -> list[str]:
+    return [f"{name} {unit}" for name, unit in zip(table.names, table.units, strict=True)]
 
 
 def refuse_path_set(names: Sequence[str]) -> None:
@@ -81,13 +89,22 @@ def refuse_path_set(names: Sequence[str]) -> None:
 
 
 def _take_numbers_as_header(table: Table) -> None:
-    """The header 0,1,2,… that pandas writes, or 1,2,3,…, perhaps after the name of an index."""
+    """The header 0,1,2,… that pandas writes, or 1,2,3,…, or a row of delays, perhaps after some names."""
     if table.header is None and table.sample:
         line, cells = table.sample[0]
         names = [cell.strip() for cell in cells[: table.width]]
-        counted = names if is_number(names[0]) else names[1:]
-        if len(counted) > 1 and any(counted == [str(n + s) for n in range(len(counted))] for s in (0, 1)):
+        counted = list(dropwhile(lambda name: not is_number(name), names))
+        is_count = len(counted) > 1 and any(
+            counted == [str(n + s) for n in range(len(counted))] for s in (0, 1)
+        )
+        if is_count or _rises_evenly(counted):
             table.set_header(Row(line, names))
+
+
+def _rises_evenly(cells: Sequence[str]) -> bool:
+    """As a counter or a row of delays does, and no measured values."""
+    steps = np.diff(np.array([parse_number(cell, float) for cell in cells], float))
+    return len(steps) >= 7 and steps[0] > 0 and bool(np.allclose(steps, steps[0], rtol=0.05, atol=0))
 
 
 @concerning("variable")
@@ -107,12 +124,14 @@ def _find_values(table: Table, numbers: NumberReader, allow_real: bool) -> _Valu
     # A path has one complex gain at most. Channels with many may note a delay and an angle beside them.
     if sum(_is_complex(first[:8], column) for column in range(table.width)) + len(pairs) < 2:
         refuse_path_set(header)
+    columns = [column for column in range(table.width) if not _is_label(table, column)]
+    if header and not pairs and not any(_is_complex(first[:8], column) for column in columns):
+        polar = polar_pairs(_names_with_units(table))
+        pairs = polar if 2 * len(polar) >= max(map(len, families(header, columns)), default=0) else {}
     if pairs:
         real = in_numbered_order(header, sorted(pairs))
         return _Values(real, [pairs[column] for column in real])
-    columns = in_numbered_order(
-        header, [column for column in range(table.width) if not _is_label(table, column)]
-    )
+    columns = in_numbered_order(header, _without_remarks(table, columns, allow_real) if header else columns)
     if not columns:
         raise InvalidInputError("The table has only columns that number its rows. Add the values.")
     # Rows of zeros or NaN may be written without an imaginary unit, so look further if need be.
@@ -122,16 +141,42 @@ def _find_values(table: Table, numbers: NumberReader, allow_real: bool) -> _Valu
     if not allow_real:
         raise refusal(
             "The table has only real numbers, and no header that says which are imaginary parts. Write "
-            "complex values such as 1-2i, or add a header such as re0,im0,re1,im1.",
+            "complex values such as 1-2i, or add a header that says what each column holds: re0,im0,re1,im1 "
+            "for two parts, or frequency_hz,magnitude_db,phase_deg for a sweep.",
             "kind",
             {"paths": "if it is a table of paths"} if "delay" in map(quantity_hinted, header) else {},
+        )
+    if not header and len(columns) > 1 and _rises_evenly([row.cells[0] for row in first]):
+        raise InvalidInputError(
+            "The first column rises evenly, so it counts the rows and holds no response. Add a header that "
+            "says what each column holds, such as delay_ns,amplitude or snapshot,tap0,tap1."
         )
     return _Values(columns, is_complex=False)
 
 
+def _without_remarks(table: Table, columns: list[int], allow_real: bool) -> list[int]:
+    """Real columns are remarks beside a longer numbered series, or beside the one that is named a level."""
+    names, series = table.names, families(table.names, columns)
+    longest = max(map(len, series), default=0)
+    if longest > 2:
+        kept = [each for each in series if len(each) == longest]
+        if allow_real and len(kept) > 1:
+            raise InvalidInputError(
+                f"The columns from {shown(names[kept[0][0]])} and from {shown(names[kept[1][0]])} are two "
+                "series of taps. Delete one or, if they are antennas, name the columns as in ant0_tap0."
+            )
+    else:
+        levels = [
+            column for column in columns if meaning_named(names[column]) in ("db", "power", "amplitude")
+        ]
+        kept = [levels] if allow_real and len(levels) == 1 else [columns]
+    wanted = {column for each in kept for column in each}
+    return [column for column in columns if column in wanted or _is_complex(table.sample, column)]
+
+
 def _paired(header: Sequence[str]) -> dict[int, int]:
     """For the column of each real part, that of its imaginary part."""
-    groups = parts_by_name(header)
+    groups = parts_by_name(header).values()
     for real, imaginary in groups:
         if len(real) != len(imaginary):
             raise InvalidInputError(
@@ -149,11 +194,15 @@ def _is_label(table: Table, column: int) -> bool:
     return len(table.sample) > 1 and bool(cells) and all(c[0].isalpha() and not is_number(c) for c in cells)
 
 
-def _counts_taps(table: Table, column: int) -> bool:
-    """Whether the column is a delay that rises from row to row."""
-    delays = [parse_number(row.cells[column], float) for row in table.sample]
-    is_rising = None not in delays and (np.diff(np.array(delays, float)) > 0).all()
-    return axis_named(table.names[column]) == "tap" and bool(is_rising)
+def _counts_taps(table: Table, others: Sequence[int], values: Sequence[int]) -> bool:
+    """Whether a column of delays is an axis, and no remark: it rises, or each snapshot takes several rows."""
+    cells = {
+        axis_named(table.names[column]): [row.cells[column] for row in table.sample] for column in others
+    }
+    delays = np.array([parse_number(cell, float) for cell in cells.get("tap", ())], float)
+    has_runs = 2 * len(set(cells.get("sample", ()))) <= len(cells.get("sample", ())) > 0
+    are_taps = "tap" in map(axis_named, re.findall("[a-z]+", table.names[values[0]].lower()))
+    return not are_taps and (has_runs or bool((np.diff(delays) > 0).all()))
 
 
 def _has_unit(rows: Sequence[Row]) -> bool:

@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from chanest.errors import InvalidInputError, concerning, refusal
-from chanest.formats.arrays import as_complex, by_short_name, list_arrays, real_values_error
+from chanest.formats.arrays import by_short_name, list_arrays, real_values_error
+from chanest.formats.axes import split_axes
 from chanest.formats.containers.cells import unpacked
 from chanest.formats.containers.json_file import Document
 from chanest.formats.containers.registry import Contents
@@ -22,12 +24,22 @@ from chanest.formats.containers.stored import (
 )
 from chanest.formats.containers.table import Sheets
 from chanest.formats.left_out import LeftOut
-from chanest.formats.names import axis_named, is_plain, parts_by_name, words
+from chanest.formats.names import (
+    axis_named,
+    is_plain,
+    parts_by_name,
+    polar_pairs,
+    unit_named,
+    units_named,
+    words,
+)
 from chanest.formats.sheets import choose_sheet, sheet_named
 from chanest.formats.table_arrays import refuse_path_set, table_array
+from chanest.formats.values import as_amplitudes
+from chanest.types import Array
 
 _PLACES = re.compile(r"xyz?|pos(ition)?s?|loc(ation)?s?|coord(inate)?s?|gps|lat|latlon|angles?")
-_MOST_FREQUENCIES = 2**20
+_MOST_LABELS = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class Chosen:
     left_out: LeftOut
     label: str
     """For a message."""
+    axes: str | None
+    """The field `axes` without the axis of the two parts, which `array` no longer has."""
 
 
 def choose_array(
@@ -48,10 +62,12 @@ def choose_array(
     *,
     allow_real: bool,
     decimal: Decimal | None = None,
+    axes: str | None = None,
+    values: str | None = None,
 ) -> Chosen:
     """The array that `variable` names or, with none, the only one that could be meant.
 
-    `variable` may be two names, of the real part and of the imaginary part.
+    `variable` may be two names, of the real part and of the imaginary part. Or `axes` may call one axis part.
     """
     if isinstance(contents, Document):
         raise refusal("JSON is read only as a table of paths.", "kind", {"paths": "if it is one"})
@@ -67,19 +83,29 @@ def choose_array(
             else _only_candidate(contents, allow_real)
         )
         parts = [contents[name] for name in names]
-        parts[0], frequencies = _with_frequency_axis(parts[0], contents)
-        others = [name for name in contents if name not in (*names, frequencies)]
-        left_out.add_named("variables", others, "not chosen")
-        left_out.add_named("variables", [frequencies] if frequencies else [], "frequencies, not values")
+        axis, what = ("tap", "delays") if allow_real else ("subcarrier", "frequencies")
+        parts[0], vector = _with_axis_vector(parts[0], contents, axis)
+        parts[0] = replace(parts[0], units=units_named(names, parts[0].dtype.kind == "c"))
+        left_out.add_named(
+            "variables", [name for name in contents if name not in (*names, vector)], "not chosen"
+        )
+        left_out.add_named("variables", [vector] if vector else [], f"{what}, not values")
     label = " + j·".join(map(shown, names)) if any(names) else "The array"
     for part in parts:
         if part.dtype.hasobject:
             part.read(...)  # says what it holds instead
         if not part.is_numeric or 0 in part.shape:
             raise InvalidInputError(f"{label} holds no numbers. Check the export.", fields=["variable"])
-    array = _joined(label, *parts) if len(parts) == 2 else _converted(label, parts[0], allow_real)
+    given = split_axes(axes)
+    array = _joined(label, *parts) if len(parts) == 2 else _converted(label, parts[0], allow_real, given)
     workspace.limits.require("max_decoded_bytes", array.nbytes, "The decoded size in bytes")
-    return Chosen(",".join(names) or None, array, left_out, label)
+    return Chosen(
+        ",".join(names) or None,
+        as_amplitudes(array, values),
+        left_out,
+        label,
+        ",".join(name for name in given if name != "part") if "part" in given else axes,
+    )
 
 
 @concerning("variable")
@@ -89,7 +115,7 @@ def _wanted(variable: str | None) -> list[str]:
         raise InvalidInputError(
             "variable is one name, or two different ones: the real part, then the imaginary."
         )
-    if parts_by_name(names) == [([1], [0])]:
+    if [*parts_by_name(names).values()] == [([1], [0])] or polar_pairs(names) == {1: 0}:
         ways = {f"{names[1]},{names[0]}": "to give the real part first"}
         raise refusal("variable names the imaginary part first.", "variable", ways)
     return names
@@ -142,7 +168,8 @@ def _only_candidate(arrays: Mapping[str, StoredArray], allow_real: bool) -> list
     real = [
         name for name in matrices if arrays[name].dtype.kind != "c" and not _is_places(name, arrays[name])
     ]
-    pairs = [[real[a[0]], real[b[0]]] for a, b in parts_by_name(real) if len(a) == len(b) == 1]
+    pairs = [[real[a[0]], real[b[0]]] for a, b in parts_by_name(real).values() if len(a) == len(b) == 1]
+    pairs += [[real[a], real[b]] for a, b in polar_pairs(real).items()]
     alone = [name for name in real if not any(name in pair for pair in pairs)]
     if not allow_real:
         # A last axis of 2 holds (real, imaginary) only if nothing larger is there to be the channels.
@@ -153,6 +180,7 @@ def _only_candidate(arrays: Mapping[str, StoredArray], allow_real: bool) -> list
             if _has_parts(arrays[name], True) and math.prod(arrays[name].shape) == largest
         ]
     candidates = [[name] for name in matrices if arrays[name].dtype.kind == "c" or name in alone] + pairs
+    candidates = [[name] for name, array in arrays.items() if array.is_preferred] or candidates
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
@@ -169,30 +197,31 @@ def _is_places(name: str, array: StoredArray) -> bool:
     return array.dtype.kind != "c" and any(map(_PLACES.fullmatch, words(name)))
 
 
-def _with_frequency_axis(
-    array: StoredArray, others: Mapping[str, StoredArray]
+def _with_axis_vector(
+    array: StoredArray, others: Mapping[str, StoredArray], axis: str
 ) -> tuple[StoredArray, str | None]:
-    """A vector of frequencies beside `array` names the one axis that is as long, and places its subcarriers.
+    """A vector of frequencies or delays beside `array` names the one `axis` that is as long, and labels it.
 
     Also gives that vector's name.
     """
     vectors = {
         max(other.shape): name
         for name, other in others.items()
-        if axis_named(re.split("[./]", name)[-1]) == "subcarrier"
+        if axis_named(re.split("[./]", name)[-1]) == axis
         if other.dtype.kind in "iuf" and other.shape and 1 < max(other.shape) == math.prod(other.shape)
     }
-    names = array.axis_names
-    if not any(names):
-        names = tuple("subcarrier" if size in vectors else "" for size in array.shape)
-    sizes = [size for size, name in zip(array.shape, names, strict=True) if axis_named(name) == "subcarrier"]
-    if len(sizes) != 1 or sizes[0] not in vectors or sizes[0] > _MOST_FREQUENCIES:
+    names = array.axis_names if any(array.axis_names) else tuple(axis * (n in vectors) for n in array.shape)
+    sizes = [size for size, name in zip(array.shape, names, strict=True) if axis_named(name) == axis]
+    if len(sizes) != 1 or sizes[0] not in vectors or sizes[0] > _MOST_LABELS:
         return array, None
     vector = vectors[sizes[0]]
-    frequencies = np.ravel(others[vector].read(...)).astype(float)
-    steps = np.diff(frequencies)
-    is_plain_axis = steps[0] > 0 and np.allclose(steps, steps[0])  # so subcarrier_order may still say fft
-    return replace(array, axis_names=names, subcarriers=None if is_plain_axis else frequencies), vector
+    labels = np.ravel(others[vector].read(...)).astype(float)
+    unit, steps = unit_named(vector, labels), np.diff(labels)
+    if steps[0] > 0 and np.allclose(
+        steps, steps[0], atol=0
+    ):  # as numbers, subcarrier_order may still say fft
+        labels, unit = np.arange(len(labels)), unit and unit * steps.mean()
+    return replace(array, axis_names=names).labelled(labels, unit), vector
 
 
 def _has_parts(array: StoredArray, needs_three_axes: bool) -> bool:
@@ -213,18 +242,30 @@ def _joined(label: str, real: StoredArray, imaginary: StoredArray) -> StoredArra
     return replace(real, dtype=dtype, read=lambda at: join_parts(real.read(at), imaginary.read(at), dtype))
 
 
-def _converted(label: str, array: StoredArray, allow_real: bool) -> StoredArray:
-    dtype = complex_type(array.dtype)
-    if _has_parts(array, allow_real):
-        return replace(
-            array,
-            shape=array.shape[:-1],
-            dtype=dtype,
-            read=lambda index: as_complex(array.read(index), label),
-            axis_names=array.axis_names[:-1],
-        )
-    if array.dtype.kind != "c":
-        if not allow_real:
-            raise real_values_error(label, array.shape)
-        dtype = np.finfo(dtype).dtype
-    return replace(array, dtype=dtype, read=lambda index: np.asarray(array.read(index), dtype))
+def _converted(label: str, array: StoredArray, allow_real: bool, axes: Sequence[str]) -> StoredArray:
+    """With its parts joined, if `axes` name theirs, or if they are left to be the last."""
+    dtype, rank = complex_type(array.dtype), len(array.shape)
+    if "part" in axes:
+        if array.dtype.kind == "c" or len(axes) != rank or array.shape[at := axes.index("part")] != 2:
+            raise InvalidInputError(
+                f"{label} is {array.dtype} {array.shape}, but part must name a real array's axis of 2.",
+                fields=["axes"],
+            )
+    elif _has_parts(array, allow_real) and not (allow_real and len(axes) == rank):
+        at = rank - 1
+    elif array.dtype.kind != "c" and not allow_real:
+        raise real_values_error(label, array.shape)
+    else:
+        dtype = dtype if array.dtype.kind == "c" else np.finfo(dtype).dtype
+        return replace(array, dtype=dtype, read=lambda index: np.asarray(array.read(index), dtype))
+
+    def read(index: Any) -> Array:
+        slices = [*(() if index is ... else index), *[slice(None)] * rank][: rank - 1]
+        parts = np.moveaxis(array.read((*slices[:at], slice(None), *slices[at:])), at, 0)
+        return join_parts(parts[0], parts[1], dtype)
+
+    shape, names = (
+        array.shape[:at] + array.shape[at + 1 :],
+        array.axis_names[:at] + array.axis_names[at + 1 :],
+    )
+    return replace(array, shape=shape, dtype=dtype, read=read, axis_names=names, units=())

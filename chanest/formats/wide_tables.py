@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from chanest.formats.containers.stored import StoredArray
-from chanest.formats.names import axis_named
+from chanest.errors import InvalidInputError
+from chanest.formats.containers.stored import StoredArray, shown
+from chanest.formats.names import axis_named, unit_named
 from chanest.types import Array
 
-_NUMBERS = (re.compile(r"((?:(?<![a-z\d])-)?\d{1,9})"), re.compile(r"(-?\d{1,9})"))
+_NUMBER = r"\d{1,9}(?:\.\d{1,9}(?=[ _]?[munp]?s\b))?"
+_NUMBERS = (re.compile(rf"((?:(?<![a-z\d])-)?{_NUMBER})"), re.compile(rf"(-?{_NUMBER})"))
 """A dash after a letter joins, as in h-1 and h-2, unless only some names have it, as in sc-1 and sc1."""
 
 
@@ -27,20 +29,40 @@ def in_numbered_order(header: Sequence[str], columns: Sequence[int]) -> list[int
     return [column for _, column in sorted(zip(numbers, columns, strict=True))]
 
 
-def along_named_axes(values: StoredArray, names: Sequence[str]) -> StoredArray:
-    """`values`, whose last axis has the columns `names` in numbered order, along the axes that they name."""
+def families(header: Sequence[str], columns: Sequence[int]) -> list[list[int]]:
+    """`columns` in groups whose names differ only in their numbers."""
+    found: dict[str, list[int]] = {}
+    for column in columns:
+        found.setdefault(re.sub(r"-?\d[\d.,]*", "0", header[column].lower()), []).append(column)
+    return list(found.values())
+
+
+def along_named_axes(values: StoredArray, names: Sequence[str], are_taps: bool) -> StoredArray:
+    """`values`, whose last axis has the columns `names` in numbered order, along the axes that they name.
+
+    With `are_taps`, one number that names no other axis counts taps.
+    """
     axes, numbers = _numbering(names)
     along = [sorted(set(each)) for each in zip(*numbers, strict=True)]
     grid = tuple(map(len, along))
     is_grid = math.prod(grid) == len(set(numbers)) == len(names) > 1
-    labels = np.array(along[axes.index("subcarrier")]) if is_grid and "subcarrier" in axes else None
+    band = [np.array(each) for each, axis in zip(along, axes, strict=True) if axis in ("subcarrier", "tap")]
     row_axes = values.axis_names[:-1]
     if not (is_grid and _spans_a_band(axes)):
-        words = re.findall("[a-z]{2,}", names[0].lower())
-        if "subcarrier" in map(axis_named, words) and len(names) > 1 and not any(row_axes):
-            labels = labels if len(axes) == 1 else None
-            return replace(values, axis_names=("", "subcarrier"), subcarriers=labels)
-        return values
+        if len(names) == 1 or any(row_axes):
+            return values
+        labels = np.array(along[0]) if is_grid and len(axes) == 1 else None
+        if "subcarrier" in map(axis_named, re.findall("[a-z]{2,}", names[0].lower())):
+            return replace(values, axis_names=("", "subcarrier"), labels=labels if band else None)
+        if are_taps and sum(size > 1 for size in grid) > 1:
+            raise InvalidInputError(
+                f"The headers, such as {shown(names[0])}, have two numbers. Name them as in ant0_tap0."
+            )
+        return (
+            values.labelled(labels, unit_named(names[0], labels))
+            if are_taps and labels is not None
+            else values
+        )
 
     def read(index: Any) -> Array:
         index = () if index is ... else index
@@ -53,7 +75,7 @@ def along_named_axes(values: StoredArray, names: Sequence[str]) -> StoredArray:
         shape=values.shape[:-1] + grid,
         read=read,
         axis_names=(*(name or "sample" for name in row_axes), *axes),
-        subcarriers=values.subcarriers if labels is None else labels,
+        labels=band[0] if band else values.labels,
     )
 
 
@@ -62,7 +84,7 @@ def _spans_a_band(axes: Sequence[str]) -> bool:
     return len(axes) > 1 and all(axes) and ("subcarrier" in axes or "tap" in axes)
 
 
-def _numbering(names: Sequence[str]) -> tuple[list[str], list[tuple[int, ...]]]:
+def _numbering(names: Sequence[str]) -> tuple[list[str], list[tuple[float, ...]]]:
     """The axis that each number in the names counts along, or "", and each name's numbers.
 
     Both are empty unless the names differ in nothing but their numbers.
@@ -75,4 +97,4 @@ def _numbering(names: Sequence[str]) -> tuple[list[str], list[tuple[int, ...]]]:
         return [], []
     words_before = [re.findall("[a-z]+", text)[-1:] for text in pieces[0][:-1:2]]
     axes = [axis_named("".join(word)) for word in words_before]
-    return [axis if axis != "sample" else "" for axis in axes], [tuple(map(int, p[1::2])) for p in pieces]
+    return [axis if axis != "sample" else "" for axis in axes], [tuple(map(float, p[1::2])) for p in pieces]

@@ -32,14 +32,17 @@ HISTOGRAM_DEPTH_DB = 150
 def channels_preview(channels: Channels, geometry: Geometry) -> Preview:
     """The angular spectrum, the spread of the samples' power and, over subcarriers, the delay profile.
 
-    `channels` is (sample, antenna[[, symbol], subcarrier]). Of slots, the first symbol is shown.
+    `channels` is (sample, antenna[[, symbol], subcarrier]). Of slots, the first symbol that is not empty
+    is shown.
     """
-    layout = geometry.layout
+    layout = geometry.array
     if channels.ndim == 4:
-        channels = channels[:, :, 0] if channels.shape[3] > 1 else channels[:, :, 0, 0]
+        first = channels[: max(MAX_ENTRIES // channels[0].size, 1)]
+        symbol = int(np.argmax(first.any(axis=(0, 1, 3))))
+        channels = channels[:, :, symbol] if channels.shape[3] > 1 else channels[:, :, symbol, 0]
     rows = evenly_spaced(len(channels), min(MAX_ENTRIES // channels[0].size, MAX_ROWS))
-    sample = channels[rows].astype(np.complex128).reshape(len(rows), layout.antennas, -1)
-    vectors = sample.transpose(0, 2, 1).reshape(-1, layout.antennas)
+    sample = channels[rows].astype(np.complex128).reshape(len(rows), channels.shape[1], -1)
+    vectors = sample.transpose(0, 2, 1).reshape(-1, channels.shape[1])
     most_vectors = min(MAX_BEAMS // (layout.panels * math.prod(direction_grid(layout))), MAX_ROWS)
     vectors = vectors[evenly_spaced(len(vectors), most_vectors)]
     power_db = decibels(np.mean(np.abs(sample) ** 2, axis=(1, 2)))
@@ -47,7 +50,7 @@ def channels_preview(channels: Channels, geometry: Geometry) -> Preview:
     counts, edges_db = np.histogram(power_db, HISTOGRAM_BINS, (power_db.min() - 0.5, power_db.max() + 0.5))
     preview = {
         "rows_used": len(rows),
-        "angular_spectrum": angular_spectrum(vectors, layout),
+        "angular_spectrum": angular_spectrum(geometry.on_array(vectors), layout),
         "power_histogram": {"edges_db": edges_db.round(3), "share": counts / len(rows)},
     }
     has_band = channels.ndim == 3 and channels.shape[2] > 1

@@ -83,11 +83,14 @@ def _check_store(store: "Store", remove_strays: bool, yes: bool) -> None:
     findings = check(store)
     for key, size in findings.strays.items():
         say(f"Stray: {key} ({size:,} bytes)")
-    if findings.strays and remove_strays:
+    if findings.spare:
+        size = sum(findings.spare.values())
+        say(f"Unused checkpoints, which --remove-strays deletes: {len(findings.spare):,} ({size:,} bytes)")
+    if (unknown := findings.strays | findings.spare) and remove_strays:
         confirm("Delete these? A copy of this database, or a newer state of it, may need them.", yes)
-        for key in findings.strays:
+        for key in unknown:
             store.storage.remove(key)
-        say(f"Removed strays: {len(findings.strays):,}.")
+        say(f"Removed strays: {len(unknown):,}.")
     _conclude(findings.files, findings.lost, 0 if remove_strays else len(findings.strays))
 
 

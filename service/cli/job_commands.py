@@ -28,7 +28,7 @@ Description = Annotated[str | None, Option(help="A note for people.")]
 @with_session
 def upload(
     session: Session,
-    file: Annotated[Path, Argument(help="A .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json file.")],
+    file: Annotated[Path, Argument(help="Such as .npy, .mat, .h5, .nc, .csv, .xlsx, .parquet or .s2p.")],
     name: Annotated[str | None, Option(help="The dataset's name.", show_default="the file's")] = None,
     kind: Annotated[str | None, Option(help="channels, paths or responses.", show_default="channels")] = None,
     test_share: Annotated[
@@ -39,6 +39,9 @@ def upload(
     ] = None,
     axes: Annotated[
         str | None, Option(help="The file's axes in order: antenna,sample.", show_default="sample,antenna")
+    ] = None,
+    values: Annotated[
+        str | None, Option(help="What the numbers are: amplitude, db or power; with phases, as in db,deg.")
     ] = None,
     array: Annotated[
         str | None, Option(help="Rows x columns of a planar array: 4x16.", show_default="one row")
@@ -66,12 +69,12 @@ def upload(
     column_spacing_wavelengths: Annotated[
         float | None, Option(help="From one column to the next.", show_default="0.5")
     ] = None,
-    carrier_hz: Annotated[float | None, Option(help="The carrier frequency: 3.5e9.")] = None,
+    carrier_hz: Annotated[str | None, Option(help="The carrier frequency: 3.5e9 or 3.5GHz.")] = None,
     subcarrier_spacing_hz: Annotated[
-        float | None, Option(help="From one of the file's subcarriers to the next: 30e3.")
+        str | None, Option(help="From one of the file's subcarriers to the next: 30e3 or 30kHz.")
     ] = None,
     symbol_interval_s: Annotated[
-        float | None, Option(help="From one OFDM symbol to the next: 35.7e-6.")
+        str | None, Option(help="From one OFDM symbol to the next: 35.7e-6 or 35.7us.")
     ] = None,
     columns: Annotated[str | None, Option(help="For paths: what other headers mean.")] = None,
     units: Annotated[str | None, Option(help="For paths: the units of headers that name none.")] = None,
@@ -88,6 +91,7 @@ def upload(
         test_share=test_share,
         variable=variable,
         axes=axes,
+        values=values,
         array=array,
         antenna_order=antenna_order,
         subcarrier_order=subcarrier_order,

@@ -159,15 +159,18 @@ def delete_alias(session: Session, ref: Annotated[str, Argument(help="name@alias
 @with_session
 def delete_model(
     session: Session,
-    ref: Annotated[str, Argument(help="name@3 for that version, or name for every version.")],
+    ref: Annotated[str, Argument(help="name@3 for that version, or the name alone.")],
     force: Annotated[bool, Option("--force", help="Delete the aliases that point to it too.")] = False,
+    all_versions: Annotated[
+        bool, Option("--all-versions", help="With a name: delete every version.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Delete one version of a model, or all of them."""
     model = session.client.model(ref)
-    what = model.ref if "@" in ref else f"every version of {model.name}"
+    what = f"every version of {model.name}" if all_versions else ref if ref == model.name else model.ref
     confirm(f"Delete {what}?", yes)
-    session.client.delete_model(ref, force=force)
+    session.client.delete_model(ref, force=force, all_versions=all_versions)
     session.answer({"deleted": ref}, f"Deleted {what}")
 
 

@@ -45,7 +45,7 @@ async def sign_in(request: Request, response: Response, services: Shared) -> Non
         raise HTTPException(401, "Send the API key to sign in.", {"WWW-Authenticate": "Bearer"})
     # Behind a proxy that ends TLS, only the Origin tells what the browser uses.
     is_https = request.headers.get("origin", str(request.url)).startswith("https:")
-    sign_in_id = await run_in_threadpool(services.store.sign_ins.begin, SIGN_IN_SECONDS)
+    sign_in_id = await run_in_threadpool(services.store.sign_ins.begin, key.name, SIGN_IN_SECONDS)
     response.set_cookie(
         key.cookie_name,
         key.cookie_for(sign_in_id),

@@ -29,13 +29,13 @@ async def ready(request: Request) -> dict[str, str]:
     return {"status": "ready", "database": "up" if models.database_is_up else "down"}
 
 
-@router.get("/v2/health/live", include_in_schema=False)
+@router.get("/v2/health/live")
 async def live_in_inference_protocol() -> dict[str, str | bool]:
     """Triton's client reads the status code, and KServe's this field."""
     return {**await live(), "live": True}
 
 
-@router.get("/v2/health/ready", include_in_schema=False)
+@router.get("/v2/health/ready")
 async def ready_in_inference_protocol(request: Request) -> dict[str, str | bool]:
     return {**await ready(request), "ready": True}
 

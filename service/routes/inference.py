@@ -9,13 +9,14 @@ from starlette.concurrency import run_in_threadpool
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.options import EXTRAS
+from service.answers import InferenceRoute
 from service.compute import Steps
 from service.estimating import SCALARS, channel_model, estimate, read_request, scalars_of
 from service.json_text import WRITTEN_BYTES_PER_NUMBER
 from service.services import services_of
 from service.tensors import decode_request, encode_response
 
-router = APIRouter(prefix="/v2", include_in_schema=False)
+router = APIRouter(prefix="/v2", tags=["inference protocol"], route_class=InferenceRoute)
 
 _OUTPUTS = ("h", *SCALARS, *EXTRAS)
 _CLIENTS_OWN_PARAMETERS = {"binary_data_output", "priority", "timeout"}

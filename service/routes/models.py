@@ -41,9 +41,10 @@ def delete_model(
     request: Request,
     services: Shared,
     force: Annotated[bool, Query(description="Delete the aliases that point to it too.")] = False,
+    all_versions: Annotated[bool, Query(description="With a bare name: delete every version.")] = False,
 ) -> None:
-    """`name@3` deletes that version, and a bare `name` every version. Refused while an alias serves one."""
-    for version in services.store.models.delete(ref, force):
+    """`name@3` deletes that version. A bare `name` that has several needs `all_versions`."""
+    for version in services.store.models.delete(ref, force, all_versions):
         aliases = "".join(f" and its alias {each.alias}" for each in version.aliases)
         audit(request, f"Deleted the model {version.ref}{aliases}")
     services.models.refresh()

@@ -9,8 +9,10 @@ from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost
 from chanest.limits import Limits
 from chanest.types import Reals
+from service.answers import Prediction
 from service.bodies import Fields, format_of, openapi_content
 from service.compute import Steps
+from service.openapi import inline_schema
 from service.schemas import RefInPath
 from service.services import services_of
 
@@ -22,9 +24,10 @@ router = APIRouter(prefix="/v1/models", tags=["estimates"])
 _SECONDS_PER_SNAPSHOT = 2e-4
 _EXAMPLE = {"delay_s": [1e-7, 3e-7], "power_db": [-80, -86]}
 _OPENAPI = {"requestBody": {"required": True, "content": openapi_content(_EXAMPLE)}}
+_ANSWER = openapi_content() | {"application/json": {"schema": inline_schema(Prediction)}}
 
 
-@router.post("/{ref}/predict", openapi_extra=_OPENAPI, responses={200: {"content": openapi_content()}})
+@router.post("/{ref}/predict", openapi_extra=_OPENAPI, responses={200: {"content": _ANSWER}})
 async def predict_clusters(ref: RefInPath, request: Request) -> Response:
     """`responses` holds amplitudes, real or complex: (tap), (snapshot, tap) or (snapshot, antenna, tap).
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import orjson
@@ -22,13 +22,13 @@ from chanest.types import Array
 from models_store.database import Page
 from models_store.names import Name
 from models_store.tables import Dataset
+from service.answers import DatasetPreview, ModelSpectra, Trial
 from service.compute import Steps
 from service.estimating import channel_model
 from service.schemas import DatasetView, Listing, NameInPath, Paging, RefInPath
 from service.services import Services, Shared
 
-_JSON_OBJECT: dict[int | str, Any] = {200: {"content": {"application/json": {"schema": {"type": "object"}}}}}
-router = APIRouter(prefix="/v1", tags=["previews"], responses=_JSON_OBJECT)
+router = APIRouter(prefix="/v1", tags=["previews"])
 
 BLOCK_ENTRIES = 2**18
 
@@ -38,7 +38,7 @@ _cache = Cache(64 * 2**20)
 _readers = threading.BoundedSemaphore(2)
 
 
-@router.get("/datasets/{name}/preview")
+@router.get("/datasets/{name}/preview", response_model=DatasetPreview)
 def preview_dataset(name: NameInPath, services: Shared) -> Response:
     """From a bounded sample: channels' angular spectrum and power, paths, or impulse responses' power."""
     dataset = services.store.datasets.get(name)
@@ -53,7 +53,7 @@ def preview_dataset(name: NameInPath, services: Shared) -> Response:
     return _remembered((dataset.file["sha256"], geometry), preview)
 
 
-@router.get("/models/{ref}/spectra")
+@router.get("/models/{ref}/spectra", response_model=ModelSpectra)
 async def preview_components(ref: RefInPath, services: Shared, request: Request) -> Response:
     """The angular spectra of the heaviest components, over spatial frequency in cycles per element.
 
@@ -81,7 +81,7 @@ def list_usable_datasets(ref: RefInPath, services: Shared, paging: Paging) -> Li
     return paging.listing(page, partial(DatasetView.of, links=services.store.links(*page.items)))
 
 
-@router.get("/models/{ref}/trial")
+@router.get("/models/{ref}/trial", response_model=Trial)
 async def try_estimate(
     ref: RefInPath,
     dataset: Annotated[Name, Query(description="Channels to take the row from.", examples=["demo-test"])],

@@ -1,9 +1,12 @@
 """`chanest serve` on its own: SQLite, the embedded broker and a supervised worker."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +48,13 @@ def test_a_day_in_a_folder_with_the_users_own_modules(tmp_path):
         assert server.http.get("/v1/models/long").status_code == 404
 
         (worker,) = [process for process in server.family() if "worker.main" in process.cmdline()]
+        if (
+            sys.platform == "linux"
+        ):  # on Windows, a thread that waits on a shared pipe hangs the job processes
+            inputs = [
+                str(Path(f"/proc/{each.pid}/fd/0").readlink()) for each in (worker, *server.job_processes())
+            ]
+            assert inputs[0] == os.devnull and len(set(inputs)) == len(inputs) > 1
         worker.kill()
         assert api.run(**QUICK_FIT)["result"]["model"] == "quick@3"
 
@@ -86,7 +96,7 @@ def test_an_odd_folder_on_a_read_only_system_and_the_log_of_changes(tmp_path):
         for version in (1, 2):
             api.http.put("/v1/models/quick/aliases/live", json={"version": version})
         assert api.http.delete("/v1/models/quick").status_code == 409
-        api.http.delete("/v1/models/quick?force=true"), api.http.delete("/v1/datasets/site")
+        api.http.delete("/v1/models/quick?force=true&all_versions=true"), api.http.delete("/v1/datasets/site")
         server.process.terminate()
         assert server.process.wait() == 0
     assert list(tmp_path.iterdir()) == [data]

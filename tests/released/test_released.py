@@ -93,6 +93,17 @@ def test_a_data_folder_opens_and_its_queued_job_runs(stored):
         assert api.http.get("/v1/datasets/queued").json()["carrier_hz"] == 0.7e9
 
 
+def test_the_check_passes_after_the_upgrade_and_can_free_old_checkpoints(stored):
+    def check(*options):
+        return subprocess.check_output(
+            [CHANEST, "check", *options], env=environment(data_dir=stored / "data")
+        )
+
+    assert b"Unused checkpoints" in check()
+    assert b"Clean." in check("--remove-strays", "--yes")
+    assert not list(stored.rglob("*checkpoint*"))
+
+
 @pytest.mark.parametrize("server_has_started", [False, True])
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_backup_restores(stored, request, database, server_has_started):

@@ -36,7 +36,7 @@ def test_the_key_guards_all_but_the_health_routes(tmp_path, caplog):
     with in_process_api(tmp_path, api_key="s3cret") as api:
         documented = api.http.get("/openapi.json", headers={"Authorization": "Bearer s3cret"}).json()["paths"]
         routes = [(method, re.sub("{.*?}", "x", path)) for path in documented for method in documented[path]]
-        routes += [("get", path) for path in ("/", "/docs", "/openapi.json", "/v2", "/v2/health/live")]
+        routes += [("get", path) for path in ("/", "/docs", "/openapi.json")]
         for wrong in (
             {},
             {"Authorization": "Bearer s3cre"},
@@ -48,7 +48,7 @@ def test_the_key_guards_all_but_the_health_routes(tmp_path, caplog):
                 for method, path in routes
                 if api.http.request(method, path, headers=wrong).status_code != 401
             }
-            assert unguarded == {"/health/live", "/health/ready", "/v2/health/live"}
+            assert unguarded == {"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready"}
         assert "error" in api.http.get("/v2").json()
         assert api.http.get(
             "/metrics", headers={"Authorization": "bearer s3cret", "Host": "lab.example"}

@@ -1,5 +1,6 @@
 import pytest
 
+from models_store import sign_ins
 from tests.in_process import in_process_api
 
 KEY = "a-key-for-tests"
@@ -64,10 +65,28 @@ def test_a_sign_out_holds_for_a_copy_of_the_cookie_in_every_process(tmp_path):
 
 def test_a_sign_in_lapses(tmp_path):
     with in_process_api(tmp_path, KEY) as api:
-        lapsed = api.store.sign_ins.begin(seconds=-1)
+        lapsed = api.store.sign_ins.begin("api-key", seconds=-1)
         key = api.services.keys.all[0]
         cookie = {"Cookie": f"{key.cookie_name}={key.cookie_for(lapsed)}"}
         assert api.http.get("/v1/datasets", headers=cookie).status_code == 401
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_key_keeps_only_its_newest_sign_ins_and_ends_none_of_the_other(
+    tmp_path, request, database, monkeypatch
+):
+    url = request.getfixturevalue("postgres").new_database() if database == "postgres" else None
+    monkeypatch.setattr(sign_ins, "MOST_SIGN_INS", 3)
+    with in_process_api(tmp_path, KEY, read_key="reader", database_url=url) as api:
+
+        def sign_in(key):
+            api.http.cookies.clear()
+            answer = api.http.post("/sign-in", headers={"Authorization": f"Bearer {key}"})
+            return {"Cookie": answer.headers["set-cookie"].partition(";")[0]}
+
+        cookies = [sign_in(key) for key in (KEY, *["reader"] * 5)]
+        statuses = [api.http.get("/v1/datasets", headers=cookie).status_code for cookie in cookies]
+        assert statuses == [200, 401, 401, 200, 200, 200]
 
 
 def test_no_answer_may_be_cached(http):

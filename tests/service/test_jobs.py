@@ -40,7 +40,7 @@ def test_from_upload_to_estimate_and_back_to_empty(any_api):
 
     assert http.post(f"/v1/jobs/{job['id']}/cancel").status_code == 409
     for path in ("models/site", "models/twin", "datasets/site", f"jobs/{job['id']}"):
-        assert http.delete(f"/v1/{path}?force=true").status_code == 204
+        assert http.delete(f"/v1/{path}?force=true&all_versions=true").status_code == 204
         assert http.get(f"/v1/{path}").status_code == 404
     assert http.get("/v2/models/site/ready").status_code == 404
     assert stored_keys(api.store) == set()

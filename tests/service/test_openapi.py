@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.api import plane_waves
 from worker.registry import job_kinds
 
 
@@ -34,3 +35,33 @@ def test_every_example_works(demo):
             f"/v1/models/{model}/{route}", json=content(f"/v1/models/{{ref}}/{route}")["example"]
         )
         assert answer.is_success, answer.text
+
+
+def test_every_route_has_a_schema_that_its_answer_keeps(demo):
+    jsonschema_rs = pytest.importorskip("jsonschema_rs")
+    document = demo.http.get("/openapi.json").json()
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            for answer in operation["responses"].values():
+                schema = answer.get("content", {}).get("application/json", {"schema": "none"})["schema"]
+                assert schema not in ({}, {"type": "object"}) or path.endswith("/estimate"), path
+    demo.upload("uploaded", plane_waves(20), drop_antennas="3")
+    for path, method, address in (
+        ("/v2", "get", "/v2"),
+        ("/v2/health/ready", "get", "/v2/health/ready"),
+        ("/v2/models/{name}", "get", "/v2/models/demo"),
+        ("/v2/models/{name}/versions/{version}/ready", "get", "/v2/models/demo/versions/1/ready"),
+        ("/v2/models/{name}/infer", "post", "/v2/models/demo/infer"),
+        ("/v1/datasets/{name}", "get", "/v1/datasets/uploaded"),
+        ("/v1/datasets/{name}/preview", "get", "/v1/datasets/demo/preview"),
+        ("/v1/models/{ref}/spectra", "get", "/v1/models/demo/spectra"),
+        ("/v1/models/{ref}/trial", "get", "/v1/models/demo/trial?dataset=demo-test"),
+    ):
+        operation = document["paths"][path][method]
+        assert {each["name"] for each in operation.get("parameters", ())} >= {*re.findall(r"{(\w+)}", path)}
+        example = (
+            operation["requestBody"]["content"]["application/json"]["example"] if method == "post" else None
+        )
+        answer = demo.http.request(method, address, json=example).raise_for_status().json()
+        schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema_rs.validate(schema | {"components": document["components"]}, answer)

@@ -25,7 +25,7 @@ def form(name, filename, content, **fields):
 
 def readers():
     with contextlib.suppress(psutil.Error):
-        return [each for each in psutil.Process().children() if "service.upload_reader" in each.cmdline()]
+        return [each for each in psutil.Process().children() if "chanest-reader" in each.cmdline()]
     return []
 
 

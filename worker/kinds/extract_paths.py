@@ -15,6 +15,7 @@ from models_store.names import Description, Name
 from models_store.tables import Dataset, Job
 from worker.context import JobContext
 from worker.job_kind import JobSpec, job_kind
+from worker.soundings import placed, renumber
 from worker.submission import Submission
 
 if TYPE_CHECKING:
@@ -42,14 +43,15 @@ class Sounding(ExtractionOptions):
         from chanest.extraction.sounder import Sounder
 
         is_thinned = any(each["part"] == "antennas" for each in dataset.info.get("left_out", ()))
-        if is_thinned and dataset.shape[1] > 2 and not (self.bs_positions_m or self.bs_columns):
+        is_unplaced = is_thinned and "kept_antennas" not in dataset.info  # as older uploads are
+        if is_unplaced and dataset.shape[1] > 2 and not (self.bs_positions_m or self.bs_columns):
             raise InvalidInputError(
                 f"Some antennas of {dataset.name!r} were dropped at upload, so the rest may have gaps. Give "
                 "bs_positions_m, or bs_rows and bs_columns if they are evenly spaced.",
                 fields=["bs_positions_m", "bs_rows", "bs_columns"],
             )
         if dataset.kind == "channels":
-            return Sounder.of(dataset.shape, "channels", dataset.geometry, self)
+            return Sounder.of(dataset.shape, "channels", *placed(dataset.geometry, self))
         geometry = Geometry.from_fields(dataset.info, dataset.shape[1]) if "array" in dataset.info else None
         options = self.model_copy(
             update={"bandwidth_hz": self.bandwidth_hz or dataset.info.get("bandwidth_hz")}
@@ -106,6 +108,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
         info: dict[str, Any] = {"made_from": self.dataset}
         with job.create_dataset(self.name, "paths", info=info, description=self.description) as writer:
             for paths, own_rows in stretches:
+                renumber(paths, own_rows, job.dataset(self.dataset), self.step_m)
                 writer.append(paths)
                 rows.append(own_rows)
             snapshots = pd.DataFrame(np.concatenate(rows))

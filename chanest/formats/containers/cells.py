@@ -7,10 +7,10 @@ are those of the cells, and the rest those of one cell. Axes of length 1 are dro
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,10 +29,23 @@ class Cell(NamedTuple):
     """None if it holds no numbers."""
 
 
-def cell_array(name: str, cells: Callable[[], Iterable[Cell]], workspace: Workspace) -> StoredArray:
-    """Stands for the cells, which are visited only if it is unpacked."""
+Spooled: TypeAlias = tuple[int, dict[str, Any]]
+"""The bytes of all cells, and for each field None if it cannot be read, or else its grid and its pieces.
+
+A piece is its position, and the offset, shape and type of its values in the spool. All are JSON values.
+"""
+
+
+def cell_array(name: str, spool: Callable[[str, int], Spooled], workspace: Workspace) -> StoredArray:
+    """Stands for the cells, which `spool` writes as `spool_cells` does, but only if it is unpacked."""
+
+    def unpack() -> dict[str, StoredArray]:
+        size, fields = spool(str(path := workspace.new_path()), workspace.room)
+        workspace.reserve(size)
+        return {field: _array(field, gathered, path) for field, gathered in fields.items()} or {name: closed}
+
     closed = unreadable(name, "a cell array or struct array")
-    return replace(closed, unpack=cache(lambda: _gather(cells(), workspace) or {name: closed}))
+    return replace(closed, unpack=cache(unpack))
 
 
 def unpacked(arrays: Mapping[str, StoredArray]) -> dict[str, StoredArray]:
@@ -44,51 +57,37 @@ def unpacked(arrays: Mapping[str, StoredArray]) -> dict[str, StoredArray]:
     return opened
 
 
-class _Piece(NamedTuple):
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
-@dataclass
-class _Field:
-    """Where in the spool the values of one field lie, by position."""
-
-    grid: tuple[int, ...]
-    pieces: dict[int, list[_Piece]] = field(default_factory=lambda: defaultdict(list))
-    is_readable: bool = True
-
-
-def _gather(cells: Iterable[Cell], workspace: Workspace) -> dict[str, StoredArray]:
-    spool, fields = workspace.new_path(), dict[str, _Field]()
-    with spool.open("wb") as file:
+def spool_cells(cells: Iterable[Cell], spool: str, room: int) -> Spooled:
+    """Write the cells' values to the file `spool`. It stops at the first that overfills `room` bytes."""
+    fields: dict[str, Any] = {}
+    with Path(spool).open("wb") as file:
         for name, grid, position, values in cells:
             if values is not None and 0 in values.shape:
                 continue
-            gathered = fields.get(name) or fields.setdefault(name, _Field(grid))
+            gathered = fields.setdefault(name, (grid, []))
             check_count(len(fields))
-            if values is None or grid != gathered.grid:
-                gathered.is_readable = False
-                continue
-            workspace.reserve(values.nbytes)
-            gathered.pieces[position].append(_Piece(file.tell(), _long_axes(values.shape), values.dtype))
-            file.write(values.read(...).tobytes())
-    return {name: _array(name, gathered, spool) for name, gathered in fields.items()}
+            if values is None or gathered is None or grid != gathered[0]:
+                fields[name] = None
+            elif file.tell() + values.nbytes > room:
+                return file.tell() + values.nbytes, {}
+            else:
+                gathered[1].append((position, file.tell(), _long_axes(values.shape), values.dtype.str))
+                file.write(values.read(...).tobytes())
+        return file.tell(), fields
 
 
-def _array(name: str, gathered: _Field, spool: Path) -> StoredArray:
-    stacks = gathered.pieces
-    if not gathered.is_readable or any(p.shape != stack[0].shape for stack in stacks.values() for p in stack):
+def _array(name: str, gathered: Any, spool: Path) -> StoredArray:
+    stacks = defaultdict(list)
+    for position, *piece in gathered[1] if gathered else ():
+        stacks[position].append(piece)
+    if not stacks or any(piece[1] != stack[0][1] for stack in stacks.values() for piece in stack):
         return unreadable(name, "cells of text or objects, or lists of cells that differ in shape")
-    grid, count = _long_axes(gathered.grid), math.prod(gathered.grid)
-    shapes = {_long_axes((len(stack), *stack[0].shape)) for stack in stacks.values()}
-    dtype = np.result_type(np.float32, *{piece.dtype for stack in stacks.values() for piece in stack})
+    grid, count = _long_axes(gathered[0]), math.prod(gathered[0])
+    shapes = {_long_axes((len(stack), *stack[0][1])) for stack in stacks.values()}
+    dtype = np.result_type(np.float32, *{piece[-1] for piece in gathered[1]})
 
     def cell(content: memoryview, position: int) -> Array:
-        parts = [
-            np.frombuffer(content, piece.dtype, math.prod(piece.shape), piece.offset).reshape(piece.shape)
-            for piece in stacks.get(position, ())
-        ]
+        parts = [np.ndarray(shape, kind, content, offset) for offset, shape, kind in stacks.get(position, ())]
         return np.empty(0, dtype) if not parts else parts[0] if len(parts) == 1 else np.stack(parts)
 
     def each_cell() -> list[Array]:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.formats.containers.cells import Cell, cell_array
+from chanest.formats.containers.cells import Cell, cell_array, spool_cells
 from chanest.formats.containers.hdf5 import HDF5_SIGNATURE, hdf5_arrays
 from chanest.formats.containers.stored import (
     MAX_CELLS,
@@ -137,7 +137,9 @@ class _Reader:
                 self._add(f"{name}.{field}", member, source, depth + 1)
         elif matrix.mat_class in (_CELL, _STRUCT):
             self._arrays[name] = cell_array(
-                name, lambda: self._cells(name, matrix, mapped(source())), self._workspace
+                name,
+                lambda *to: spool_cells(self._cells(name, matrix, mapped(source())), *to),
+                self._workspace,
             )
         elif matrix.mat_class == _SPARSE:
             self._arrays[name] = unreadable(name, "a sparse matrix")

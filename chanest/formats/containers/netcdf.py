@@ -9,11 +9,10 @@ import numpy as np
 
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.formats.containers.hdf5 import HDF5_SIGNATURE, hdf5_arrays
-from chanest.formats.containers.packing import with_packing_undone
+from chanest.formats.containers.packing import ATTRIBUTES, packing_of, with_packing_undone
 from chanest.formats.containers.stored import StoredArray, Workspace, check_count, damaged, mapped, raw_array
 
 MAX_HEADER_BYTES = 2**21
-_DEFAULT_FILL = {"h": -32767.0, "i": -2147483647.0, "f": 9.969209968386869e36, "d": 9.969209968386869e36}
 
 
 def netcdf_arrays(source: Path, workspace: Workspace) -> dict[str, StoredArray]:
@@ -38,18 +37,12 @@ def netcdf_arrays(source: Path, workspace: Workspace) -> dict[str, StoredArray]:
 def _variable(file: Any, name: str) -> StoredArray:
     """Holds no view of the file, which SciPy could then not close."""
     variable = file.variables[name]
-    attributes = {
-        key: np.ravel(getattr(variable, key)).astype(float).tolist()
-        for key in ("_FillValue", "missing_value", "scale_factor", "add_offset")
-        if hasattr(variable, key) and variable.typecode() != "c"
-    }
-    if variable.typecode() in _DEFAULT_FILL:
-        attributes.setdefault("_FillValue", [_DEFAULT_FILL[variable.typecode()]])
+    written = {key: getattr(variable, key) for key in ATTRIBUTES if hasattr(variable, key)}
     view = raw_array(name, variable.data.shape, variable.data.dtype, lambda: file.variables[name].data)
     array = replace(
         view, read=lambda index: np.array(view.read(index)), axis_names=tuple(variable.dimensions)
     )
-    return with_packing_undone(array, attributes)
+    return with_packing_undone(array, packing_of(written, variable.data.dtype, is_netcdf=True))
 
 
 class _Header(io.FileIO):

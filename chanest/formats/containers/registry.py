@@ -11,8 +11,10 @@ from chanest.formats.containers.json_file import Document, json_document
 from chanest.formats.containers.mat import mat_arrays
 from chanest.formats.containers.netcdf import netcdf_arrays
 from chanest.formats.containers.npy import npy_arrays, npz_arrays
+from chanest.formats.containers.parquet import parquet_tables
 from chanest.formats.containers.stored import Source, StoredArray, Workspace, shown
 from chanest.formats.containers.table import Sheets
+from chanest.formats.containers.touchstone import TOUCHSTONE_SUFFIXES, touchstone_arrays
 from chanest.formats.containers.xlsx import xlsx_tables
 
 Contents: TypeAlias = dict[str, StoredArray] | Sheets | Document
@@ -29,6 +31,8 @@ CONTAINERS: dict[str, Callable[[Path, Workspace], Contents]] = {
     **dict.fromkeys((".nc", ".nc4"), netcdf_arrays),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), delimited_tables),
     ".xlsx": xlsx_tables,
+    **dict.fromkeys((".parquet", ".pq"), parquet_tables),
+    **dict.fromkeys(TOUCHSTONE_SUFFIXES, touchstone_arrays),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_document),
 }
 
@@ -37,7 +41,6 @@ def open_file(source: Path, workspace: Workspace) -> Contents:
     """What the file holds. Values are read on demand, for as long as `workspace` is open."""
     suffix = source.suffix.lower()
     if suffix not in CONTAINERS:
-        raise InvalidInputError(
-            f"The file's extension must be one of {', '.join(CONTAINERS)}, not {shown(suffix)}."
-        )
+        listed = ", ".join(each for each in CONTAINERS if each not in TOUCHSTONE_SUFFIXES[4:])
+        raise InvalidInputError(f"The file's extension must be one of {listed}, not {shown(suffix)}.")
     return CONTAINERS[suffix](source, workspace)

@@ -1,19 +1,22 @@
 """An array that is still in its file, and what the readers of all formats share."""
 
+import errno
 import math
 import mmap
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeAlias
+from pkgutil import resolve_name
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from chanest.errors import InvalidInputError, LimitExceededError
+from chanest import child
+from chanest.errors import ChanestError, InvalidInputError, LimitExceededError
 from chanest.limits import Limits
 from chanest.types import Array
 
@@ -44,8 +47,17 @@ class StoredArray:
     """Of a cell array or struct array: the arrays that gather its cells, one for each field."""
     cells: Callable[[], list[Array]] | None = None
     """Of an array that gathers a list of cells: the values of each, which may differ in length."""
-    subcarriers: Array | None = None
-    """The number or frequency of each place along the axis named "subcarrier", if the file gives them."""
+    labels: Array | None = None
+    """The number, frequency or delay of each place along the axis of subcarriers or taps, if given."""
+    label_unit: float | None = None
+    """That of `labels` in Hz or in seconds, if the file names it."""
+    units: tuple[str, ...] = ()
+    """What the file's names say of a value's one or two numbers, such as ("db", "deg")."""
+    is_preferred: bool = False
+    """Whether the format says that this is the one to take, if the user names none."""
+
+    def labelled(self, labels: Array | None, unit: float | None) -> Self:
+        return self if labels is None else replace(self, labels=labels, label_unit=unit)
 
     @property
     def nbytes(self) -> int:
@@ -168,6 +180,29 @@ class Workspace(ExitStack):
         self._reserved += size
         self.limits.require(self.limit, self._reserved, "The decoded size in bytes")
 
+    @property
+    def room(self) -> int:
+        return int(getattr(self.limits, self.limit)) - self._reserved
+
+    def apart(self, fault: str, function: str, *arguments: object) -> Any:
+        """Call "module:function" in a process that may crash: this one if it is a child, or else a new one.
+
+        It is for libraries that a damaged file can crash or exhaust. Their failure is refused as `fault`.
+        """
+        plain = [
+            str(a) if isinstance(a, Path) else a.to_json() if isinstance(a, Limits) else a for a in arguments
+        ]
+        try:
+            return resolve_name(function)(*plain) if child.is_child else self._reader.call(function, *plain)
+        except Exception as error:
+            if isinstance(error, ChanestError) or getattr(error, "errno", None) == errno.ENOSPC:
+                raise
+            raise damaged(fault) from error
+
+    @cached_property
+    def _reader(self) -> child.Child:
+        return self.enter_context(closing(new_reader()))
+
     def new_path(self) -> Path:
         return self._scratch / str(next(self._numbers))
 
@@ -186,6 +221,16 @@ class Workspace(ExitStack):
     def _scratch(self) -> Path:
         folder = tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True)
         return Path(self.enter_context(folder))
+
+
+def new_reader() -> child.Child:
+    """With no HDF5 plugins, and no pools of threads or memory, which would count against its cap."""
+    settings = {
+        "HDF5_PLUGIN_PRELOAD": "::",
+        "OPENBLAS_NUM_THREADS": "1",
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+    }
+    return child.Child("chanest-reader", quiet=True, **settings)
 
 
 def _exactly(pieces: Iterable[bytes], size: int) -> Iterable[bytes]:

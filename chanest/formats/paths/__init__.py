@@ -22,6 +22,7 @@ from chanest.formats.paths.links import Selection
 from chanest.formats.paths.matching import match_columns
 from chanest.formats.paths.padding import is_padding
 from chanest.formats.paths.physics import Physics
+from chanest.formats.paths.regrouping import regrouped
 from chanest.formats.paths.tables import COUNTED_SNAPSHOTS, PathSource, PathTable, RowsOfPaths
 from chanest.formats.paths.values import field_values
 from chanest.formats.sheets import choose_sheet
@@ -74,7 +75,7 @@ def paths_in(contents: Contents, limits: Limits, fields: PathFields) -> tuple[Pa
     if unknown := sorted(fields.keys() - PathFields.__optional_keys__):
         raise InvalidInputError(f"{unknown[0]}: no such field.")
     left_out, declared = LeftOut(), Declaration.parse(fields.get("columns"), fields.get("units"))
-    source = _source(contents, fields, limits, left_out)
+    source = regrouped(_source(contents, fields, limits, left_out))
     with concerning("columns", column_choices(headers := source.headers)):
         columns = match_columns(source, declared)
     selection = Selection.parse(fields.get("select"), headers)

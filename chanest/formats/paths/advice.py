@@ -24,7 +24,7 @@ def missing_fields(columns: Sequence[Column], source: PathSource, declared: Decl
         needed["aod_rad"] = "aod"
     if "eoa_rad" in fields:
         needed["aoa_rad"] = "aoa"
-    if "snapshot" not in declared.headers and _snapshot_choices(columns, source):
+    if "snapshot" not in declared.headers and snapshot_choices(columns, source):
         needed = {"snapshot": "snapshot"} | needed
     return [quantity for field, quantity in needed.items() if field not in fields]
 
@@ -136,14 +136,14 @@ def _power_ways(proposed: Sequence[Column], source: PathSource) -> _Ways:
     return [({}, "")]
 
 
-def _snapshot_choices(columns: Sequence[Column], source: PathSource) -> dict[str, str] | None:
+def snapshot_choices(columns: Sequence[Column], source: PathSource) -> dict[str, str] | None:
     """Empty where the layout numbers the snapshots, and None while no column gives the delays."""
     indices = [column.index for column in sorted(columns, key=lambda column: column.quantity != "delay")]
     return source.snapshot_choices(indices) if any(c.quantity == "delay" for c in columns) else None
 
 
 def _snapshot_ways(columns: Sequence[Column], source: PathSource) -> _Ways:
-    choices = _snapshot_choices(columns, source) or {}
+    choices = snapshot_choices(columns, source) or {}
     if choices == ONE_SNAPSHOT:
         quantities = {column.index for column in columns if column.quantity not in ("time", "distance")}
         others = (index for index in range(min(len(source.headers), 50)) if index not in quantities)

@@ -13,15 +13,15 @@ from typing import Self
 from chanest.errors import InvalidInputError, Suggestion, concerning
 from chanest.formats.containers.stored import shown
 from chanest.formats.names import is_plain, words
+from chanest.quantities import SECONDS
 
 _ANGLE = {"deg": math.pi / 180, "rad": 1.0}
-_TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _POWER = dict.fromkeys(("db", "dbm", "dbw", "linear", "w", "mw", "amplitude"), 1.0)
 _COUNT = {"": 1.0}
 
 QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "snapshot": ("snapshot", _COUNT),
-    "delay": ("delay_s", _TIME | {"m": 1 / 299_792_458}),
+    "delay": ("delay_s", SECONDS | {"m": 1 / 299_792_458}),
     "power": ("power_db", _POWER),
     "loss": ("power_db", {"db": -1.0}),
     "aod": ("aod_rad", _ANGLE),
@@ -31,7 +31,7 @@ QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "eoa": ("eoa_rad", _ANGLE),
     "zoa": ("eoa_rad", _ANGLE),
     "distance": ("distance_m", {"m": 1.0, "mm": 1e-3, "cm": 1e-2, "km": 1e3}),
-    "time": ("time_s", _TIME),
+    "time": ("time_s", SECONDS),
     "phase": ("phase_rad", _ANGLE),
     "doppler": ("doppler_hz", {"hz": 1.0, "khz": 1e3}),
     "true_cluster": ("true_cluster", _COUNT),

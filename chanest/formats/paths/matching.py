@@ -7,7 +7,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.formats.containers.stored import shown
-from chanest.formats.paths.advice import missing_fields, refusal
+from chanest.formats.paths.advice import missing_fields, refusal, snapshot_choices
 from chanest.formats.paths.columns import (
     DIRECTIONS,
     QUANTITIES,
@@ -19,7 +19,7 @@ from chanest.formats.paths.columns import (
 )
 from chanest.formats.paths.hints import measured, quantity_hinted, unit_hinted
 from chanest.formats.paths.physics import LONGEST_SPREAD_S, UNLIKELY_DELAY_S
-from chanest.formats.paths.tables import PathSource
+from chanest.formats.paths.tables import ONE_SNAPSHOT, PathSource
 
 
 def match_columns(source: PathSource, declared: Declaration) -> list[Column]:
@@ -36,9 +36,26 @@ def match_columns(source: PathSource, declared: Declaration) -> list[Column]:
             ways = (({each.read_as: each.index}, f"for {shown(each.header)}") for each in (first, column))
             raise declared.refusal(reason, source.headers, *ways)
     found, without_unit = list(columns.values()), [c for c in without_unit if c.field not in columns]
+    found += _snapshot_marks(source, declared, found, named)
     if without_unit or missing_fields(found, source, declared):
         raise refusal(source, declared, found, without_unit)
     return found
+
+
+def _snapshot_marks(
+    source: PathSource, declared: Declaration, found: Sequence[Column], named: Sequence[Column]
+) -> list[Column]:
+    """Where nothing else numbers the snapshots, a time or a distance does that is declared or repeats."""
+    if (
+        "snapshot" in missing_fields(found, source, declared)
+        and snapshot_choices(found, source) == ONE_SNAPSHOT
+    ):
+        for column in sorted(found, key=lambda column: column.quantity != "time"):
+            if column.quantity in ("time", "distance"):
+                marks = source.peek(column.index)
+                if column in named or 1 < len(np.unique(marks)) <= len(marks) / 2:
+                    return [Column(column.index, column.header, "snapshot", "")]
+    return []
 
 
 def _declared_columns(source: PathSource, declared: Declaration) -> list[Column]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.formats.containers.stored import shown
-from chanest.formats.paths.columns import Column, Declaration, plain, split_header
-from chanest.formats.paths.hints import ROUNDING_RAD, is_nines
+from chanest.formats.paths.columns import Column, Declaration
+from chanest.formats.paths.hints import ROUNDING_RAD, is_nines, quantity_hinted
 from chanest.formats.paths.tables import PathTable
 from chanest.paths import OPTIONAL_FIELDS
 from chanest.types import Array
@@ -32,11 +32,15 @@ def field_values(
 
     if column.quantity == "true_cluster":
         written = np.where(np.isnan(written) | (written < 0) | ~real, -1, written)
+    refuse(np.iscomplex(written) & (column.unit != "amplitude"), "is complex, as only power_amplitude may be")
     refuse(~np.isfinite(written), "is not a finite number")
     if column.quantity in ("snapshot", "true_cluster"):
         whole = (written == np.round(written)) & (np.abs(written) <= 2**53)
-        if not whole[real].all() and split_header(plain(column.header))[0] in ("time", "distance"):
-            return np.where(np.isfinite(written), np.unique(written, return_inverse=True)[1], -1)
+        is_mark = any(other.index == column.index and other != column for other in table.values)
+        is_counter = column.quantity == "true_cluster" or quantity_hinted(column.header) == "snapshot"
+        if is_mark or not (whole[real].all() or is_counter):  # a time or a position, which may also fall
+            marks = -written if (np.diff(written[real]) <= 0).all() else written
+            return np.where(np.isfinite(written), np.unique(marks, return_inverse=True)[1], -1)
         refuse(~whole, "is not a whole number below 2^53")
         return np.where(whole, written, -1)
     values = np.where(real, written, 1.0)

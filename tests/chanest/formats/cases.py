@@ -276,7 +276,6 @@ CASES = [
         np.delete(H, 5, 1),
         "antenna 5 ",
         {"array": "2x4"},
-        (0, 0),
     ),
     Case("wifi.npy", arrays(H=WIFI), WIFI[:, None], "0,27-37 are zero", {"axes": "sample,subcarrier"}),
     Case("notch.npy", arrays(H=WIFI), WIFI[:, None], "FFT order", {"axes": "sample,subcarrier"}, (1,)),

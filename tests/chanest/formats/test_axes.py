@@ -6,6 +6,7 @@ import pytest
 
 import chanest
 from chanest.errors import InvalidInputError
+from chanest.geometry import Geometry
 from tests.chanest.formats.cases import RESPONSES, H, assert_stored, uploaded
 from tests.chanest.formats.files import channels, imported, save
 
@@ -108,7 +109,7 @@ def test_responses_along_any_axes(tmp_path):
 )
 def test_subcarriers_keep_the_users_order_and_their_places(tmp_path, fields, kept, places, spacing):
     h = channels(9, 3, 8)
-    given = {"axes": "sample,antenna,subcarrier", "subcarrier_spacing_hz": 1, "keep_antennas": "0,2"}
+    given = {"axes": "sample,antenna,subcarrier", "subcarrier_spacing_hz": "1 Hz", "keep_antennas": "0,2"}
     stored, result = imported(save(tmp_path / "a.npy", H=h), **given, **fields)
     assert_stored(stored, h[:, ::2][..., kept])
     assert (result.geometry.subcarrier_indices, result.geometry.subcarrier_spacing_hz) == (places, spacing)
@@ -120,7 +121,7 @@ def test_subcarriers_keep_the_users_order_and_their_places(tmp_path, fields, kep
         ({"drop_antennas": "8"}, "from 0 to 7"),
         ({"drop_antennas": "4-2"}, "ranges with both ends"),
         ({"drop_antennas": "0-7"}, "leaves no antenna"),
-        ({"drop_antennas": "5", "array": "2x4"}, "antennas that stay"),
+        ({"drop_antennas": "1,2,4,7", "array": "2x2"}, "describe the file's 8 antennas"),
         ({"subcarrier_order": "fft"}, "needs a subcarrier axis"),
     ],
 )
@@ -136,3 +137,44 @@ def test_fit_takes_the_uploads_fields():
         chanest.fit(h, axes="sample,antenna,antenna")
     model = chanest.fit(h, axes="sample,antenna,antenna", drop_antennas=[1, 4], array="2x2", components=1)
     assert (model.channel_shape, str(model.layout)) == ((4,), "2x2")
+
+
+@pytest.mark.parametrize(
+    ("fields", "array", "indices", "spacings"),
+    [
+        ({"array": "2x4", "drop_antennas": 5}, "2x4", [0, 1, 2, 3, 4, 6, 7], (0.5, 0.5)),
+        ({"array": "2x4", "keep_antennas": "0:2:6"}, "2x2", None, (0.5, 1.0)),
+        ({"array": "2x2", "keep_antennas": "0:2:6"}, "2x2", None, (0.5, 1.0)),
+        (
+            {"array": "2x2", "keep_antennas": "0:2:6", "column_spacing_wavelengths": 0.7},
+            "2x2",
+            None,
+            (0.5, 0.7),
+        ),
+        ({"array": "2x3", "drop_antennas": "3,7"}, "2x3", None, (0.5, 0.5)),
+        ({"array": "2x2", "keep_antennas": "4-7"}, "2x2", None, (0.5, 0.5)),
+        (
+            {"array": "4x2", "antenna_order": "column-major", "keep_antennas": "0,2,6"},
+            "2x2",
+            [0, 1, 3],
+            (1.0, 0.5),
+        ),
+        ({"array": "2x2", "polarizations": 2, "keep_antennas": "4-7"}, "2x2", None, (0.5, 0.5)),
+        ({"keep_antennas": "1,4,7", "column_spacing_wavelengths": 0.25}, "1x3", None, (0.5, 0.75)),
+        ({"array": "1x7", "drop_antennas": 1}, "1x8", [0, 2, 3, 4, 5, 6, 7], (0.5, 0.5)),
+    ],
+)
+def test_the_kept_antennas_keep_their_places(tmp_path, fields, array, indices, spacings):
+    stored, result = imported(save(tmp_path / "a.npy", H=H), **fields)
+    found = result.geometry.to_fields()
+    assert (found["array"], found.get("antenna_indices"), found["polarizations"]) == (array, indices, 1)
+    assert (found["row_spacing_wavelengths"], found["column_spacing_wavelengths"]) == spacings
+    assert Geometry.from_fields(found, stored.shape[1]) == result.geometry
+
+
+@pytest.mark.parametrize("null", [np.inf, complex(np.inf, np.nan), -np.inf])
+def test_null_carriers_that_were_divided_by_zero_get_the_advice_for_nan(tmp_path, null):
+    h = np.where(np.isin(np.arange(64), np.r_[0:6, 32, 59:64]), null, channels(20, 64))
+    with pytest.raises(InvalidInputError, match="drop_subcarriers=0-5,32,59-63 "):
+        uploaded(path := save(tmp_path / "a.npy", H=h), axes="sample,subcarrier")
+    assert uploaded(path, axes="sample,subcarrier", drop_subcarriers="0-5,32,59-63")[0].shape == (20, 1, 52)

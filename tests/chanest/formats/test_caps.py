@@ -6,6 +6,7 @@ import sys
 import zipfile
 import zlib
 from contextlib import suppress
+from importlib.util import find_spec
 
 import h5py
 import numpy as np
@@ -26,7 +27,7 @@ from tests.chanest.formats.cases import uploaded
 most = psutil.Process().memory_info().data + 2**28
 resource.setrlimit(resource.RLIMIT_DATA, (most, resource.RLIM_INFINITY))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-limits = Limits(max_body_bytes=2**24, max_decoded_bytes=2**26)
+limits = Limits(max_body_bytes=2**24, max_decoded_bytes=2**26, max_json_bytes=2**22)
 for path in sorted(Path(sys.argv[1]).iterdir()):
     try:
         uploaded(path, "paths" if path.suffix == ".json" else "channels", limits)
@@ -75,6 +76,21 @@ def netcdf_with(offset, number):
     return write
 
 
+def parquet(columns, **options):
+    def write(path):
+        import pyarrow as pa
+        from pyarrow.parquet import write_table
+
+        write_table(pa.table(columns(pa)), path, compression="zstd", **options)
+
+    return write
+
+
+def long_texts(pa):
+    """One text of a megabyte, in each of a hundred thousand rows."""
+    return {"re": pa.DictionaryArray.from_arrays(np.zeros(10**5, "i4"), ["1" * 2**20])}
+
+
 CORNERS = '<row r="1"><c r="A1"><v>1</v></c></row><row r="1048576"><c r="XFD1048576"><v>2</v></c></row>'
 SPARSE_GRID = "packet,subcarrier,re,im\n" + "".join(f"{n // 2},{n},1,2\n" for n in range(20_000))
 FILES = {
@@ -92,11 +108,35 @@ FILES = {
     "inflating.xlsx": (inflating_workbook, "MAX_BODY_BYTES"),
     "long-name.nc": (netcdf_with(16, 2**31 - 1), "header is over"),
     "long-axis.nc": (netcdf_with(24, 2**31 - 1), "damaged"),
-    "deep.json": (lambda path: path.write_text("[" * 10**6), "nested too deeply"),
+    "deep.json": (lambda path: path.write_text("[" * 500_000), "nested too deeply"),
     "sparse-grid.csv": (lambda path: path.write_text(SPARSE_GRID), "fill little"),
     "open-quote.csv": (lambda path: path.write_text('re,im\n1,2\n"' + "3,4\n" * 10**6), "never closed"),
+    "ports.ts": (
+        lambda path: path.write_text("[Version] 2.0\n# Hz S RI\n[Number of Ports] 999999999\n"),
+        "10,000",
+    ),
+    "cut.s2p": (lambda path: path.write_text("# Hz S RI R 50\n1 0 0 1 1 0 0 0 0\n2 0 0 1\n"), "Touchstone"),
+    "pickle.s2p": (lambda path: path.write_text("cos\nabort\n(tR."), "Touchstone"),
+    "large.s1p": (lambda path: path.write_text("1 1 1\n" * 2**20), "MAX_JSON_BYTES"),
     "one-line.txt": (lambda path: path.write_text("1," * 2**23 + "1"), "longer than"),
 }
+if find_spec("pyarrow"):
+    FILES |= {
+        "rows.parquet": (parquet(lambda pa: {"re": pa.nulls(10**7, pa.int8())}), "MAX_DECODED_BYTES"),
+        "group.parquet": (
+            parquet(lambda pa: {"re": np.ones(2**22)}, use_dictionary=False, row_group_size=2**22),
+            "MAX_BODY_BYTES",
+        ),
+        "texts.parquet": (
+            parquet(long_texts, store_schema=False, dictionary_pagesize_limit=2**22),
+            "Parquet",
+        ),
+        "lists.parquet": (parquet(lambda pa: {"csi": [[1, 2]]}), "holds lists"),
+        "cut.parquet": (
+            lambda path: path.write_bytes(b"PAR1" + bytes(99) + b"\xff\xff\xff\x7fPAR1"),
+            "Parquet",
+        ),
+    }
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")

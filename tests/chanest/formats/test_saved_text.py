@@ -96,3 +96,9 @@ def test_units_in_the_cells(tmp_path):
 def test_row_numbers_without_a_header_and_typographic_signs(tmp_path):
     text = ROUTE.to_string().replace("-", "–")
     assert_stored(uploaded(written(tmp_path / "a.txt", text), "paths")[0], ROUTE)
+
+
+@pytest.mark.parametrize("note", ["wall", "Ã©", "墙", "x" * 3000], ids=range(4))
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path, note):
+    text = ROUTE.assign(note=note).to_csv(index=False).replace("-", "−")
+    assert_stored(uploaded(written(tmp_path / "a.csv", text), "paths")[0], ROUTE)

@@ -107,9 +107,13 @@ def test_keeping_house(cli, server):
     assert cli("models versions spare --json").json[0]["aliases"] == ["live"]
     assert "live" in cli("models delete spare@1", code=1).err
     cli("models unalias spare@live")
-    cli("models delete spare")
+    cli("fit site --name spare --components 1")
+    assert "Give --all-versions to delete them all." in cli("models delete spare", code=1).err
+    assert "one version" in cli("models delete spare@2 --all-versions", code=1).err
+    assert len(cli("models versions spare --json").json) == 2
+    cli("models delete spare --all-versions")
     cli(f"jobs delete {job_id}")
-    assert "spare" not in cli("models").out + cli("jobs").out
+    assert "spare" not in cli("models").out and job_id not in cli("jobs").out
     cli("datasets download site")
     np.testing.assert_array_equal(np.load("site.npy"), server.client.data("site"))
     assert "--force" in cli("datasets download site", code=1).err

@@ -118,7 +118,29 @@ def test_subcarriers_in_fft_order_without_the_carrier_give_the_same_delays(api):
     np.testing.assert_allclose(paths["delay_s"], [*FIRST[:, 0], *(FIRST + STEP)[:, 0]], atol=1e-10)
 
 
-def test_an_array_that_lost_an_antenna_needs_its_positions(api):
-    api.upload("thinned", H[:2, :4], **GEOMETRY | {"array": "1x3", "drop_antennas": "1"})
-    answer = api.http.post("/v1/jobs", json={"kind": "extract-paths", "dataset": "thinned", "name": "no"})
-    assert answer.status_code == 422 and "bs_positions_m" in answer.json()["detail"]
+@pytest.mark.parametrize(
+    "kept", [{"drop_antennas": "1"}, {"drop_antennas": "2,5", "carrier_hz": 28e9}, {"drop_antennas": "0,4"}]
+)
+def test_antennas_and_snapshots_that_stay_keep_their_places_and_numbers(api, kept):
+    name = f"thinned{kept['drop_antennas'].replace(',', '')}"
+    api.upload(name, H[:4] * np.array([1, 0, 1, 1])[:, None, None], **GEOMETRY | kept)
+    job = api.run(kind="extract-paths", dataset=name, name=f"{name}-paths", step_m=0.5)
+    paths = pd.read_csv(io.BytesIO(download(api, f"{name}-paths")))
+    assert (paths["snapshot"].tolist(), paths["distance_m"].tolist()) == (
+        [0, 0, 2, 2, 3, 3],
+        [0, 0, 1, 1, 1.5, 1.5],
+    )
+    assert pd.read_csv(io.BytesIO(api.artifact(job, "snapshots.csv")))["snapshot"].tolist() == [0, 2, 3]
+    truth = np.concatenate([FIRST + number * STEP for number in (0, 2, 3)])
+    np.testing.assert_allclose(paths[["aod_deg", "eod_deg"]], np.degrees(truth[:, 1:]), atol=0.5)
+
+
+def test_both_parts_of_a_split_sounding_keep_the_files_numbers(api):
+    gapped = H[:8] * ~np.isin(np.arange(8), [1, 6])[:, None, None]
+    assert api.upload("split", gapped, **GEOMETRY, test_share=0.5)["sample_numbers"] == "0,2-3"
+    assert api.http.get("/v1/datasets/split-test").json()["sample_numbers"] == "4-5,7"
+
+
+def test_gaps_that_no_positions_can_describe_are_refused(api):
+    api.upload("one-panel", H[:2], **GEOMETRY | {"array": "1x4", "polarizations": 2, "drop_antennas": "1"})
+    assert "every polarisation" in api.refusal(kind="extract-paths", dataset="one-panel", name="no")

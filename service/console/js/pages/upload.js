@@ -34,6 +34,7 @@ const ONLY_FOR = {
   ...Object.fromEntries(FOR_CHANNELS.map((name) => [name, ["channels"]])),
   ...Object.fromEntries(["columns", "units", "select", "padding"].map((name) => [name, ["paths"]])),
   axes: ["channels", "responses"],
+  values: ["channels", "responses"],
 };
 
 export async function uploadPage({ query, signal }) {
@@ -130,7 +131,7 @@ function dropZone() {
     name.textContent = file?.name ?? "Drop a file here, or choose one";
     detail.textContent = file
       ? quantity(file.size, "B")
-      : ".mat, .npy, .npz, .h5, .nc, .csv, .txt or .xlsx, and .json for paths";
+      : ".mat, .npy, .npz, .h5, .nc, .csv, .txt, .xlsx, .parquet or .s2p, and .json for paths";
   };
   picker.addEventListener("input", show);
   for (const type of ["dragenter", "dragleave", "drop"]) {

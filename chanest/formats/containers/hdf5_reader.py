@@ -1,59 +1,60 @@
-"""The program that hdf5.py runs, with the arguments FILE MAX_ARRAYS MAX_DEPTH MAX_CELLS MAX_CELL_BYTES.
-
-It prints one line of JSON that lists the file's datasets. Then, for each input line [dataset, target], it
-writes the dataset to target as .npy and prints a line. For [dataset, null] it prints each of MATLAB's cells
-within the dataset, as a line and the cell's bytes, and then an empty object. On any damage it just ends.
-"""
+"""The functions that hdf5.py calls in a child process. Each takes the file first, and returns JSON values."""
 
 import itertools
-import json
 import math
-import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NoReturn
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from typing import Any
 
 import h5py
 import numpy as np
 
-from chanest.formats.containers.bounds import bounded, renew_bounds
+from chanest.child import bounded
+from chanest.errors import InvalidInputError
+from chanest.formats.containers.cells import Cell, Spooled, spool_cells
+from chanest.formats.containers.packing import ATTRIBUTES, packing_of
+from chanest.formats.containers.stored import (
+    MAX_CELLS,
+    MAX_DEPTH,
+    check_count,
+    raw_array,
+    shown,
+    too_many_cells,
+)
+from chanest.limits import Limits
 
 BLOCK_BYTES = 2**24
 SMALL_CELL_BYTES = 2**16
 MAX_TEXT_CHARACTERS = 2**16
 FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF}
 FILTERS |= {h5py.h5z.FILTER_SZIP, h5py.h5z.FILTER_NBIT, h5py.h5z.FILTER_SCALEOFFSET}
-PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 NUMBER_CLASSES = {"", "double", "single", "logical"} | {
     f"{u}int{8 << n}" for u in ("", "u") for n in range(4)
 }
 
 
-def main(path: str, max_arrays: int, max_depth: int, max_cells: int, max_cell_bytes: int) -> None:
+@lru_cache(1)
+def opened(path: str) -> Any:
+    return h5py.File(path, "r", locking=False)
+
+
+def datasets(path: str) -> dict[str, dict[str, Any]]:
+    """What each dataset holds, by its name."""
     with bounded(0):
-        file = h5py.File(path, "r", locking=False)
-        datasets = []
-        for count, (name, item) in enumerate(walk(file, "", set()), start=1):
-            if count > max_arrays or name.count("/") > max_depth:
-                refuse(count=count, depth=name.count("/"))
+        entries = {}
+        for count, (name, item) in enumerate(walk(opened(path), "", set()), start=1):
+            check_count(count, name.count("/"))
             if isinstance(item, h5py.Dataset):
                 entry = describe(name, item)
-                datasets.append({"path": name, **entry, **(conventions(item) if "bytes" in entry else {})})
-    print(json.dumps({"datasets": datasets}), flush=True)
-    cells = CellSender(file, max_depth, max_cells, max_cell_bytes)
-    for line in sys.stdin:
-        name, target = json.loads(line)
-        if target is None:
-            with bounded(100 * SMALL_CELL_BYTES):
-                cells.send(name, file[name])
-        else:
-            export(file[name], target)
-        print("{}", flush=True)
+                entries[name] = entry | (conventions(item) if "bytes" in entry else {})
+        return entries
 
 
-def refuse(**answer: Any) -> NoReturn:
-    print(json.dumps(answer), flush=True)
-    sys.exit()
+def outside(name: str, what: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{shown(name)} is {what}, whose values lie in other files. Save them in this one."
+    )
 
 
 def walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
@@ -64,7 +65,7 @@ def walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
             continue
         link = group.get(key, getlink=True)
         if isinstance(link, h5py.ExternalLink):
-            refuse(path=prefix + key, outside="an external link")
+            raise outside(prefix + key, "an external link")
         item = group[key] if isinstance(link, h5py.HardLink) else None
         yield prefix + key, item
         if isinstance(item, h5py.Group) and item.id not in seen and "MATLAB_sparse" not in item.attrs:
@@ -75,14 +76,14 @@ def describe(name: str, dataset: Any) -> dict[str, Any]:
     """Asks for neither the dataset's name nor its parent: for a cell, HDF5 would search the whole file."""
     settings = dataset.id.get_create_plist()
     if settings.get_layout() == h5py.h5d.VIRTUAL:
-        refuse(path=name, outside="a virtual dataset")
+        raise outside(name, "a virtual dataset")
     if settings.get_external_count():
-        refuse(path=name, outside="a dataset with external storage")
+        raise outside(name, "a dataset with external storage")
     if {settings.get_filter(index)[0] for index in range(settings.get_nfilters())} - FILTERS:
         return {"holds": "values compressed by a plugin, where gzip would do"}
     label = dataset.attrs.get("MATLAB_class", "")
     matlab_class = label.decode("latin-1") if isinstance(label, bytes) else str(label)
-    dtype, entry = dataset.dtype, {"matlab": bool(matlab_class)}
+    dtype, entry = dataset.dtype, dict[str, Any](matlab=bool(matlab_class))
     if dataset.shape is None or dataset.attrs.get("MATLAB_empty"):
         return entry | ({"text": ""} if matlab_class == "char" else {"shape": [0, 0], "dtype": "f8"})
     if matlab_class == "char" and dataset.size <= MAX_TEXT_CHARACTERS and dtype.kind == "u":
@@ -103,77 +104,61 @@ def describe(name: str, dataset: Any) -> dict[str, Any]:
     size = math.prod(dataset.shape)
     if size and not dataset.id.get_storage_size():
         return {"holds": f"no values, although it claims the shape {dataset.shape}"}
-    fields = {"fields": [(field, dtype[field].str) for field in dtype.names]} if dtype.names else {}
-    sizes = {
+    entry |= {
         "bytes": size * dtype.itemsize,
         "chunk_bytes": math.prod(dataset.chunks or (0,)) * dtype.itemsize,
     }
-    return entry | fields | sizes | {"shape": dataset.shape, "dtype": dtype.str}
+    return entry | {"shape": dataset.shape, "dtype": np.lib.format.dtype_to_descr(plain_type(dtype))}
 
 
 def conventions(dataset: Any) -> dict[str, Any]:
     """The attributes that say how values are packed, and the names of the axes."""
-    found: dict[str, Any] = {"packing": {}}
+    written = {name: dataset.attrs[name] for name in ATTRIBUTES if name in dataset.attrs}
+    is_netcdf = "_NCProperties" in dataset.file.attrs or "_Netcdf4Coordinates" in dataset.attrs
+    is_set = dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+    if is_set and dataset.dtype.itemsize > 1 and any(np.asarray(dataset.fillvalue).tobytes()):
+        written.setdefault("_FillValue", dataset.fillvalue)
+    found: dict[str, Any] = {"packing": packing_of(written, dataset.dtype, is_netcdf)}
     if "OCTAVE_NEW_FORMAT" in dataset.parent.attrs:  # which reverses the axes as MATLAB does
         found["matlab"] = True
-    written = {name: dataset.attrs[name] for name in PACKING if name in dataset.attrs}
-    is_set = dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
-    if "_FillValue" not in written and is_set and any(parts(dataset.fillvalue)):
-        written["_FillValue"] = dataset.fillvalue
-    for name, value in written.items():
-        found["packing"][name] = parts(value)
     with suppress(Exception):  # the names are a help, and the values can be read without them
         names = [axis.label or (axis[0].name if len(axis) else "") for axis in dataset.dims]
         found["axis_names"] = [name.rpartition("/")[2] for name in names]
     return found
 
 
-def parts(attribute: Any) -> list[float]:
-    """An attribute's numbers. Of a complex one or a record, those of its parts that are not zero."""
-    values = np.ravel(attribute)[:16]
-    if values.dtype.names or values.dtype.kind == "c":
-        pair = [values[field] for field in values.dtype.names or ()] or [values.real, values.imag]
-        return [float(part) for part in np.concatenate(pair) if part]
-    return [float(value) for value in values]
+def cells(path: str, dataset: str, matlab: bool, bounds: dict[str, Any], spool: str, room: int) -> Spooled:
+    """Follow the references of MATLAB's cell array or struct array down to the numbers, and spool those."""
+    file, limits, visits, cells_left = opened(path), Limits(**bounds), itertools.count(), MAX_CELLS
 
-
-class CellSender:
-    """Follows the references of MATLAB's cell arrays and struct arrays, down to the numbers."""
-
-    def __init__(self, file: Any, max_depth: int, max_cells: int, max_cell_bytes: int) -> None:
-        self.file, self.visits = file, itertools.count(1)
-        self.max_depth, self.cells_left, self.max_cell_bytes = max_depth, max_cells, max_cell_bytes
-
-    def send(
-        self, name: str, item: Any, grid: tuple[int, ...] = (), position: int = 0, depth: int = 0
-    ) -> None:
-        """`grid` is the shape of the outermost array of several cells, and `position` the cell within it."""
-        if next(self.visits) % 100 == 0:  # for each cell, this would take longer than the reading
-            renew_bounds(100 * SMALL_CELL_BYTES)
+    def within(name: str, item: Any, grid: tuple[int, ...], position: int, depth: int) -> Iterator[Cell]:
+        nonlocal cells_left
         is_struct = isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs
         entry = describe(name, item) if isinstance(item, h5py.Dataset) else {}
-        self.cells_left -= len(item) if is_struct else item.size if "cells" in entry else 0
-        if self.cells_left < 0 or depth > self.max_depth:
-            refuse(too_many_cells=True)
+        limits.require("max_body_bytes", size := entry.get("bytes", 0), "The size of one cell in bytes")
+        if next(visits) % 100 == 0 or size > SMALL_CELL_BYTES:  # each time would take longer than the reading
+            step.close()
+            step.enter_context(bounded(size + 100 * SMALL_CELL_BYTES))
+        cells_left -= len(item) if is_struct else item.size if "cells" in entry else 0
+        if cells_left < 0 or depth > MAX_DEPTH:
+            raise too_many_cells()
         if is_struct:
             for key in item:
                 if isinstance(item.get(key, getlink=True), h5py.HardLink):
-                    self.send(f"{name}/{key}", item[key], grid, position, depth + 1)
+                    yield from within(f"{name}/{key}", item[key], grid, position, depth + 1)
         elif "cells" in entry:
             for index, reference in enumerate(np.ravel(item[()])):
-                within, at = (item.shape[::-1], index) if not grid and item.size > 1 else (grid, position)
-                self.send(name, self.file[reference], within, at, depth + 1)
+                shape, at = (item.shape[::-1], index) if not grid and item.size > 1 else (grid, position)
+                yield from within(name, file[reference], shape, at, depth + 1)
         else:
-            self._send_values(item, entry | {"path": name, "grid": grid, "position": position})
+            cell = np.asarray(item[()]).astype(plain_type(item.dtype)).T if size else np.empty(0)
+            values = raw_array(name, cell.shape, cell.dtype, cell.view)
+            numbers = values if "shape" in entry and values.is_numeric else None
+            yield Cell(name.replace("/", "." if matlab else "/"), grid, position, numbers)
 
-    def _send_values(self, item: Any, entry: dict[str, Any]) -> None:
-        size = entry.get("bytes", 0)
-        sys.stdout.buffer.write(json.dumps(entry).encode() + b"\n")
-        if size > SMALL_CELL_BYTES:
-            sys.stdout.buffer.flush()  # so that a cell over the limit is refused before it is read
-            renew_bounds(min(size, self.max_cell_bytes))
-        if 0 < size <= self.max_cell_bytes:
-            sys.stdout.buffer.write(np.asarray(item[()]).astype(plain_type(item.dtype)).tobytes())
+    with ExitStack() as step:
+        step.enter_context(bounded(0))
+        return spool_cells(within(dataset, file[dataset], (), 0, 0), spool, room)
 
 
 def plain_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -181,8 +166,9 @@ def plain_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype([(field, dtype[field].str) for field in dtype.names] if dtype.names else dtype.str)
 
 
-def export(dataset: Any, target: str) -> None:
+def export(path: str, name: str, target: str) -> None:
     """Copy in blocks of whole chunks, so that each chunk is inflated once."""
+    dataset = opened(path)[name]
     dtype = dataset.dtype
     np.lib.format.open_memmap(target, "w+", plain_type(dtype), dataset.shape)
     block = list(dataset.chunks or [1] * dataset.ndim)
@@ -194,7 +180,3 @@ def export(dataset: Any, target: str) -> None:
         index = tuple(slice(start, start + step) for start, step in zip(corner, block, strict=True))
         with bounded(math.prod(block) * dtype.itemsize):
             np.load(target, mmap_mode="r+")[index] = dataset[index]
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], *map(int, sys.argv[2:]))
