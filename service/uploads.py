@@ -62,8 +62,8 @@ class Upload(BaseModel):
         "An axis called part holds the real and the imaginary part."
     )
     values: str = _optional_text(
-        "What the numbers are, if the file's names do not say: `amplitude`, `db` or `power`. Where each "
-        "value has two, add the phase's unit, as in `db,deg` or `amplitude,rad`, or give `real,imag`."
+        "What the numbers are, if the file's names do not say: `amplitude`, `db`, `power` or `loss`. "
+        "Where each value has two, add the phase's unit, as in `db,deg`, or give `real,imag`."
     )
     array: str = _optional_text(
         "Rows x columns of a planar array: `4x16`. By default from two antenna axes, or else one "

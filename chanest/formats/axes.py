@@ -49,6 +49,8 @@ class Axes:
 
     @classmethod
     def _checked(cls, names: tuple[str, ...], shape: tuple[int, ...], known: list[str], label: str) -> Self:
+        if "subcarrier" in names and math.prod(shape) == shape[names.index("subcarrier") % len(shape)]:
+            names = tuple(name or "sample" for name in names)  # one sweep
         if not all(names):
             is_usual = all(name in ("", usual) for name, usual in zip(known, AXIS_NAMES[:2], strict=False))
             if len(shape) == 2 and is_usual and shape[0] > shape[1] > 1:

@@ -9,7 +9,7 @@ from chanest.types import Array, Indices
 
 _ROUNDING = 0.35
 """In spacings: how far rounding may move a frequency off an even grid. A gap in the middle moves it by ½."""
-_TAP_ROUNDING = 0.15
+_TAP_ROUNDING = 0.04
 _LARGEST_NUMBER = 2**16
 """Whole numbers below this count subcarriers. Larger ones are frequencies, which may be rounded."""
 
@@ -101,6 +101,6 @@ def _whole_steps(labels: Array, are_numbers: bool, rounding: float = _ROUNDING) 
     if np.abs(rising - np.linspace(rising[0], rising[-1], len(rising))).max() < rounding * steps.mean():
         return rank
     ratios = steps / steps.min()
-    if np.abs(ratios - np.round(ratios)).max() > 0.1 or ratios.sum() > _LARGEST_NUMBER:
+    if np.abs(ratios - np.round(ratios)).max() > min(rounding, 0.1) or ratios.sum() > _LARGEST_NUMBER:
         return None
     return np.asarray(np.cumsum([0, *np.round(ratios).astype(int)])[rank])

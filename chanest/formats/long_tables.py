@@ -4,7 +4,7 @@ packet,subcarrier,real,imag is one such table, and so is a network analyser's fr
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -16,27 +16,21 @@ from chanest.formats.containers.numbers import NumberReader
 from chanest.formats.containers.spelling import is_number, parse_number
 from chanest.formats.containers.stored import StoredArray, Workspace, shown
 from chanest.formats.containers.table import Row, Table
-from chanest.formats.names import axis_named, unit_named
+from chanest.formats.names import unit_named
 from chanest.types import Array, Indices
 
 _BLOCK_ENTRIES = 2**18
 
 
 class LongTable:
-    """Gathers those of the columns `others` that count along an axis, while the values are read.
+    """Gathers the columns that count along `axes`, while the values are read. A remark has the axis ""."""
 
-    Unless it `has_taps`, a delay is a remark on the sample.
-    """
-
-    def __init__(self, table: Table, others: Sequence[int], values_per_row: int, has_taps: bool) -> None:
+    def __init__(self, table: Table, axes: Mapping[int, str], values_per_row: int) -> None:
         self._table, self._values_per_row = table, values_per_row
-        axes = {column: axis_named(name) for column in others if (name := table.names[column])}
-        self._axes = {c: axis for c, axis in axes.items() if axis and (axis != "tap" or has_taps)}
+        self._axes = {column: axis for column, axis in axes.items() if axis}
         if set(self._axes.values()) <= {"sample"}:
             for counter in list(self._axes)[:4]:
-                _refuse_unnamed_axis(
-                    table, counter, [column for column in others[:50] if column not in self._axes]
-                )
+                _refuse_unnamed_axis(table, counter, [column for column in axes if not axes[column]][:50])
             self._axes = {}
         self._keys: dict[int, list[Array]] = {column: [] for column in self._axes}
         self._labels: dict[int, dict[str, int]] = {

@@ -13,7 +13,7 @@ _AXIS_WORDS = {
     "antenna": "antenna|ant|element|port|[rt]x(_?(ant|antenna|port))?",
     "symbol": "(ofdm_)?(symbol|sym)",
     "subcarrier": "sub_?carrier|sc|tone|bin|f|freq|frequency|frequencies",
-    "tap": "tap|delay|lag|tau",
+    "tap": "((excess|rel|relative|normali[sz]ed|path|tap)_)*(tap|delay|lag|tau)",
 }
 _COUNTING = "s?(_?(id|idx|index|no|nr|num|number|[kmg]?hz|[munp]?s))?"
 _PART_WORDS = (("real|re", "imaginary|imag|im"), ("i", "q"))
@@ -21,6 +21,7 @@ _MEANINGS = {
     "deg": "deg(rees?)?",
     "rad": "rad(ians?)?",
     "phase": "phases?|pha?|ang(le)?|arg",
+    "loss": "(path)?loss|att(enuation)?",
     "db": "db[mwv]?|log_?mag",
     "power": "power|pwr|pdp|mw",
     "amplitude": "mag(nitude)?s?|amp(l|litude)?s?|abs|lin(ear)?",
@@ -48,10 +49,16 @@ def axis_named(name: str) -> str:
     )
 
 
-def unit_named(name: str, labels: Array) -> float | None:
+def unit_named(name: str, labels: Array | None = None) -> float | None:
     """In Hz or seconds, the unit that ends a name such as `Freq (MHz)`, or the one that `labels` imply."""
     match = re.search(r"([kmgt]?hz|(?<=[_\d])[munp]?s)$", "_".join(words(name)))
-    return (HERTZ | SECONDS)[match[1]] if match else None if 1e-4 < abs(labels).max() < 1e8 else 1.0
+    return (
+        (HERTZ | SECONDS)[match[1]]
+        if match
+        else None
+        if labels is None or 1e-4 < abs(labels).max() < 1e8
+        else 1.0
+    )
 
 
 def meaning_named(name: str) -> str:

@@ -88,9 +88,7 @@ def _refuse_other_order(array: StoredArray, names: tuple[str, ...]) -> None:
     )
     if array.dtype.kind != "c" and len(shape) > 1 and (sample < 0).any():
         rest = _USUAL[len(shape) - 1][:: 1 if tap_axis else -1]
-        pairs = [
-            axis for axis, size in enumerate(shape) if size == 2 and names[axis : axis + 1] in ((), ("",))
-        ]
+        pairs = [axis for axis, size in enumerate(shape) if size == 2 and not any(names[axis : axis + 1])]
         orders[:0] = [(*rest[:axis], "part", *rest[axis:]) for axis in reversed(pairs)]
     if orders:
         ways = {",".join(order): f"if it holds {_in_words(shape, order)}" for order in [*orders, usual]}

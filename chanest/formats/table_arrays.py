@@ -15,7 +15,7 @@ from chanest.formats.containers.stored import StoredArray, Workspace, join_parts
 from chanest.formats.containers.table import Row, Table
 from chanest.formats.left_out import LeftOut
 from chanest.formats.long_tables import LongTable
-from chanest.formats.names import axis_named, meaning_named, parts_by_name, polar_pairs, units_named, words
+from chanest.formats.names import axis_named, parts_by_name, polar_pairs, unit_named, units_named, words
 from chanest.formats.npy_writer import NpyWriter
 from chanest.formats.paths.columns import DIRECTIONS
 from chanest.formats.paths.hints import quantity_hinted
@@ -51,8 +51,8 @@ def table_array(
     values = _named_parts(table, parts) if parts else _find_values(table, numbers, allow_real)
     used, names = {*values.columns, *(values.imaginary or ())}, _names_with_units(table)
     others = [column for column in range(table.width) if column not in used]
-    has_taps = len(values.columns) == 1 or (allow_real and _counts_taps(table, others, values.columns))
-    long_table, path = LongTable(table, others, len(values.columns), has_taps), workspace.new_path()
+    axes = _counted_axes(table, others, values.columns, allow_real)
+    long_table, path = LongTable(table, axes, len(values.columns)), workspace.new_path()
     with NpyWriter(path) as writer:
         for rows in table.blocks():
             if values.imaginary:
@@ -155,7 +155,7 @@ def _find_values(table: Table, numbers: NumberReader, allow_real: bool) -> _Valu
 
 
 def _without_remarks(table: Table, columns: list[int], allow_real: bool) -> list[int]:
-    """Real columns are remarks beside a longer numbered series, or beside the one that is named a level."""
+    """Real columns are remarks beside a longer numbered series, or if they stay the same from tap to tap."""
     names, series = table.names, families(table.names, columns)
     longest = max(map(len, series), default=0)
     if longest > 2:
@@ -166,10 +166,8 @@ def _without_remarks(table: Table, columns: list[int], allow_real: bool) -> list
                 "series of taps. Delete one or, if they are antennas, name the columns as in ant0_tap0."
             )
     else:
-        levels = [
-            column for column in columns if meaning_named(names[column]) in ("db", "power", "amplitude")
-        ]
-        kept = [levels] if allow_real and len(levels) == 1 else [columns]
+        rows = _first_response(table) if allow_real else []
+        kept = [[column for column in columns if len({row.cells[column] for row in rows}) > 1] or columns]
     wanted = {column for each in kept for column in each}
     return [column for column in columns if column in wanted or _is_complex(table.sample, column)]
 
@@ -194,15 +192,35 @@ def _is_label(table: Table, column: int) -> bool:
     return len(table.sample) > 1 and bool(cells) and all(c[0].isalpha() and not is_number(c) for c in cells)
 
 
-def _counts_taps(table: Table, others: Sequence[int], values: Sequence[int]) -> bool:
-    """Whether a column of delays is an axis, and no remark: it rises, or each snapshot takes several rows."""
-    cells = {
-        axis_named(table.names[column]): [row.cells[column] for row in table.sample] for column in others
-    }
-    delays = np.array([parse_number(cell, float) for cell in cells.get("tap", ())], float)
-    has_runs = 2 * len(set(cells.get("sample", ()))) <= len(cells.get("sample", ())) > 0
-    are_taps = "tap" in map(axis_named, re.findall("[a-z]+", table.names[values[0]].lower()))
-    return not are_taps and (has_runs or bool((np.diff(delays) > 0).all()))
+def _counted_axes(
+    table: Table, others: Sequence[int], values: Sequence[int], allow_real: bool
+) -> dict[int, str]:
+    """The axis that each of the `others` counts along, or ""."""
+    names = _names_with_units(table)
+    axes = {column: axis_named(table.names[column]) for column in others}
+    if allow_real and len(values) == 1 and "tap" not in axes.values():  # an oscilloscope calls the delay time
+        axes |= dict.fromkeys([c for c in others if words(names[c])[:1] in (["t"], ["time"])][-1:], "tap")
+    for axis in (
+        "tap",
+        "subcarrier",
+    ):  # of a number and a delay or a frequency, the one with a unit says more
+        both = sorted((c for c in others if axes[c] == axis), key=lambda c: bool(unit_named(names[c])))
+        axes |= dict.fromkeys(both[:-1], "")
+    # Beside several values a delay is a remark, unless it rises as a response's taps do.
+    are_taps = "tap" in map(axis_named, re.findall("[a-z]+", names[values[0]].lower()))
+    if len(values) > 1 and (are_taps or not allow_real or not _first_response(table)):
+        return {column: axis.replace("tap", "") for column, axis in axes.items()}
+    return axes
+
+
+def _first_response(table: Table) -> list[Row]:
+    """The first rows, if they have rising delays and are all there is, or the delays then start again."""
+    column = next((n for n, name in enumerate(table.names) if axis_named(name) == "tap"), None)
+    delays = np.array(
+        [] if column is None else [parse_number(row.cells[column], float) for row in table.sample], float
+    )
+    length = int(np.argmin(np.r_[np.diff(delays) > 0, False])) + 1
+    return table.sample[:length] if length > 1 and (delays[length:][:1] == delays[0]).all() else []
 
 
 def _has_unit(rows: Sequence[Row]) -> bool:

@@ -13,7 +13,12 @@ from chanest.formats.containers.stored import StoredArray, leading_values
 from chanest.formats.names import words
 from chanest.types import Array
 
-_LEVELS = {"amplitude": "linear amplitudes", "db": "levels in dB", "power": "linear powers"}
+_LEVELS = {
+    "amplitude": "linear amplitudes",
+    "db": "levels in dB",
+    "power": "linear powers",
+    "loss": "losses in dB",
+}
 _TURNS = {"deg": 360.0, "rad": 2 * np.pi}
 _LEAST_VALUES = 16
 
@@ -28,20 +33,16 @@ def as_amplitudes(array: StoredArray, declared: str | None) -> StoredArray:
     if level not in _LEVELS or len(phase) != has_two or not {*phase} <= {*_TURNS}:
         forms = ", then deg or rad, as in db,deg; or it is real,imag" * has_two
         raise InvalidInputError(
-            f"Each value has {1 + has_two} number(s), so values is amplitude, db or power{forms}."
+            f"Each value has {1 + has_two} number(s), so values is amplitude, db, power or loss{forms}."
         )
 
     def read(index: Any) -> Array:
         numbers = array.read(index)
         with np.errstate(all="ignore"):
-            size = (
-                10 ** (numbers.real / 20)
-                if level == "db"
-                else numbers.real ** (0.5 if level == "power" else 1)
-            )
-            return np.asarray(
-                size * np.exp(2j * np.pi / _TURNS[phase[0]] * numbers.imag) if phase else size, array.dtype
-            )
+            size = numbers.real ** (0.5 if level == "power" else 1)
+            size = 10 ** (size / (20 if level == "db" else -20)) if level in ("db", "loss") else size
+            turn = np.exp(2j * np.pi / _TURNS[phase[0]] * numbers.imag) if phase else 1
+            return np.asarray(size * turn, array.dtype)
 
     return replace(array, read=read)
 
@@ -77,7 +78,11 @@ def _settled(array: StoredArray) -> list[str]:
             ways = {each: f"if they are {_LEVELS[each]}" for each in levels}
             raise refusal("The values are real and largely negative, as levels in dB are.", "values", ways)
         return [level if level in _LEVELS else "amplitude"]
-    if not phase and not looks_polar(sample):
+    if not (
+        phase
+        or looks_polar(sample)
+        or (len(sizes) >= _LEAST_VALUES and -200 < sizes.min() < sizes.max() < -3)
+    ):
         return ["real", "imag"]
     unit = phase[0] if phase and phase[0] in _TURNS else phase_unit(sample)
     if phase and unit and not levels:

@@ -20,6 +20,7 @@ from chanest.formats.containers.stored import (
     Workspace,
     complex_type,
     join_parts,
+    leading_values,
     shown,
 )
 from chanest.formats.containers.table import Sheets
@@ -98,10 +99,19 @@ def choose_array(
             raise InvalidInputError(f"{label} holds no numbers. Check the export.", fields=["variable"])
     given = split_axes(axes)
     array = _joined(label, *parts) if len(parts) == 2 else _converted(label, parts[0], allow_real, given)
+    # An axis of two may hold a magnitude and its phase, so the axes are to be settled first.
+    if (
+        array.dtype.kind == "c"
+        or 2 not in array.shape
+        or axes
+        or values
+        or any((*array.units, *array.axis_names))
+    ):
+        array = as_amplitudes(array, values)
     workspace.limits.require("max_decoded_bytes", array.nbytes, "The decoded size in bytes")
     return Chosen(
         ",".join(names) or None,
-        as_amplitudes(array, values),
+        array,
         left_out,
         label,
         ",".join(name for name in given if name != "part") if "part" in given else axes,
@@ -165,6 +175,13 @@ def _only_candidate(arrays: Mapping[str, StoredArray], allow_real: bool) -> list
     if len(arrays) == 1 and not _is_places(*next(iter(arrays.items()))):
         return list(arrays)
     matrices = [name for name, a in arrays.items() if a.is_numeric and sum(size > 1 for size in a.shape) > 1]
+    if not matrices and {"tap", "subcarrier"} & {*map(axis_named, arrays)}:  # one sweep, beside its axis
+        refuse_path_set(list(arrays))
+        matrices = [
+            name
+            for name, a in arrays.items()
+            if a.is_numeric and math.prod(a.shape) > 1 and not axis_named(name)
+        ]
     real = [
         name for name in matrices if arrays[name].dtype.kind != "c" and not _is_places(name, arrays[name])
     ]
@@ -251,7 +268,9 @@ def _converted(label: str, array: StoredArray, allow_real: bool, axes: Sequence[
                 f"{label} is {array.dtype} {array.shape}, but part must name a real array's axis of 2.",
                 fields=["axes"],
             )
-    elif _has_parts(array, allow_real) and not (allow_real and len(axes) == rank):
+    elif _has_parts(array, allow_real) and not (
+        allow_real and (len(axes) == rank or "" in array.axis_names[-1:] or leading_values(array).min() >= 0)
+    ):
         at = rank - 1
     elif array.dtype.kind != "c" and not allow_real:
         raise real_values_error(label, array.shape)

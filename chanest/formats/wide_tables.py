@@ -30,10 +30,12 @@ def in_numbered_order(header: Sequence[str], columns: Sequence[int]) -> list[int
 
 
 def families(header: Sequence[str], columns: Sequence[int]) -> list[list[int]]:
-    """`columns` in groups whose names differ only in their numbers."""
+    """`columns` in groups whose names differ only in numbers, or in the .1 that pandas adds to a repeat."""
     found: dict[str, list[int]] = {}
     for column in columns:
-        found.setdefault(re.sub(r"-?\d[\d.,]*", "0", header[column].lower()), []).append(column)
+        found.setdefault(
+            re.sub(r"-?\d[\d.,]*", "0", re.sub(r"\.\d+$", "", header[column].lower())), []
+        ).append(column)
     return list(found.values())
 
 

@@ -41,7 +41,7 @@ def upload(
         str | None, Option(help="The file's axes in order: antenna,sample.", show_default="sample,antenna")
     ] = None,
     values: Annotated[
-        str | None, Option(help="What the numbers are: amplitude, db or power; with phases, as in db,deg.")
+        str | None, Option(help="What the numbers are: amplitude, db, power or loss; or such as db,deg.")
     ] = None,
     array: Annotated[
         str | None, Option(help="Rows x columns of a planar array: 4x16.", show_default="one row")

@@ -253,7 +253,7 @@ def test_a_refused_deletion_links_the_job_or_offers_to_take_the_aliases(console,
     console.press("Delete")
     console.press("Delete")
     expect(console.page.get_by_role("alert")).to_have_text(
-        re.compile(r"served@live .* with Delete anyway\.$")
+        re.compile(r"served@live would stop answering\. .* first\.$")
     )
     console.press("Delete anyway")
     console.arrive("Models")

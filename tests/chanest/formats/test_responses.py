@@ -30,6 +30,8 @@ def refusal(path, **fields):
     [
         ({"power_db": DB}, SIZE),
         ({"Level (dBm)": DB + 60}, 1000 * SIZE),
+        ({"path_loss_db": 80 - DB}, 1e-4 * SIZE),
+        ({"cir": SIZE, "rssi_dbm": -60 - SNAPSHOT, "tap": TAP}, SIZE),
         ({"power_mw": SIZE**2}, SIZE),
         ({"Amplitude": SIZE, "temperature": 21 + 0 * SIZE}, SIZE),
         ({"power_db": DB, "phase_deg": np.angle(TAPS, deg=True)}, TAPS),
@@ -87,6 +89,28 @@ def test_taps_lie_on_the_grid_of_their_delays(tmp_path, delays_ns, step_ns):
         stored, answer = uploaded(write(), "responses")
         assert_stored(stored, expected)
         assert answer["bandwidth_hz"] == pytest.approx(1e9 / step_ns)
+
+
+@pytest.mark.parametrize("header", ["Excess tap delay [ns]", "Time (ns)"])
+def test_one_profile_as_a_standard_or_an_oscilloscope_lists_it(tmp_path, header):
+    counter = {"Tap": [1, 2, 3]} if "tap" in header else {}
+    path = table(tmp_path, counter | {header: [0, 30, 70], "Relative power [dB]": [0, -20, -40]})
+    assert_stored(uploaded(path, "responses")[0], np.array([[1, 0, 0, 0.1, 0, 0, 0, 0.01]]))
+
+
+def test_two_antennas_are_not_taken_for_two_parts(tmp_path):
+    both = np.stack([SIZE, 2 * SIZE], axis=2)
+    long = {"snapshot": SNAPSHOT, "delay_ns": TAP, "ant1": TAPS.real.ravel(), "ant2": TAPS.imag.ravel()}
+    for path in (save(tmp_path / "a.npy", a=both), table(tmp_path, long)):
+        assert {"axes": "snapshot,tap,antenna"} in suggestions(refusal(path))
+        assert uploaded(path, "responses", axes="snapshot,tap,antenna")[0].shape == (12, 2, 24)
+
+
+def test_the_advice_reads_lines_of_level_and_phase(tmp_path):
+    path, fields = table(tmp_path, {"a": DB[0] - 20, "b": np.angle(TAPS[0], deg=True)}, header=False), {}
+    for _ in range(2):
+        fields |= suggestions(refusal(path, **fields))[0]
+    assert_stored(uploaded(path, "responses", **fields)[0], TAPS[:1] / 10)
 
 
 def test_delays_on_no_grid_are_refused(tmp_path):

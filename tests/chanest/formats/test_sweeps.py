@@ -38,17 +38,19 @@ def test_a_table_is_read_as_its_headers_say(tmp_path, columns):
 
 def test_arrays_of_magnitudes_and_phases(tmp_path):
     path = save(tmp_path / "a.mat", S21_dB=DB[None], S21_deg=DEG[None], freq=HZ)
-    assert_sweep(path, variable="S21_dB,S21_deg", axes="sample,subcarrier")
+    assert_sweep(path)
+    assert_sweep(save(tmp_path / "a.npz", S21=S21, f_ghz=HZ / 1e9))
 
 
 @pytest.mark.parametrize(
-    ("names", "phase", "choice"), [(("re0", "im0"), DEG, 0), (("mag", "phase"), DEG / 50 + 10, 0)]
+    ("names", "phase"),
+    [(("re0", "im0"), DEG), (("re0", "im0"), -50 * np.arange(41)), (("mag", "phase"), DEG / 50 + 10)],
 )
-def test_units_that_the_names_hide_or_lack_are_asked_for(tmp_path, names, phase, choice):
+def test_units_that_the_names_hide_or_lack_are_asked_for(tmp_path, names, phase):
     pd.DataFrame({"freq": HZ, names[0]: DB, names[1]: phase}).to_csv(path := tmp_path / "a.csv", index=False)
     with pytest.raises(InvalidInputError, match="magnitudes and phases") as refusal:
         uploaded(path)
-    assert_sweep(path, np.abs(S21) * np.exp(1j * np.radians(phase)), **suggestions(refusal.value)[choice])
+    assert_sweep(path, np.abs(S21) * np.exp(1j * np.radians(phase)), **suggestions(refusal.value)[0])
 
 
 def test_a_spacing_that_the_frequencies_contradict_is_refused(tmp_path):
