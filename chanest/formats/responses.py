@@ -49,7 +49,11 @@ def import_responses(
         limits.require("max_antennas", meaning.size("antenna"), "The antenna count")
         is_labelled = names.index("tap") == (own.index("tap") if "tap" in own else len(names) - 1)
         taps = meaning.size("subcarrier")
-        delays = stored.labels if is_labelled and np.shape(stored.labels) == (taps,) else None
+        delays = (
+            stored.labels
+            if is_labelled and stored.labels is not None and len(stored.labels) == taps
+            else None
+        )
         places = np.arange(taps) if delays is None else tap_places(delays)
         size = stored.nbytes // taps * (grid := int(places.max()) + 1)
         limits.require("max_decoded_bytes", size, "The decoded size in bytes")

@@ -13,6 +13,7 @@ from chanest.types import Array
 
 _MARKS: dict[str, Decimal] = {".": "point", ",": "comma"}
 _BOTH_MARKS = re.compile(r"[+\-−]?[1-9]\d{0,2}(?:(?:,\d{3})+(\.)|(?:\.\d{3})+(,))\d+")
+_MILLIONS = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+")
 
 
 class NumberReader:
@@ -22,6 +23,10 @@ class NumberReader:
         self._table = table
         both = (_BOTH_MARKS.fullmatch(cell.strip()) for row in table.sample for cell in row.cells[:64])
         self._decimal = decimal or next((_MARKS[match[1] or match[2]] for match in both if match), None)
+        millions = (_MILLIONS.fullmatch(cell.strip()) for row in table.sample for cell in row.cells[:64])
+        self._decimal = self._decimal or next(
+            (_MARKS[",."[match[1] == ","]] for match in millions if match), None
+        )
         self._first_cell_with: dict[str, str] = {}
         self._surely_decimal: set[str] = set()
         self._is_always_marked: dict[int, bool] = {}

@@ -18,6 +18,7 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|-+|#|.{0,2}s|sec|[kcm]?m|[kmg]?hz|db\w*|[mu]?[vw]|deg\w*|°|rad\w*|lin(ear)?|a\.?u\.?|taps?",
     re.IGNORECASE,
 )
+_WITH_UNIT = re.compile(r"\s*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?\s*([^\W\d_]{1,9}|°)\s*")
 _RULE = re.compile(r"[-=_:*+]{3,}|```\w*|END")
 _SUMMARY = re.compile(r"(grand )?total|sum(me)?|mean|average|avg|median|std|min|max", re.IGNORECASE)
 
@@ -46,7 +47,7 @@ class Table:
     Attributes:
         width: The number of columns.
         header: Their names, or None.
-        units: What a row under the header says of each column, or "".
+        units: What a row under the header, or else a column's first cell such as 120 ns, says of it, or "".
         short_header: The line of a row of names that are too few for the columns, or None.
         sample: The first rows of values.
         skipped: By reason, the rows that the last pass left out.
@@ -65,6 +66,14 @@ class Table:
             while first and _could_be_values(rows[first - 1].cells, self.width):
                 first -= 1
         self._last_title_line = self._header_lines[-1] if self.header else rows[first].line - 1
+        self._suffixes: dict[int, str] = {}
+        for index, cell in enumerate(next(self.rows(), Row(0, [])).cells[: self.width]):
+            if (
+                (unit := _WITH_UNIT.fullmatch(cell))
+                and _UNIT.fullmatch(unit[1])
+                and self.units[index] in ("", unit[1])
+            ):
+                self._suffixes[index] = self.units[index] = unit[1]
         self.sample = _first_rows(self.rows())
 
     @property
@@ -92,6 +101,9 @@ class Table:
                         "columns. Complete or delete the line. Commas within numbers need another "
                         "separator, such as a semicolon."
                     )
+                # A cell in another unit than its column's first stays as it is, and is refused as no number.
+                for index, unit in self._suffixes.items():
+                    row.cells[index] = row.cells[index].strip().removesuffix(unit)
                 yield row
 
     def blocks(self) -> Iterator[list[Row]]:

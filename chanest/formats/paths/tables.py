@@ -1,6 +1,5 @@
 """What every layout of paths gives, and the layout with one row for each path."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +10,15 @@ import numpy as np
 from chanest.errors import InvalidInputError
 from chanest.formats.containers.numbers import NumberReader
 from chanest.formats.containers.spelling import Decimal, parse_number
-from chanest.formats.containers.table import REPEATED_HEADER, Row, Skipped, Table
+from chanest.formats.containers.table import REPEATED_HEADER, Skipped, Table
 from chanest.formats.left_out import LeftOut
-from chanest.formats.paths.columns import QUANTITIES, Column, plain
+from chanest.formats.paths.columns import Column
 from chanest.limits import Limits
 from chanest.types import Array, Indices
 
 COUNTED_SNAPSHOTS = Column(-1, "snapshot", "snapshot", "")
 """Stands for snapshots that are numbered by their place in the file."""
 ONE_SNAPSHOT = {"": "all paths belong to one snapshot"}
-_WITH_UNIT = re.compile(r"\s*[-+−]?[\d.,]+(?:[eE][-+]?\d+)?\s*([^\W\d_]{1,9}|°)\s*")
 
 
 @dataclass(frozen=True)
@@ -85,13 +83,10 @@ class RowsOfPaths:
 
     def __init__(self, table: Table, decimal: Decimal | None, limits: Limits, left_out: LeftOut) -> None:
         self._table, self._decimal, self._limits, self._left_out = table, decimal, limits, left_out
-        self._suffixes = _units_in_cells(table)
-        self.headers = table.names
-        self.units = [unit or self._suffixes.get(index, "") for index, unit in enumerate(table.units)]
+        self.headers, self.units = table.names, table.units
 
     def peek(self, index: int) -> Array:
-        rows = self._without_units(self._table.sample)
-        cells = [parse_number(row.cells[index], complex, self._decimal) for row in rows]
+        cells = [parse_number(row.cells[index], complex, self._decimal) for row in self._table.sample]
         values = np.array([cell for cell in cells if cell is not None], complex)
         return values if values.imag.any() else values.real
 
@@ -104,7 +99,7 @@ class RowsOfPaths:
         numbers, lines, rows = NumberReader(self._table, self._decimal), [np.empty(0, int)], 0
         blocks = {column: [np.empty(0)] for column in columns}
         texts: dict[int, list[str]] = {index: [] for index in labels}
-        for block in map(self._without_units, self._table.blocks()):
+        for block in self._table.blocks():
             rows += len(block)
             require_size(rows, len(columns) + len(labels), self._limits)
             for column, read in blocks.items():
@@ -123,24 +118,3 @@ class RowsOfPaths:
             {index: np.array(text, object) for index, text in texts.items()},
             [row for row in np.searchsorted(line_of, header_lines).tolist() if 0 < row < rows],
         )
-
-    def _without_units(self, rows: list[Row]) -> list[Row]:
-        """A cell in another unit than its column's first stays as it is, and is refused as no number."""
-        if not self._suffixes:
-            return rows
-        return [
-            Row(line, [cell.strip().removesuffix(self._suffixes.get(n, "")) for n, cell in enumerate(cells)])
-            for line, cells in rows
-        ]
-
-
-def _units_in_cells(table: Table) -> dict[int, str]:
-    """By column, the unit that follows the number in its first cell, as in 120 ns or 35°."""
-    known = {unit for _, units in QUANTITIES.values() for unit in units}
-    cells = table.sample[0].cells[: table.width] if table.sample else []
-    found = {index: match[1] for index, cell in enumerate(cells) if (match := _WITH_UNIT.fullmatch(cell))}
-    return {
-        index: unit
-        for index, unit in found.items()
-        if plain(unit) in known and plain(table.units[index]) in ("", plain(unit))
-    }

@@ -28,6 +28,8 @@ def assert_sweep(path, expected=S21, **fields):
         {"Frequency (GHz)": HZ / 1e9, "Phase (°)": DEG, "Magnitude (dB)": DB},
         {"freq": HZ, "mag": np.abs(S21), "phase_rad": np.unwrap(np.angle(S21))},
         {"f_MHz": HZ / 1e6, "S21 Log Mag": DB, "S21 Phase": DEG % 360},
+        {"Frequency": [f"{f / 1e6} MHz" for f in HZ], "S21 mag": [f"{x} dB" for x in DB], "S21 phase": DEG},
+        {"Freq(Hz)": [f"{f:,.0f}" for f in HZ], "S21(DB)": DB, "S21(DEG)": DEG},
         {"freq_khz": HZ / 1e3, "re": S21.real, "im": S21.imag},
     ],
 )
