@@ -38,6 +38,7 @@ const ONLY_FOR = {
   ...Object.fromEntries(FOR_SLOTS.map((name) => [name, ["channels", "slots"]])),
   axes: ["channels", "responses", "slots"],
   decimal: ["channels", "paths", "responses"],
+  values: ["channels", "responses"],
 };
 
 export async function uploadPage({ query, signal }) {
@@ -61,7 +62,7 @@ export async function uploadPage({ query, signal }) {
       });
     });
   const fields = [kind, ...others];
-  const [drop, picker] = dropZone(".mat, .npy, .npz, .h5, .nc, .csv, .txt or .xlsx, and .json for paths");
+  const [drop, picker] = dropZone(".mat, .npy, .npz, .h5, .nc, .csv, .txt, .xlsx, .parquet or .s2p, and .json for paths");
   const [meter, ways] = [h("div.stack"), waysOut(fields)];
   for (const source of [picker, kind.element]) source.addEventListener("input", ways.clear);
   const code = codeCard("As a call", uploadCalls("site.mat", {}));
