@@ -12,10 +12,8 @@ from chanest.errors import InvalidInputError
 from chanest.estimation.api import generic_model
 from chanest.estimation.model import Model
 from chanest.estimation.options import Estimate, Options
+from chanest.estimation.receiver.plan import BLOCK
 from chanest.types import Array
-
-_BLOCK = 12
-"""The subcarriers that share a noise covariance."""
 
 
 class GridEstimator:
@@ -86,7 +84,7 @@ class GridEstimator:
         )
         if not np.ptp(levels, axis=1).any():
             return {"noise_variance": levels[:, 0]}
-        blocks = np.split(levels, range(_BLOCK, levels.shape[-1], _BLOCK), axis=-1)
+        blocks = np.split(levels, range(BLOCK, levels.shape[-1], BLOCK), axis=-1)
         diagonals = np.stack([block.mean(axis=-1) for block in blocks], axis=1)
         covariances = diagonals[..., None] * np.eye(shape[2], dtype=complex)
         return {"noise_covariance": covariances if len(blocks) > 1 else covariances[:, 0]}

@@ -183,7 +183,7 @@ def require_successor(
         raise ConflictError(
             f"The model {newest.name!r} is a {newest.kind}. Choose another name for a {kind}."
         )
-    old, new = _shape(newest.info), _shape(info)
+    old, new = _shape(newest.kind, newest.info), _shape(kind, info)
     if old and new and old != new and not allow_new_shape:
         raise ConflictError(
             f"{newest.ref} takes {old}, so a version for {new} would break its callers. Choose another name.",
@@ -191,13 +191,13 @@ def require_successor(
         )
 
 
-def _shape(info: Mapping[str, Any]) -> str:
+def _shape(kind: str, info: Mapping[str, Any]) -> str:
     """The lengths that callers must keep to, in words. Empty if there are none, or none are known yet."""
     if "first_delay_s" in info:  # trees that take paths, and rebuild them on whatever taps the route needed
         return ""
     axes = ("antennas", "symbols", "subcarriers", "taps")
     lengths = " x ".join(f"{info[axis]:,} {axis}" for axis in axes if info.get(axis))
-    return f"{lengths} on any band" if info.get("subcarriers") == 0 else lengths
+    return f"{lengths} on any band" if kind == "wideband-gmm" and not info.get("subcarriers") else lengths
 
 
 def _newest_first(name: str) -> Select[ModelVersion]:

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chanest.cache import Cache
+from chanest.cache import ENTRY_BYTES, Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.api import generic_model
 from chanest.estimation.cost import Cost
+from chanest.estimation.mixture.sectors import MOST_COMPONENTS, MOST_ENTRIES
 from chanest.estimation.model import Model
 from chanest.generic_calls import ARRAY_OPTIONS, antennas_of
 from chanest.types import Array
@@ -17,7 +18,8 @@ from service.compute import Steps
 GENERIC = "generic"
 """Its name in answers and metrics. That of a stored model always has a version, as in site@3."""
 MEMORY_SHARE = 1 / 4
-"""Of `model_memory_bytes`, and in addition to it."""
+"""Of `model_memory_bytes`, and in addition to it. A larger model is kept alone."""
+_BYTES_PER_ENTRY, _PRODUCTS_PER_SECOND = 64, 3e9
 
 
 class _Kept(NamedTuple):
@@ -28,7 +30,8 @@ class _Kept(NamedTuple):
 class GenericModels:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._cache = Cache(int(MEMORY_SHARE * settings.model_memory_bytes))
+        self._room = int(MEMORY_SHARE * settings.model_memory_bytes)
+        self._cache = Cache(self._room + ENTRY_BYTES)
 
     def take(self, y: Array, given: dict[str, Any]) -> Steps[Model]:
         """The model for a request, from whose `given` values this removes those that describe the array."""
@@ -42,7 +45,7 @@ class GenericModels:
 
         def build() -> _Kept:
             model = generic_model(device=self._settings.device, **geometry)
-            return _Kept(model, model.memory_bytes)
+            return _Kept(model, min(model.memory_bytes, self._room))
 
         return self._cache.get(key, build).model
 
@@ -61,4 +64,6 @@ def _one_value(name: str, sent: Any) -> str | float:
 
 
 def _building_cost(antennas: int) -> Cost:
-    raise NotImplementedError
+    """Each component's covariance is made, in a few copies, and decomposed."""
+    entries = min(MOST_COMPONENTS * antennas**2, max(MOST_ENTRIES, antennas**2))
+    return Cost(_BYTES_PER_ENTRY * entries, entries * (antennas + 200) / _PRODUCTS_PER_SECOND)

@@ -9,12 +9,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from chanest.dmrs import dmrs
 from chanest.errors import InvalidInputError, LimitExceededError, concerning
 from chanest.estimation.options import Options
+from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.symbols import llrs_with_known_channel
 from chanest.estimation.request import checks
 from chanest.estimation.request.grid import MAX_OBSERVED_SYMBOLS
 from chanest.estimation.request.request import read_request
 from chanest.evaluation.samples import require_a_whole_grid
-from chanest.evaluation.traffic import BLOCK, Interference, Modulation, Payload
+from chanest.evaluation.traffic import Interference, Modulation, Payload
 from chanest.metrics import complex_noise
 from chanest.types import Channels, Indices, Reals
 

@@ -30,7 +30,7 @@ OUTLIER_LEVEL = 0.01
 MIN_OUTLIER_THRESHOLD = 0.06
 SECTIONS = 40
 NO_HELD_OUT_CHANNELS = (
-    "The model has seen no channels, so it has no held-out channels to compare with. Look at the "
+    "The model was not fitted to channels, so it has no held-out channels to compare with. Look at the "
     "unexplained_share of its estimates instead."
 )
 _KOLMOGOROV_QUANTILE = 1.95  # exceeded by chance once in a thousand times

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.symbols import constellation
 from chanest.geometry import steering
 from chanest.metrics import complex_noise
@@ -13,8 +14,6 @@ from chanest.types import Channels, Mask
 
 Modulation: TypeAlias = Literal["qpsk", "16qam", "64qam", "256qam"]
 
-BLOCK = 12
-"""The subcarriers that share a covariance of noise and interference."""
 NEIGHBOUR_PATHS, NEIGHBOUR_LONGEST_DELAY = 4, 0.01
 """The delay is a share of the symbol's length: 330 ns at 30 kHz."""
 

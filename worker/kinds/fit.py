@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from chanest.estimation.fitting.received import fit_received
 from pydantic import Field
 
 from chanest.errors import InvalidInputError, concerning
 from chanest.estimation.fitting.fit import check_fit, fit_model, model_kind
+from chanest.estimation.fitting.received import fit_received
 from chanest.estimation.settings import FitSettings
 from models_store.names import Description, Name
 from models_store.tables import Dataset, ModelVersion
@@ -36,10 +36,11 @@ class FitSpec(FitSettings, JobSpec):
         shape = tuple(dataset.shape)
         with concerning("estimator" if self.estimator == "cnn" else None):
             check_fit(shape, self, submission.limits)
+        own_shape = (shape[1], 0) if dataset.kind == "slots" else shape[1:]
         if self.start_from is not None:
             with concerning("start_from"):
-                _check_start(submission.model(self.start_from), dataset)
-        own_shape = (shape[1], 0) if dataset.kind == "slots" else shape[1:]
+                _check_start(start := submission.model(self.start_from), dataset)
+            own_shape = (shape[1], start.info.get("symbols") or 0, start.info["subcarriers"] or 0)
         submission.new_model(self.name, model_kind(shape, self), own_shape, self.allow_new_shape)
 
     def run(self, job: JobContext) -> dict[str, Any]:
