@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from chanest.estimation.receiver.symbols import llrs_with_known_channel
 from scipy.constants import speed_of_light
 from sionna.phy import config
 from sionna.phy.channel import GenerateOFDMChannel
@@ -18,6 +17,7 @@ from sionna.phy.utils import complex_normal, ebnodb2no
 
 import chanest
 import chanest.sionna
+from chanest.estimation.receiver.symbols import llrs_with_known_channel
 
 RECEIVERS = ("perfect knowledge", "chanest", "chanest, pilots alone", "smoother", "LS")
 _MODULATIONS = {2: "qpsk", 4: "16qam", 6: "64qam"}

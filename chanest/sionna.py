@@ -126,7 +126,7 @@ def fit(
     links: int = 2000,
     batch_size: int = 16,
     new_topology: Callable[[], Sequence[Any]] | None = None,
-    **keywords: object,
+    **keywords: Any,
 ) -> Model:
     """Learn a site from Sionna. Every pair of a receiver and a transmit antenna is one channel.
 
@@ -147,7 +147,7 @@ def fit(
         >>> fit(channel, grid, links=200, components=1).channel_shape
         (2, 14, 24)
     """
-    known: dict[str, object] = {"antenna_order": "column-major"}
+    known: dict[str, Any] = {"antenna_order": "column-major"}
     if resource_grid is not None:
         known["subcarrier_spacing_hz"] = float(resource_grid.subcarrier_spacing)
         known["symbol_interval_s"] = float(resource_grid.ofdm_symbol_duration)

@@ -50,7 +50,7 @@ class GenericModels:
         return self._cache.get(key, build).model
 
 
-def _one_value(name: str, sent: Any) -> str | float:
+def _one_value(name: str, sent: Any) -> Any:
     """From a query, or from a body in any format."""
     if np.size(sent) == 1:
         value = np.ravel(sent)[0].item()

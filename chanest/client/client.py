@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias, Unpack
 
 import httpx
 import numpy as np
@@ -120,7 +120,7 @@ class Client:
         given = {field: np.ravel(value) for field, value in fields.items() if value is not None}
         form = {field: ",".join(map(str, values.tolist())) for field, values in given.items()}
         with ExitStack() as stack:
-            file: IO[bytes]
+            file: BinaryIO
             if isinstance(data, str | os.PathLike):
                 file, suffix = stack.enter_context(Path(data).expanduser().open("rb")), Path(data).suffix
             elif isinstance(data, Mapping):
@@ -394,7 +394,7 @@ class Client:
         headers = {"Content-Type": NPZ if as_archive else NPY}
         return self._server.send("POST", path, content=body.getvalue(), params=query, headers=headers)
 
-    def _upload(self, collection: str, file: IO[bytes], suffix: str, form: Mapping[str, str]) -> Any:
+    def _upload(self, collection: str, file: BinaryIO, suffix: str, form: Mapping[str, str]) -> Any:
         with progress_bar(self._progress) as bar:
             watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
             files = {"file": (f"data{suffix}", watched)}

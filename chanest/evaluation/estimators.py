@@ -142,7 +142,7 @@ class Receiver:
             y = y.take(self._order, axis=1)
         options = self._conditions.options(None if self._estimator.estimates_noise else noise_variance)
         if self.uses_data:
-            options["modulation"] = (self._conditions.modulation,)
+            options["modulation"] = (str(self._conditions.modulation),)
         y = checks.complex_samples(y, self._power)
         result = self._answer(read_request(y, options, self._channel_shape, self._power, include), truth)
 

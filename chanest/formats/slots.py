@@ -132,5 +132,4 @@ def _reader(array: StoredArray, axes: Axes) -> Callable[[slice], Channels]:
 
 
 def _is_usable(slots: Channels) -> Array:
-    is_usable: Array = np.isfinite(slots).all(axis=(1, 2, 3)) & slots.any(axis=(1, 2, 3))
-    return is_usable
+    return np.asarray(np.isfinite(slots).all(axis=(1, 2, 3)) & slots.any(axis=(1, 2, 3)))

@@ -54,6 +54,9 @@ def read_input(
             extras = [name for name in extras if (only_with or {}).get(name, name) in contents]
             used = {name: contents.pop(name) for name in extras if name in contents and name != variable}
             variable = variable or (usual if usual in contents else None)
+            only = contents.get(variable or next(iter(contents), ""))
+            if allow_real and only and only.dtype == bool and (variable or len(contents) == 1):
+                return {usual: np.array(only.read(...))}
         if contents or variable or not used:
             chosen = choose_array(contents, variable, workspace, allow_real=allow_real, decimal=decimal)
             used[usual] = chosen.array

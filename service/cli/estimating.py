@@ -225,7 +225,8 @@ def _generic_model(y_shape: tuple[int, ...], options: dict[str, Any], geometry: 
     from chanest.estimation.api import generic_model
     from chanest.generic_calls import antennas_of
 
-    return generic_model(**geometry | {"antennas": antennas_of(y_shape, options | geometry)})
+    geometry["antennas"] = antennas_of(y_shape, options | geometry)
+    return generic_model(**geometry)
 
 
 def _unexplained(share: float) -> str:

@@ -199,11 +199,19 @@ def test_what_does_not_suit_slots_or_their_model_is_refused(site):
 
 
 def test_slots_feed_the_mismatch_gauge(site):
-    ref = site.http.get("/v1/models/heard").json()["ref"]
+    site.upload(
+        "bands", sites.channels(sites.band, 150, seed=1), axes="sample,antenna,subcarrier", array="2x4"
+    )
+    ref = site.run(kind="fit", dataset="bands", name="bands", components=4)["result"]["model"]
 
     def gauge_after(y, pilots):
-        for _ in range(2):  # the first may share its count with earlier requests
-            post(site, f"/v1/models/{ref}/estimate", {"y": y, "pilots": pilots}, noise_variance=0.05)
+        for half in np.split(np.arange(len(y)), 2):
+            post(
+                site,
+                f"/v1/models/{ref}/estimate",
+                {"y": y[half], "pilots": pilots[half]},
+                noise_variance=0.05,
+            )
         return site.services.metrics.registry.get_sample_value("chanest_model_mismatch", {"model": ref})
 
     y, pilots, *_ = received(LEAST_SLOTS, seed=4)

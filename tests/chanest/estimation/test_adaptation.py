@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from chanest.estimation.adaptation.unexplained import add_white_part
 
 import chanest
-from chanest.estimation.adaptation.unexplained import add_white_part
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.model import Model
 from chanest.estimation.observation import ObservationMatrix

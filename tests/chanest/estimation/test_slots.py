@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from chanest.estimation.layers.despreading import despreaders
 
 import chanest
 from chanest import InvalidInputError, LimitExceededError
-from chanest.estimation.layers.despreading import despreaders
 from chanest.evaluation.mismatch import score_observations
 from chanest.metrics import complex_noise, nmse_db, ratio_db
 from tests.chanest.estimation.wideband.bands import moving

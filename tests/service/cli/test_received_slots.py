@@ -66,7 +66,7 @@ def test_the_client_needs_no_model(server, expected):
     assert answer.model == "generic" and answer.measurements.keys() == MEASUREMENTS.keys()
     assert_same(named_values(answer), expected)
     with pytest.raises(chanest.InvalidInputError, match="No option is named 'array'"):
-        server.client.estimate("site", Y, **array)
+        server.client.estimate("site", Y, array="2x4")
 
 
 def test_from_slots_to_a_model_that_is_uploaded_and_swept(cli, server):

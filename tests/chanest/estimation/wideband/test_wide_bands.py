@@ -4,6 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from chanest.estimation.wideband.beams import Beams
+from chanest.estimation.wideband.components import FrequencyPrior, component_scores
+from chanest.estimation.wideband.modes import MAX_FITTED_RANK
+from chanest.estimation.wideband.noise_floor import longest_comb
+from chanest.estimation.wideband.spectrum import OVERSAMPLING
+from chanest.estimation.wideband.timing import TimingSearch
 
 import chanest
 from chanest.cache import Cache
@@ -12,12 +18,6 @@ from chanest.estimation.mixture.basis import MirrorBasis
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.mixture.structures.toeplitz import Toeplitz
 from chanest.estimation.observation import Sampling
-from chanest.estimation.wideband.beams import Beams
-from chanest.estimation.wideband.components import FrequencyPrior, component_scores
-from chanest.estimation.wideband.modes import MAX_FITTED_RANK
-from chanest.estimation.wideband.noise_floor import longest_comb
-from chanest.estimation.wideband.spectrum import OVERSAMPLING
-from chanest.estimation.wideband.timing import TimingSearch
 from chanest.geometry import ArrayLayout
 from chanest.metrics import complex_noise, nmse_db
 
