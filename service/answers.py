@@ -38,6 +38,16 @@ class DatasetPreview(BaseModel):
     )
 
 
+class SnapshotPaths(BaseModel):
+    number: int
+    previous: int | None = Field(description="The number of the last snapshot before it that has paths.")
+    next: int | None
+    total: int = Field(description="All of its paths.")
+    paths: list[dict[str, float]] = Field(
+        description="The 500 strongest: `delay_s`, `power_db` and the angles."
+    )
+
+
 class ModelSpectra(BaseModel):
     count: int = Field(description="All of the model's components.")
     index: list[int] = Field(description="Those that are shown, heaviest first.")

@@ -34,6 +34,8 @@ LABELS = {
 _TRACK_COLOURS = (*COLOURS[:6], "#332288", "#882255", "#999933", "#44AA99", "#663300")
 _MOST_POINTS = 40_000
 _MOST_NUMBERS = 12
+_SHORT_ROUTE = 60
+"""Snapshots."""
 
 
 def save_track_figures(reports: Mapping[str, TrackReport], folder: Path) -> None:
@@ -58,7 +60,7 @@ def power_figure(report: TrackReport) -> Figure:
             strong[along],
             _shown(strong, name),
             c=100 * strong["power_share"],
-            s=8,
+            s=8 * _enlargement(clusters),
             cmap=_POWER_COLOURS,
             vmin=0,
             lw=0,
@@ -68,6 +70,7 @@ def power_figure(report: TrackReport) -> Figure:
         _number_tracks(axes, strong, along, name, np.full(len(report.tracks), "black"))
     panels[0].set_title(f"Clusters with at least {100 * _least_share(clusters):.2g} % of the power")
     panels[-1].set_xlabel(LABELS[along])
+    panels[-1].locator_params("x", integer=along == "snapshot")
     figure.colorbar(dots, ax=panels, label="Share of the snapshot's power (%)", aspect=30)
     return figure
 
@@ -90,9 +93,22 @@ def tracks_figure(report: TrackReport) -> Figure:
         for chosen, size, alpha in ((~is_strong, 2, 0.5), (is_strong, 6, 1.0)):
             part = clusters[chosen]
             axes.scatter(
-                part[along], _shown(part, name), size, colours[chosen], alpha=alpha, lw=0, rasterized=True
+                part[along],
+                _shown(part, name),
+                size * _enlargement(clusters),
+                colours[chosen],
+                alpha=alpha,
+                lw=0,
+                rasterized=True,
             )
         axes.set(ylabel=LABELS[name], xlabel=LABELS[along] if index >= len(quantities) - 2 else "")
+        axes.locator_params("x", integer=along == "snapshot")
+        if _enlargement(clusters) > 1:
+            for track in clusters["track"].unique():
+                part = clusters[clusters["track"] == track]
+                _join_points(
+                    axes, part[along].to_numpy(), _shown(part, name).to_numpy(), palette[track], name
+                )
         if name != "power_db":  # where fading mixes the tracks
             _number_tracks(axes, clusters[is_strong], along, name, palette)
         else:
@@ -102,6 +118,19 @@ def tracks_figure(report: TrackReport) -> Figure:
         f"Centroids of {_counted(report)} (faint: under {100 * _least_share(clusters):.2g} % of the power)"
     )
     return figure
+
+
+def _enlargement(clusters: pd.DataFrame) -> float:
+    """Of a dot's area. The dots of a long route run together into lines, and those of a short one do not."""
+    return float(np.clip(_SHORT_ROUTE / clusters["snapshot"].nunique(), 1, 4))
+
+
+def _join_points(axes: Axes, along: Array, values: Array, colour: str, name: str) -> None:
+    """A line through one track's dots, broken where an angle wraps."""
+    wraps = np.flatnonzero(np.abs(np.diff(values)) > (180 if name.endswith("_deg") else np.inf)) + 1
+    axes.plot(
+        np.insert(along.astype(float), wraps, np.nan), np.insert(values, wraps, np.nan), c=colour, lw=0.8
+    )
 
 
 def _number_tracks(axes: Axes, clusters: pd.DataFrame, along: str, name: str, colours: Array) -> None:
@@ -118,7 +147,13 @@ def _number_tracks(axes: Axes, clusters: pd.DataFrame, along: str, name: str, co
         taken = np.vstack([taken, on_axes[row]])
         frame = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colours[track], "lw": 0.9}
         axes.annotate(
-            str(track), places[row], (0, 3), textcoords="offset points", ha="center", fontsize=7, bbox=frame
+            str(track),
+            places[row],
+            (0, 2 + _enlargement(clusters)),
+            textcoords="offset points",
+            ha="center",
+            fontsize=7,
+            bbox=frame,
         )
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from chanest.errors import InvalidInputError
 from chanest.geometry import Geometry
 from chanest.paths import ANGLE_FIELDS, PathSet, has_field, is_path
 from chanest.previews.delays import channels_profile
@@ -23,6 +24,7 @@ MAX_BEAMS = 2**23
 """Vectors times panels times directions in one angular spectrum."""
 MAX_ROWS = 4096
 MAX_PATHS = 8000
+MAX_TABLE_PATHS = 500
 MAX_PICTURE = (240, 320)
 """Points of a picture of impulse responses: snapshots, taps."""
 HISTOGRAM_BINS = 40
@@ -69,6 +71,31 @@ def paths_preview(paths: PathSet) -> Preview:
         if has_field(sample, name):
             columns[name.replace("_rad", "_deg")] = np.degrees(sample[name]).round(2)
     return {"rows_used": len(sample), "paths": columns | {"power_db": sample["power_db"].round(2)}}
+
+
+def snapshot_preview(paths: PathSet, number: int | None) -> Preview:
+    """The strongest paths of the first snapshot from `number` on that has any, and its neighbours."""
+    real = is_path(paths)
+    numbers = np.unique(paths["snapshot"][real])
+    if not len(numbers):
+        raise InvalidInputError("The path set holds no path.")
+    at = 0 if number is None else min(int(np.searchsorted(numbers, number)), len(numbers) - 1)
+    own = paths[real & (paths["snapshot"] == numbers[at])]
+    shown = own[np.argsort(-own["power_db"], kind="stable")[:MAX_TABLE_PATHS]]
+    columns = {
+        name.replace("_rad", "_deg"): (
+            np.degrees(shown[name]) if name.endswith("_rad") else shown[name]
+        ).tolist()
+        for name in ("delay_s", "power_db", *ANGLE_FIELDS, "doppler_hz")
+        if has_field(shown, name)
+    }
+    return {
+        "number": int(numbers[at]),
+        "previous": int(numbers[at - 1]) if at else None,
+        "next": int(numbers[at + 1]) if at + 1 < len(numbers) else None,
+        "total": len(own),
+        "paths": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+    }
 
 
 def responses_preview(responses: Array) -> Preview:

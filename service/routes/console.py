@@ -32,8 +32,9 @@ async def file(path: str, request: Request) -> Response:
 
 
 @router.get("/sign-in")
-async def access(services: Shared) -> dict[str, bool]:
-    return {"uses_key": services.keys is not None}
+async def access(request: Request, services: Shared) -> dict[str, bool]:
+    key = await services.keys.admitting(request) if services.keys else None
+    return {"uses_key": services.keys is not None, "may_change": key is None or key.may_change}
 
 
 @router.post("/sign-in", status_code=204)

@@ -15,14 +15,14 @@ from chanest.cache import Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost, answer_cost, spectra_cost
 from chanest.evaluation.samples import antenna_order, check_model
-from chanest.previews.datasets import channels_preview, paths_preview, responses_preview
+from chanest.previews.datasets import channels_preview, paths_preview, responses_preview, snapshot_preview
 from chanest.previews.models import components_preview, trial
 from chanest.previews.pictures import Preview
 from chanest.types import Array
 from models_store.database import Page
 from models_store.names import Name
 from models_store.tables import Dataset
-from service.answers import DatasetPreview, ModelSpectra, Trial
+from service.answers import DatasetPreview, ModelSpectra, SnapshotPaths, Trial
 from service.compute import Steps
 from service.estimating import channel_model
 from service.schemas import DatasetView, Listing, NameInPath, Paging, RefInPath
@@ -51,6 +51,24 @@ def preview_dataset(name: NameInPath, services: Shared) -> Response:
             return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
     return _remembered((dataset.file["sha256"], geometry), preview)
+
+
+@router.get("/datasets/{name}/snapshot", response_model=SnapshotPaths)
+def preview_snapshot(
+    name: NameInPath,
+    services: Shared,
+    number: Annotated[int | None, Query(ge=-(2**53), le=2**53, description="By default, the first.")] = None,
+) -> Response:
+    """The paths of one snapshot of a path set. If it has none, those of the next that has."""
+    dataset = services.store.datasets.get(name)
+    if dataset.kind != "paths":
+        raise InvalidInputError(f"The dataset {name!r} holds {dataset.kind}. Choose one of paths.")
+
+    def preview() -> Preview:
+        with _opened(services, dataset) as paths:
+            return snapshot_preview(paths, number)
+
+    return _remembered((dataset.file["sha256"], "snapshot", number), preview)
 
 
 @router.get("/models/{ref}/spectra", response_model=ModelSpectra)

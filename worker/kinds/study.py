@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from chanest.errors import InvalidInputError, concerning
+from chanest.errors import InvalidInputError
 from chanest.evaluation.conditions import Conditions, ConditionSettings
 from chanest.evaluation.samples import Samples, check_model, overlap_notes
 from chanest.evaluation.study import (
@@ -57,10 +57,23 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
             test = submission.dataset(self.test_dataset, "channels")
             subcarriers = dataset.shape[-1] if len(dataset.shape) > 2 else None
             model = {"antennas": dataset.shape[1], "array": str(dataset.layout), "subcarriers": subcarriers}
-            with concerning("test_dataset"):
-                subject = f"A model of {self.dataset!r}"
-                check_model(subject, model | {"methods": ["gmm"]}, tuple(test.shape), test.layout)
-        Conditions.check(ConditionSettings(), tuple(test.shape))  # the tests observe every symbol of a slot
+            try:
+                check_model("", model | {"methods": ["gmm"]}, tuple(test.shape), test.layout)
+            except InvalidInputError:  # whose advice is to choose another model
+                raise InvalidInputError(
+                    f"The channels of {self.dataset!r} are {tuple(dataset.shape[1:])} on a {dataset.layout} "
+                    f"array, but those of {self.test_dataset!r} are {tuple(test.shape[1:])} on {test.layout}."
+                    " Choose a test_dataset of the same array and band, or leave it out.",
+                    fields=["test_dataset"],
+                ) from None
+        try:
+            Conditions.check(ConditionSettings(), tuple(test.shape))
+        except InvalidInputError:  # whose advice is about a sweep's pilots
+            raise InvalidInputError(
+                f"A study observes every symbol, and the slots of {test.name!r} have too many. "
+                "Use shorter slots.",
+                fields=["test_dataset" if self.test_dataset else "dataset"],
+            ) from None
         self.plan(self.training_shape(dataset), submission.limits)
 
     def run(self, job: JobContext) -> dict[str, Any]:

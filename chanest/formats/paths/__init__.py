@@ -103,7 +103,8 @@ def paths_in(contents: Contents, limits: Limits, fields: PathFields) -> tuple[Pa
     for reason, names in _by_reason(others, closed).items():
         left_out.add_named("columns", names, reason)
     ignored = [header[:60] for header in (others + empty)[:50]]
-    return paths, {"used_columns": used, "ignored_columns": ignored, "left_out": left_out}
+    offer = {"choices": column_choices(headers)} if others else {}  # for a form that assigns the others
+    return paths, {"used_columns": used, "ignored_columns": ignored, "left_out": left_out} | offer
 
 
 def describe_paths(paths: PathSet) -> dict[str, Any]:

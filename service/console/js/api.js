@@ -58,7 +58,7 @@ export async function upload(url, form, onProgress, signal) {
   });
   signal.throwIfAborted();
   if (!request.status)
-    throw new ApiError("The upload broke off. Check the server, and choose the file again.");
+    throw new ApiError("The upload broke off. Check that the server runs, then try again.");
   return answer(request.status, request.responseText);
 }
 

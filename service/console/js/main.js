@@ -1,5 +1,6 @@
 // Shows the page that the address names, and keeps the bar up to date.
 
+import { access, mayVisit } from "./access.js";
 import { ApiError, get, poll, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { refresh } from "./links.js";
@@ -10,7 +11,6 @@ import { modelPage } from "./pages/model.js";
 import { chooseJobPage, newJobPage } from "./pages/new-job.js";
 import { overviewPage } from "./pages/overview.js";
 import { uploadPage } from "./pages/upload.js";
-import { access } from "./snippets.js";
 import { button, buttonLink, loading, toast } from "./ui/blocks.js";
 
 // A page is an async function of { name, query, signal }, whose signal ends when the user leaves it.
@@ -42,6 +42,8 @@ async function show(event) {
   try {
     const page = pages[name ? 1 : 0];
     if (!page) throw new ApiError("The console has no page at this address.", 404);
+    if (!mayVisit(address))
+      throw new ApiError("You signed in with the read key. Sign out, and in with the API key, to do this.", 403);
     content = await page({
       name: name && decodeURIComponent(name),
       query: new URLSearchParams(search),
@@ -69,7 +71,7 @@ function failure(error) {
       "div.empty",
       h("h1", { tabindex: -1 }, error.status === 404 ? "Not found" : "This page could not be loaded"),
       h("p", error.message),
-      h("div.row", error.status !== 404 && button("Try again", refresh), buttonLink("Overview", "#/")),
+      h("div.row", ![403, 404].includes(error.status) && button("Try again", refresh), buttonLink("Overview", "#/")),
     ),
   );
 }
@@ -101,9 +103,9 @@ addEventListener("hashchange", show);
 addEventListener("hashchange", showActivity);
 
 await showActivity();
-access.usesKey = await get("/sign-in").then(
-  (answer) => answer.uses_key,
-  () => false,
+await get("/sign-in").then(
+  (answer) => Object.assign(access, { usesKey: answer.uses_key, mayChange: answer.may_change }),
+  () => {},
 );
 signOut.hidden = !access.usesKey;
 poll(null, 3000, showActivity);

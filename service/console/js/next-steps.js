@@ -13,6 +13,7 @@ export const hasDelayAxis = ({ kind, shape }) =>
   kind === "responses" || (kind === "channels" && shape.length > 2);
 
 export function stepsFromDataset(dataset) {
+  if (dataset.kind === "paths" && dataset.snapshots === 0) return [];
   return steps((schema) => {
     // Responses may also go with paths, as an input that is not required.
     const names = dataset.kind === "responses" ? Object.keys(schema.properties) : schema.required;

@@ -1,8 +1,7 @@
 // The curl and Python calls that do what the console does. Users' text is quoted for each language.
 
+import { access } from "./access.js";
 import { path } from "./api.js";
-
-export const access = { usesKey: false };
 
 const shell = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const url = (route) => shell(location.origin + route);

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 
+import chanest
 from chanest.figures.tracks import lifetime_figure, track_colours, tracks_figure
 from chanest.paths import path_set
 from chanest.tracking.report import TrackReport
 from chanest.tracking.tracker import track_clusters
+from tests.chanest.formats.cases import ROUTE
 
 
 def test_a_lasting_track_shares_its_colour_with_no_other():
@@ -29,3 +31,10 @@ def test_lifetimes_say_when_none_is_known():
     paths = path_set(snapshot=np.arange(9), delay_s=1e-7, power_db=0, aod_rad=0)
     (axes,) = lifetime_figure({"route": TrackReport.of(track_clusters(paths))}).axes
     assert "no lifetime is known" in axes.texts[0].get_text()
+
+
+def test_the_tracks_of_a_short_route_are_lines_over_whole_snapshots():
+    figure = tracks_figure(chanest.track(ROUTE[ROUTE.snapshot < 5]))
+    delays = figure.axes[0]
+    assert [len(line.get_xdata()) for line in delays.lines] == [5, 5]
+    assert all(tick == round(tick) for tick in delays.get_xticks())

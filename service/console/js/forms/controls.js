@@ -41,7 +41,7 @@ export function controlFor(schema, { value, isRequired, stored }) {
   if (first.type === "string" && !others.length) return typed(h("input"), value, String);
   const hasLists = [first, ...others].some((each) => each.type === "array");
   const control = typed(h("input"), value, (text) =>
-    text === "null" ? null : hasLists && /[\s,;:]/.test(text) ? typedList(text) : typedNumber(text),
+    text === "null" ? null : hasLists && /[\s,;:]|\d[-–]\d/.test(text) ? typedList(text) : typedNumber(text),
   );
   return hasLists ? withReadBack(control) : control;
 }

@@ -8,11 +8,12 @@ export function typedNumber(text) {
   return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : text; // past that, a seed would lose digits
 }
 
-/** "-10, 0, 10", "[-10 0 10]" or MATLAB's "-10:10:10". With `isWhole`, no value can have decimals. */
+/** "-10, 0, 10", "[-10 0 10]", MATLAB's "-10:10:10" or an upload's "0-3". With `isWhole`, no value can have decimals. */
 export function typedList(text, isWhole) {
   const bare = text
     .replace(/^[[(]|[\])]$/g, "")
     .replace(/\s*:\s*/g, ":")
+    .replace(/(?<=\d)(?:[-–]| [-–] )(?=\d)/g, ":")
     .trim();
   const unclear = bare.split(/,?[\s;]+|:|,$/).find((part) => mayBeOneNumber(part, text, isWhole));
   if (unclear) {

@@ -9,18 +9,21 @@ import { columnLists } from "./path-columns.js";
 export function waysOut(fields) {
   const [buttons, lists] = [h("div.row.offers"), h("div.stack")];
   const fieldNamed = (name) => fields.find((each) => each.name === name);
+  const former = new Map(); // what each control held before an offer for the present file changed it
+  const remember = ({ control }) => former.has(control) || former.set(control, control.element.value);
   const offer = (error) => {
     const suggestions = (error.suggestions ?? []).filter((each) => fieldNamed(each.field));
     const complete = suggestions.filter((each) => !each.blanks);
     fill(
       buttons,
-      complete.map((each) => suggestionButton(fieldNamed(each.field), each)),
+      complete.map((each) => suggestionButton(fieldNamed(each.field), each, remember)),
     );
     const offerLists = (element, what) => {
       fill(lists, element);
       if (suggestions.length)
         Object.assign(error, { message: `${error.message} Say below what each ${what} holds.`, suggestions: [] });
     };
+    for (const name of ["columns", "axes"]) if (error.choices?.[name]) remember(fieldNamed(name));
     if (error.choices?.columns) {
       const drafts = complete.length ? [] : suggestions.map((each) => each.value);
       offerLists(columnLists(error.choices, fieldNamed("columns").control.element, drafts), "column");
@@ -35,13 +38,20 @@ export function waysOut(fields) {
     offer,
     follow: () => lists.firstChild?.show(),
     clearButtons: () => fill(buttons),
-    clear: () => [buttons, lists].forEach((place) => fill(place)),
+    clear: (keepsValues) => {
+      [buttons, lists].forEach((place) => fill(place));
+      if (keepsValues) return;
+      for (const [control, value] of former) control.write(value);
+      former.clear();
+    },
   };
 }
 
 /** It fills in the field, and sends the form again. */
-function suggestionButton({ text, control }, { value, note }) {
+function suggestionButton(field, { value, note }, remember) {
+  const { text, control } = field;
   const follow = ({ target: { form } }) => {
+    remember(field);
     control.write(value);
     control.element.dispatchEvent(new Event("input", { bubbles: true }));
     form.requestSubmit();

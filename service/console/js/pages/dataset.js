@@ -1,5 +1,6 @@
 // One dataset: what was understood of it, and pictures of it.
 
+import { mayVisit } from "../access.js";
 import { get, path, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { counted, moment, number, quantity, scaled, shortId } from "../format.js";
@@ -17,6 +18,7 @@ import {
   download,
   facts,
   heading,
+  link,
   segments,
   storedLink,
   toast,
@@ -24,6 +26,7 @@ import {
 import { confirmButton } from "../ui/confirm.js";
 import { delayPlot } from "../ui/delays.js";
 import { namedAxes } from "../ui/listings.js";
+import { pathsCard } from "../ui/paths.js";
 import { factEntries } from "../ui/result.js";
 import { recordsTable } from "../ui/table.js";
 
@@ -54,9 +57,15 @@ export async function datasetPage({ name, signal }) {
       actions: await stepsFromDataset(dataset),
     }),
     leftOut(dataset),
+    unassigned(dataset),
     card("What was understood", { actions }, understood(dataset)),
     account(dataset),
-    deferred(async () => PICTURES[dataset.kind](await get(`${url}/preview`, signal), dataset)),
+    dataset.snapshots === 0
+      ? callout("info", "No snapshot holds a path, so there is nothing to draw or to track.")
+      : [
+          deferred(async () => PICTURES[dataset.kind](await get(`${url}/preview`, signal), dataset)),
+          dataset.kind === "paths" && pathsCard(dataset, signal),
+        ],
   ];
 }
 
@@ -66,6 +75,20 @@ function leftOut({ dropped_zero_rows: zero, dropped_nan_rows: nan }) {
     nan && `${counted(nan, "row")} with NaN`,
   ].filter(Boolean);
   return causes.length > 0 && callout("warning", `Left out of the file: ${causes.join(" and ")}.`);
+}
+
+function unassigned({ name, choices, ignored_columns: ignored }) {
+  const address = path`#/upload?kind=paths&assign=${name}`;
+  return (
+    choices &&
+    mayVisit(address) &&
+    callout(
+      "warning",
+      `Not all of the file's columns were read. Left out: ${ignored.join(", ")}. `,
+      link("Assign columns", address),
+      ", if you need more.",
+    )
+  );
 }
 
 /** How the file's columns were read, and what of it was left out. */
@@ -89,6 +112,8 @@ function understood(dataset) {
     rows,
     stored_axes: storedAxes,
     subcarrier_indices: places,
+    antenna_indices: antennas,
+    choices,
     ignored_columns: ignored,
     size_bytes: size,
     created_at: created,
@@ -107,7 +132,7 @@ function channelPictures(
   { rows_used: rows, angular_spectrum: spectrum, power_histogram: powers, delay_profile: profile },
   dataset,
 ) {
-  const symbol = dataset.shape.length === 4 ? "the first symbol of " : "";
+  const symbol = dataset.shape.length === 4 ? "one symbol of " : "";
   const from = `${symbol}${rows < dataset.shape[0] ? "" : "all "}${counted(rows, "sample")}`;
   const panels = dataset.polarizations * dataset.terminal_antennas;
   const ofPanels = panels > 1 ? ` and their ${panels} panels` : "";

@@ -25,6 +25,7 @@ import { confirmButton } from "../ui/confirm.js";
 import { findings } from "../ui/findings.js";
 import { fitCard, fitNotes, splitByMeaning } from "../ui/fit-report.js";
 import { isActive, jobDuration, jobsTable, jobSubject, stateBadges } from "../ui/listings.js";
+import { pathsCard } from "../ui/paths.js";
 import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
 
 const LONG_WAIT_MS = 10_000;
@@ -52,10 +53,11 @@ export async function jobPage({ name: id, signal }) {
   const lead = [jobSubject(job), moment(job.created_at), jobDuration(job) && `took ${jobDuration(job)}`]
     .filter(Boolean)
     .join(" · ");
+  const name = product.dataset ? undefined : job.spec.name; // a dataset's is taken, and a model's adds a version
   const [again, remove] =
     progress || job.parent_id
       ? []
-      : [buttonLink("Edit and run again", newJobUrl(job.kind, job.spec)), deleteButton(url)];
+      : [buttonLink("Edit and run again", newJobUrl(job.kind, { ...job.spec, name })), deleteButton(url)];
   return [
     heading(kindTitle(job.kind), {
       up,
@@ -70,6 +72,7 @@ export async function jobPage({ name: id, signal }) {
       ),
     job.state === "cancelled" && cancellation(ownChildren),
     job.result && outcome(job, product.model, url),
+    job.kind === "extract-paths" && product.dataset?.snapshots > 0 && pathsCard(product.dataset, signal),
     parts,
     job.parent_id
       ? card("Spec", {}, facts(factEntries(job.spec, job.deleted)))

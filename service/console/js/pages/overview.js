@@ -12,6 +12,7 @@ import { measurePlot, nmseCurves } from "../ui/nmse.js";
 export async function overviewPage({ signal }) {
   const newest = (what) => get(`/v1/${what}?limit=5`, signal);
   const [datasets, models, jobs] = await Promise.all(["datasets", "models", "jobs"].map(newest));
+  const channels = models.total === 0 && (await get("/v1/datasets?kind=channels&limit=1", signal));
   const jobTable = jobsTable(jobs.items);
   poll(signal, 2000, async () => {
     const now = await newest("jobs");
@@ -40,7 +41,7 @@ export async function overviewPage({ signal }) {
           ].join(" · "),
           actions: [buttonLink("New job", "#/new", true), buttonLink("Upload a file", "#/upload")],
         }),
-    models.total === 0 && firstSteps(datasets.total > 0),
+    models.total === 0 && firstSteps(channels.total > 0),
     isNew &&
       h(
         "p.note",

@@ -37,6 +37,8 @@ const ONLY_FOR = {
   values: ["channels", "responses"],
 };
 
+let latest; // { name, file, values } of this tab's last upload, so that its columns can still be assigned
+
 export async function uploadPage({ query, signal }) {
   const [{ properties, required }, datasets] = await Promise.all([
     bodySchema("/v1/datasets"),
@@ -59,20 +61,30 @@ export async function uploadPage({ query, signal }) {
     });
   const fields = [kind, ...others];
   const [drop, picker] = dropZone();
+  let isAwaitingFile = false; // for the lists of an earlier upload's columns, which choosing it must not clear
   const [meter, ways] = [h("div.stack"), waysOut(fields)];
-  for (const source of [picker, kind.element]) source.addEventListener("input", ways.clear);
+  picker.addEventListener("input", () => (isAwaitingFile ? (isAwaitingFile = false) : ways.clear()));
+  kind.element.addEventListener("input", () => ways.clear(true));
   const code = codeCard("As a call", uploadCalls("site.mat", {}));
 
   const act = async () => {
     const body = new FormData();
-    for (const [name, value] of Object.entries(readFields(fields))) body.append(name, value);
-    body.append("file", picker.files[0]);
+    const [values, file] = [readFields(fields), picker.files[0]];
+    for (const [name, value] of Object.entries(values)) body.append(name, value);
+    body.append("file", file);
     ways.clearButtons();
     try {
       const dataset = await send(body, meter);
+      latest = { name: dataset.name, file, values };
       if (signal.aborted) toast(`The dataset ${dataset.name} is uploaded.`);
       else go(datasetUrl(dataset.name));
     } catch (error) {
+      if (error.status === 0 && (await hasChanged(file))) {
+        picker.value = ""; // or else choosing the same file again would change nothing
+        picker.dispatchEvent(new Event("input", { bubbles: true }));
+        const message = `${file.name} has changed or moved since you chose it. Choose it again.`;
+        Object.assign(error, { message, fields: ["file"] });
+      }
       if (signal.aborted) toast(`The upload failed. ${error.message}`);
       ways.offer(error);
       if (error.fields?.includes("file")) drop.ariaInvalid = true;
@@ -112,15 +124,40 @@ export async function uploadPage({ query, signal }) {
     );
   };
   uploadForm.addEventListener("input", update);
+  const earlier = datasets.find((each) => each.choices && each.name === query.get("assign"));
+  if (earlier) {
+    if (latest?.name === earlier.name) {
+      const chosen = new DataTransfer();
+      chosen.items.add(latest.file);
+      picker.files = chosen.files;
+      picker.dispatchEvent(new Event("input"));
+      for (const { name, control } of others.filter((each) => each.name !== "name"))
+        if (name in latest.values) control.write(latest.values[name]);
+    }
+    ways.offer({ choices: earlier.choices });
+    isAwaitingFile = !picker.files.length;
+  }
   update();
   return [
     heading("Upload a file", {
       up: ["Datasets", "#/datasets"],
-      lead: "The next page shows what was understood of it.",
+      lead: earlier
+        ? `Say below what the columns hold, and upload the file again. ${earlier.name} stays until you delete it.`
+        : "The next page shows what was understood of it.",
     }),
     h("div.split", uploadForm, h("div.sticky", code)),
   ];
 }
+
+/** A browser refuses to read a file that has changed on disk since it was chosen. */
+const hasChanged = (file) =>
+  file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(
+      () => false,
+      () => true,
+    );
 
 function dropZone() {
   const picker = h("input", { type: "file", required: true, "aria-label": "File" });

@@ -1,5 +1,6 @@
 // The pieces that pages are made of.
 
+import { mayVisit } from "../access.js";
 import { ApiError } from "../api.js";
 import { fill, h } from "../dom.js";
 
@@ -36,13 +37,13 @@ export function facts(entries) {
   );
 }
 
-export const link = (text, href) => h("a", { href }, text);
+export const link = (text, href) => (mayVisit(href) ? h("a", { href }, text) : text);
 /** A link to the dataset, model or job `name`, unless the record that names it lists it as `deleted`. */
 export const storedLink = (name, urlOf, deleted, text = name) =>
   deleted.includes(name) ? h("span", text, h("span.unit", " (deleted)")) : link(text, urlOf(name));
 export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
 export const buttonLink = (text, href, isPrimary) =>
-  h(isPrimary ? "a.button.primary" : "a.button", { href }, text);
+  mayVisit(href) && h(isPrimary ? "a.button.primary" : "a.button", { href }, text);
 export const button = (text, onclick, look = "") => h(`button${look}`, { type: "button", onclick }, text);
 export const download = (text, href, look = "") => h(`a.button${look}`, { href, download: true }, text);
 export const callout = (tone, ...content) =>

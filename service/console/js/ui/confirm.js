@@ -1,11 +1,13 @@
 // A button for what cannot be undone. It asks first, and shows a refusal in the same place.
 
+import { access } from "../access.js";
 import { fill, h, newId } from "../dom.js";
 import { refusalCallout } from "../forms/refusal.js";
 import { button } from "./blocks.js";
 
 /** `forced` is the text of a second button, for `act(true)`. It appears if a refusal says that `force` would do. */
 export function confirmButton(text, { question, consequence, act, forced, look = "" }) {
+  if (!access.mayChange) return null;
   return button(
     text,
     () => {

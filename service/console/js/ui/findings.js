@@ -1,6 +1,6 @@
 // What a job's result comes to, in a sentence or two, and what a reader of it must know.
 
-import { counted, number, percent, quantity } from "../format.js";
+import { counted, number, percent, plain, quantity } from "../format.js";
 import { newJobUrl } from "../links.js";
 import { callout, link } from "./blocks.js";
 import { interval } from "./tracks.js";
@@ -86,13 +86,28 @@ function fit(report, { model }) {
   );
 }
 
-function sweep({ rows, samples }) {
+function sweep({ rows, samples }, { spec }) {
   const [level, at] = atUsualSnr(rows);
   const [best, next] = bestFirst(level);
   return say(
     `${at}, ${best.label} has an NMSE of ${decibels(best.nmse_db)} on ${counted(samples, "test channel")}`,
     next ? `: ${compared(best.nmse_db, next.nmse_db)} the next best, ${next.label}.` : ".",
+    pilotsOf(spec),
   );
+}
+
+/** What a sweep's estimators were given of each channel, unless that was all of it. */
+function pilotsOf({ dmrs, observed, observed_symbols: symbols, observed_subcarriers: subcarriers }) {
+  const listed = (text, values) =>
+    values && (values.length > 12 ? counted(values.length, text) : `${text}s ${plain(values)}`);
+  const pattern = dmrs && Object.entries(dmrs).filter(([, value]) => value !== null);
+  const parts = [
+    dmrs && `NR's DMRS (${pattern.map(([name, value]) => `${name.replaceAll("_", " ")} ${plain(value)}`).join("; ")})`,
+    listed("antenna", observed),
+    listed("symbol", symbols),
+    listed("subcarrier", subcarriers),
+  ].filter(Boolean);
+  return parts.length > 0 && ` The pilots were ${dmrs ? "" : "on "}${parts.join(" and ")}.`;
 }
 
 function study({ rows }) {
@@ -171,6 +186,7 @@ function madeChannels({ dataset, shape: [count, ...sizes] }) {
 }
 
 function extraction({ paths, snapshots, explained_share: mean, least_explained_share: least }) {
+  if (!paths) return say(`Found no path in ${counted(snapshots, "snapshot")}.`);
   return say(
     `Found ${counted(paths, "path")} in ${counted(snapshots, "snapshot")}. `,
     `They explain ${percent(mean, 1)} of a snapshot's power on average, and ${percent(least, 1)} at the least.`,

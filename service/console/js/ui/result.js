@@ -14,6 +14,13 @@ import { TRACK_PARTS } from "./tracks.js";
 const MAX_LISTED = 16;
 const WARNINGS = ["warnings", "notes"];
 const FOLDED = ["candidates", "timings", "responsibilities", "sections", "regularisation", "without_filter"];
+const QUANTITY_LISTS = ["measured", "fields", "quantities"];
+const QUANTITY = /\b(delay_s|[ae]o[ad]_deg)\b/g;
+const SPLITS_AND_PREDICTORS =
+  "A blocked split holds out whole stretches of the route, as a new drive would be. A random split holds out " +
+  "single snapshots, whose neighbours in the training data flatter every predictor. gbdt is the trees, nearest " +
+  "answers as the most similar training response, and mean always answers the training mean.";
+const NOTES = { rmse: SPLITS_AND_PREDICTORS, first_cluster_rmse: "The same, for the strongest cluster alone." };
 const LEVELS = new Map(["rmse", "first_cluster_rmse"].map((name) => [name, ["split", "predictor"]]));
 
 const isRecord = (value) => value?.constructor === Object;
@@ -30,6 +37,8 @@ export function factEntries(record, deleted = []) {
       if (/_share$|^outlier_threshold$/.test(name)) return [text, percent(value, 2)];
       if (name === "shape") return [text, value.map((size) => plain(size)).join(" × ")];
       if (name === "axes") return [text, value.split(",").join(", ")];
+      if (QUANTITY_LISTS.includes(name) && Array.isArray(value))
+        return [text, value.map((each) => withUnit(label(each))).join(", ")];
       if (name === "array") return [text, value.replace("x", " × ")];
       if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
       if (name === "model" && /@/.test(value)) return [text, storedLink(value, modelUrl, deleted)];
@@ -45,7 +54,7 @@ export function factEntries(record, deleted = []) {
 
 export function resultCallouts(result, model) {
   const warnings = WARNINGS.flatMap((name) => result[name] ?? []);
-  return [fitCaveats(result, model), warnings.map((text) => callout("warning", text))];
+  return [fitCaveats(result, model), warnings.map((text) => callout("warning", text.replace(QUANTITY, title)))];
 }
 
 /**
@@ -56,7 +65,7 @@ export function resultCards(result, { afterPlots, notes = {} } = {}) {
   const [plots, tables, tiles, folds] = [[], [], [], []];
   const shown = { ...result, ...(result.held_out && { held_out: heldOutRows(result) }) };
   for (const [name, value] of Object.entries(shown).filter(([, each]) => !isFact(each))) {
-    const [{ text, note = notes[name], content, isTable }, curves] = [part(name, value), nmseCurves(value)];
+    const [{ text, note = notes[name] ?? NOTES[name], content, isTable }, curves] = [part(name, value), nmseCurves(value)];
     if (FOLDED.includes(name))
       folds.push(h("details.card", h("summary", text), h("div.stack", note && h("p.note", note), content())));
     else if (curves) (suitsPlot(curves) ? plots : tables).push(nmseCard(name, value, curves, note));

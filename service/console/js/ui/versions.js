@@ -1,5 +1,6 @@
 // A model's versions, and the aliases that point to them.
 
+import { access } from "../access.js";
 import { path, send } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
@@ -32,7 +33,8 @@ export function versionsCard(model, versions) {
       estimatesChannels(model) &&
       " NMSEs on different datasets do not rank the versions: sweep them on one.",
   ];
-  return h("div.split", card("Versions", { note }, list), aliasForm(model));
+  const listed = card("Versions", { note }, list);
+  return access.mayChange ? h("div.split", listed, aliasForm(model)) : listed;
 }
 
 function aliasForm(model) {
