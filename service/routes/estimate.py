@@ -11,9 +11,9 @@ from chanest.estimation.model import Model
 from chanest.estimation.options import Options
 from chanest.evaluation.mismatch import score_observations
 from chanest.types import Array
-from service.answer_schemas import ARRAY_PARAMETERS, ESTIMATE_RESPONSES, OPTION_PARAMETERS
 from service.bodies import format_of, openapi_content
 from service.compute import Steps, at_once
+from service.estimate_docs import ARRAY_PARAMETERS, ESTIMATE_RESPONSES, OPTION_PARAMETERS
 from service.estimating import Call, channel_model, estimate, given_values, is_quick, read_request, scalars_of
 from service.examples import OBSERVATION_EXAMPLE, SLOT_EXAMPLE
 from service.generic_models import GENERIC

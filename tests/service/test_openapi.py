@@ -45,7 +45,7 @@ def test_every_route_has_a_schema_that_its_answer_keeps(demo):
         for operation in operations.values():
             for answer in operation["responses"].values():
                 schema = answer.get("content", {}).get("application/json", {"schema": "none"})["schema"]
-                assert schema not in ({}, {"type": "object"}) or path.endswith("/estimate"), path
+                assert schema not in ({}, {"type": "object"}), path
     demo.upload("uploaded", plane_waves(20), drop_antennas="3")
     for path, method, address in (
         ("/v2", "get", "/v2"),

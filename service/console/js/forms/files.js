@@ -28,9 +28,9 @@ export function dropZone(formats) {
  * meanwhile. Once `signal` says that the page is left, a failure is told in a toast.
  */
 export async function sendFile(url, values, picker, meter, signal) {
-  const body = new FormData();
+  const [body, file] = [new FormData(), picker.files[0]];
   for (const [name, value] of Object.entries(values)) body.append(name, value);
-  body.append("file", picker.files[0]);
+  body.append("file", file);
   const transfer = new AbortController();
   const [bar, status] = [h("progress", { value: 0, "aria-label": "Upload" }), h("span.note", "Sending…")];
   const stop = button("Stop", () => transfer.abort(), ".small");
@@ -47,6 +47,12 @@ export async function sendFile(url, values, picker, meter, signal) {
   try {
     return await upload(url, body, showProgress, transfer.signal);
   } catch (error) {
+    if (error.status === 0 && (await hasChanged(file))) {
+      picker.value = ""; // or else choosing the same file again would change nothing
+      picker.dispatchEvent(new Event("input", { bubbles: true }));
+      const message = `${file.name} has changed or moved since you chose it. Choose it again.`;
+      Object.assign(error, { message, fields: ["file"] });
+    }
     if (signal.aborted) toast(`The upload failed. ${error.message}`);
     if (error.fields?.includes("file")) picker.parentElement.ariaInvalid = true;
     throw error;
@@ -55,3 +61,13 @@ export async function sendFile(url, values, picker, meter, signal) {
     fill(meter);
   }
 }
+
+/** A browser refuses to read a file that has changed on disk since it was chosen. */
+const hasChanged = (file) =>
+  file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(
+      () => false,
+      () => true,
+    );

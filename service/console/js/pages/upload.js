@@ -41,6 +41,8 @@ const ONLY_FOR = {
   values: ["channels", "responses"],
 };
 
+let latest; // { name, file, values } of this tab's last upload, so that its columns can still be assigned
+
 export async function uploadPage({ query, signal }) {
   const [{ properties, required }, datasets] = await Promise.all([
     bodySchema("/v1/datasets"),
@@ -62,16 +64,21 @@ export async function uploadPage({ query, signal }) {
       });
     });
   const fields = [kind, ...others];
-  const [drop, picker] = dropZone(".mat, .npy, .npz, .h5, .nc, .csv, .txt, .xlsx, .parquet or .s2p, and .json for paths");
+  const [drop, picker] = dropZone(
+    ".mat, .npy, .npz, .h5, .nc, .csv, .txt, .xlsx, .parquet or .s2p, and .json for paths",
+  );
+  let isAwaitingFile = false; // for the lists of an earlier upload's columns, which choosing it must not clear
   const [meter, ways] = [h("div.stack"), waysOut(fields)];
-  for (const source of [picker, kind.element]) source.addEventListener("input", ways.clear);
+  picker.addEventListener("input", () => (isAwaitingFile ? (isAwaitingFile = false) : ways.clear()));
+  kind.element.addEventListener("input", () => ways.clear(true));
   const code = codeCard("As a call", uploadCalls("site.mat", {}));
 
   const act = async () => {
-    const values = readFields(fields);
+    const [values, file] = [readFields(fields), picker.files[0]];
     ways.clearButtons();
     try {
       const dataset = await sendFile("/v1/datasets", values, picker, meter, signal);
+      latest = { name: dataset.name, file, values };
       if (signal.aborted) toast(`The dataset ${dataset.name} is uploaded.`);
       else go(datasetUrl(dataset.name));
     } catch (error) {
@@ -112,11 +119,26 @@ export async function uploadPage({ query, signal }) {
     );
   };
   uploadForm.addEventListener("input", update);
+  const earlier = datasets.find((each) => each.choices && each.name === query.get("assign"));
+  if (earlier) {
+    if (latest?.name === earlier.name) {
+      const chosen = new DataTransfer();
+      chosen.items.add(latest.file);
+      picker.files = chosen.files;
+      picker.dispatchEvent(new Event("input"));
+      for (const { name, control } of others.filter((each) => each.name !== "name"))
+        if (name in latest.values) control.write(latest.values[name]);
+    }
+    ways.offer({ choices: earlier.choices });
+    isAwaitingFile = !picker.files.length;
+  }
   update();
   return [
     heading("Upload a file", {
       up: ["Datasets", "#/datasets"],
-      lead: "The next page shows what was understood of it.",
+      lead: earlier
+        ? `Say below what the columns hold, and upload the file again. ${earlier.name} stays until you delete it.`
+        : "The next page shows what was understood of it.",
     }),
     h("div.split", uploadForm, h("div.sticky", code)),
   ];
