@@ -15,6 +15,8 @@ in any task, at any speed.
 import sys
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from benchmarks.crossings import Thresholds, with_interval
 from benchmarks.harness import print_table
 
@@ -106,7 +108,8 @@ def rows_of(name, task):
         crossings = {receiver: thresholds.crossings_db(bler) for receiver, thresholds in found.items()}
         perfect = crossings["perfect knowledge"]
         for receiver, own in crossings.items():
-            loss = "" if own is perfect else with_interval(own - perfect)
+            with np.errstate(invalid="ignore"):  # both may be out of range
+                loss = "" if own is perfect else with_interval(own - perfect)
             yield [name, f"{bler:.0%}", receiver, with_interval(own), loss]
         if quoted := PUBLISHED.get(name, {}).get(bler):
             yield [name, f"{bler:.0%}", "perfect knowledge, K-best (quoted)", quoted[0], ""]

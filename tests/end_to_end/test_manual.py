@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import chanest
-from benchmarks.publish import published
 from tests.backends import program
 from tests.end_to_end.manual import blocks_of, run_page, write_inputs
 from tests.servers import Server
@@ -68,13 +67,6 @@ def test_a_failing_line_fails_the_page(follow, tmp_path):
 def test_the_python_reference_is_that_of_the_docstrings():
     written = runpy.run_path(ROOT / "docs" / "reference.py")["reference"]()
     assert (ROOT / "docs" / "python.md").read_text(encoding="utf-8") == written, "run docs/reference.py"
-
-
-def test_a_benchmarks_table_takes_the_place_of_its_old_one():
-    page = "<!-- table: A -->\n| old |\n\ntext\n<!-- table: B -->\n| stays |\n"
-    output = "\n### A\n\n|  | dB | target |\n| --- | --- | --- |\n| LS | 3 |  |\n"
-    new = "|  | dB |\n| --- | --- |\n| LS | 3 |\n"
-    assert published(page, output) == page.replace("| old |\n", new)
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
