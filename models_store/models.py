@@ -1,19 +1,20 @@
 """Records of model versions and their aliases."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from chanest.errors import ChanestError, Suggestion
+from chanest.errors import ChanestError, InvalidInputError, Suggestion
 from chanest.model_file import load_model
 from models_store.database import Database, Page
 from models_store.errors import ConflictError, NotFoundError
-from models_store.files import Files, abandon
+from models_store.files import Files, abandon, adopt
 from models_store.names import is_name
-from models_store.tables import Alias, Hold, Installation, ModelName, ModelVersion
+from models_store.tables import Alias, Hold, Installation, ModelName, ModelVersion, new_id
 
 
 class RefIndex:
@@ -44,7 +45,7 @@ class Models:
         self._device = device
 
     def add(self, session: Session, version: ModelVersion, allow_new_shape: bool) -> None:
-        """Give `version` its name's next number, in the transaction that ends its job."""
+        """Give `version` its name's next number, in the transaction that adopts its file."""
         _count_change(session)
         if newest := session.scalar(_newest_first(version.name).limit(1)):  # it may be newer than the job
             require_successor(newest, version.kind, version.info, allow_new_shape)
@@ -55,6 +56,18 @@ class Models:
             .returning(ModelName.last_version)
         ).one()
         session.add(version)
+
+    def add_file(self, version: ModelVersion, file: Path, allow_new_shape: bool) -> ModelVersion:
+        """Store a model that was fitted elsewhere, as its name's next version."""
+        version.file = self._files.put(file, f"uploads/{new_id()}.npz")
+        try:
+            with self._database.transaction() as session:
+                adopt(session, [version.file])
+                self.add(session, version, allow_new_shape)
+        except ConflictError:
+            self._files.discard([version.file])
+            raise
+        return self.get(version.ref)
 
     def versions(self, name: str) -> Sequence[ModelVersion]:
         """Newest first; none for an unknown name."""
@@ -125,10 +138,20 @@ class Models:
             session.execute(delete(Alias).where(*own))
         return target
 
-    def delete(self, ref: str, force: bool = False) -> Sequence[ModelVersion]:
-        """Delete one version or, given a bare name, all. Only with `force` may aliases go with them."""
+    def delete(self, ref: str, force: bool = False, all_versions: bool = False) -> Sequence[ModelVersion]:
+        """Delete one version, or of a bare name the only one or `all_versions`. Aliases need `force`."""
         target = self.get(ref)
         versions = self.versions(ref) if ref == target.name else [target]
+        if all_versions and ref != target.name:
+            raise InvalidInputError(
+                f"{ref} is one version. To delete all, give the name alone.", fields=["all_versions"]
+            )
+        if len(versions) > 1 and not all_versions:
+            raise ConflictError(
+                f"The model {ref!r} has {len(versions):,} versions, so nothing was deleted. Name one, "
+                f"such as {target.ref}.",
+                suggestions=[Suggestion("all_versions", "true", "to delete them all")],
+            )
         ids = [version.id for version in versions]
         try:
             with self._database.transaction() as session:
@@ -160,7 +183,7 @@ def require_successor(
         raise ConflictError(
             f"The model {newest.name!r} is a {newest.kind}. Choose another name for a {kind}."
         )
-    old, new = _shape(newest.info), _shape(info)
+    old, new = _shape(newest.kind, newest.info), _shape(kind, info)
     if old and new and old != new and not allow_new_shape:
         raise ConflictError(
             f"{newest.ref} takes {old}, so a version for {new} would break its callers. Choose another name.",
@@ -168,12 +191,13 @@ def require_successor(
         )
 
 
-def _shape(info: Mapping[str, Any]) -> str:
+def _shape(kind: str, info: Mapping[str, Any]) -> str:
     """The lengths that callers must keep to, in words. Empty if there are none, or none are known yet."""
     if "first_delay_s" in info:  # trees that take paths, and rebuild them on whatever taps the route needed
         return ""
     axes = ("antennas", "symbols", "subcarriers", "taps")
-    return " x ".join(f"{info[axis]:,} {axis}" for axis in axes if info.get(axis))
+    lengths = " x ".join(f"{info[axis]:,} {axis}" for axis in axes if info.get(axis))
+    return f"{lengths} on any band" if kind == "wideband-gmm" and not info.get("subcarriers") else lengths
 
 
 def _newest_first(name: str) -> Select[ModelVersion]:

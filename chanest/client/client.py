@@ -11,12 +11,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias, Unpack
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias, Unpack
 
 import httpx
 import numpy as np
 from numpy.typing import ArrayLike
 
+from chanest.answers import estimate_fields
 from chanest.client.bars import progress_bar
 from chanest.client.connection import Connection, route
 from chanest.client.errors import (
@@ -31,9 +32,14 @@ from chanest.client.errors import (
 from chanest.client.records import Dataset, Job, ModelVersion
 from chanest.client.saving import whole_file
 from chanest.errors import ChanestError, InvalidInputError
-from chanest.estimation.options import EXTRAS, Estimate, Options, as_array, given_options
+from chanest.estimation.options import Estimate, Options, as_array, given_options
+from chanest.generic_calls import ARRAY_OPTIONS, ArrayOptions
+from chanest.model_file import save_model
 from chanest.tracking.gbdt.inputs import prediction_inputs
 from chanest.types import Array, Channels
+
+if TYPE_CHECKING:
+    from chanest.estimation.model import Model
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -42,9 +48,13 @@ OUTAGE_S = 120
 """How long `wait` keeps trying a server that does not answer, as during a restart. Jobs survive one."""
 
 
+class ServedOptions(Options, ArrayOptions):
+    """Those that describe the array are for a call without a model."""
+
+
 @dataclass(frozen=True, eq=False)
 class ServedEstimate(Estimate):
-    """An `Estimate` from a server. `model` is the version that answered, such as site@3."""
+    """An `Estimate` from a server. `model` is the version that answered, such as site@3, or generic."""
 
     model: str = ""
 
@@ -97,8 +107,10 @@ class Client:
 
     # Datasets
 
-    def upload(self, name: str, data: FilePath | ArrayLike, **fields: ArrayLike | None) -> Dataset:
-        """Make a dataset of a file or an array.
+    def upload(
+        self, name: str, data: FilePath | ArrayLike | Mapping[str, ArrayLike], **fields: ArrayLike | None
+    ) -> Dataset:
+        """Make a dataset of a file, an array or named arrays, such as {"y": y, "pilots": pilots} for slots.
 
         `fields` are those of POST /v1/datasets, such as kind, variable, axes, array, test_share, columns,
         units, select and the geometry. Those that list things, such as drop_antennas, may be sequences.
@@ -108,9 +120,12 @@ class Client:
         given = {field: np.ravel(value) for field, value in fields.items() if value is not None}
         form = {field: ",".join(map(str, values.tolist())) for field, values in given.items()}
         with ExitStack() as stack:
-            file: IO[bytes]
+            file: BinaryIO
             if isinstance(data, str | os.PathLike):
                 file, suffix = stack.enter_context(Path(data).expanduser().open("rb")), Path(data).suffix
+            elif isinstance(data, Mapping):
+                file, suffix = stack.enter_context(tempfile.TemporaryFile()), ".npz"
+                np.savez(file, allow_pickle=False, **{key: as_array(data[key], key) for key in data})
             else:
                 file, suffix = stack.enter_context(tempfile.TemporaryFile()), ".npy"
                 np.save(file, as_array(data, "data"), allow_pickle=False)
@@ -119,19 +134,10 @@ class Client:
                 raise ConflictError(
                     f"The dataset name {name!r} is in use. Choose another, or delete that dataset first."
                 )
-            bar = stack.enter_context(progress_bar(self._progress))
-            watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
-            answer = self._server.json(
-                "POST",
-                route("datasets"),
-                repeatable=False,
-                data=form | {"name": name},
-                files={"file": (f"data{suffix}", watched)},
-            )
-        return Dataset.model_validate(answer)
+            return Dataset.model_validate(self._upload("datasets", file, suffix, form | {"name": name}))
 
     def datasets(self, kind: str | None = None) -> list[Dataset]:
-        """Newest first, of any kind or of one: "channels", "responses" or "paths"."""
+        """Newest first, of any kind or of one: "channels", "slots", "responses" or "paths"."""
         return [Dataset.model_validate(item) for item in self._server.pages(route("datasets"), kind=kind)]
 
     def dataset(self, name: str) -> Dataset:
@@ -139,7 +145,10 @@ class Client:
         return Dataset.model_validate(self._server.json("GET", route("datasets", name)))
 
     def data(self, name: str) -> Array:
-        """Channels as (sample, antenna[[, symbol], subcarrier]), impulse responses, or paths as records."""
+        """Channels as (sample, antenna[[, symbol], subcarrier]), impulse responses, or paths as records.
+
+        Slots are records too, with the fields "y" and "pilots".
+        """
         with tempfile.TemporaryFile() as file:
             headers = self._download(route("datasets", name, "data"), file)
             file.seek(0)
@@ -151,7 +160,7 @@ class Client:
             return array
 
     def download_dataset(self, name: str, path: FilePath) -> Path:
-        """Save channels or impulse responses as .npy, or paths as CSV."""
+        """Save channels, slots or impulse responses as .npy, or paths as CSV."""
         return self._save(route("datasets", name, "data"), path)
 
     def delete_dataset(self, name: str) -> None:
@@ -246,6 +255,20 @@ class Client:
         """The newest version of each model."""
         return [ModelVersion.model_validate(item) for item in self._server.pages(route("models"))]
 
+    def upload_model(
+        self, name: str, model: "FilePath | Model", *, description: str = "", allow_new_shape: bool = False
+    ) -> ModelVersion:
+        """Serve a `Model`, or a model file, as a new version of `name`."""
+        if not isinstance(name, str):
+            raise InvalidInputError("Give the model's name first, then the model or its file.")
+        form = {"name": name, "description": description, "allow_new_shape": str(allow_new_shape)}
+        with tempfile.TemporaryDirectory() as folder:
+            if not isinstance(model, str | os.PathLike):
+                save_model(model, model_file := Path(folder, "model.npz"))
+                model = model_file
+            with Path(model).expanduser().open("rb") as file:
+                return ModelVersion.model_validate(self._upload("models", file, ".npz", form))
+
     def versions(self, name: str) -> list[ModelVersion]:
         """Every version of the model."""
         items = self._server.pages(route("models", name, "versions"))
@@ -265,9 +288,10 @@ class Client:
         """The version that it meant stays."""
         self._server.send("DELETE", route("models", name, "aliases", alias), repeatable=False)
 
-    def delete_model(self, ref: str, *, force: bool = False) -> None:
-        """name@3 deletes that version, and a bare name every version. Only `force` deletes their aliases."""
-        self._server.send("DELETE", route("models", ref), repeatable=False, params={"force": force})
+    def delete_model(self, ref: str, *, force: bool = False, all_versions: bool = False) -> None:
+        """name@3 deletes that version. A name with several needs `all_versions`, and an alias `force`."""
+        options = {"force": force, "all_versions": all_versions}
+        self._server.send("DELETE", route("models", ref), repeatable=False, params=options)
 
     def parameters(self, ref: str) -> dict[str, Array]:
         """What the model learned, as `Model.parameters` gives it.
@@ -281,28 +305,34 @@ class Client:
         """Save the model as an .npz file, which `chanest.load_model` opens."""
         return self._save(route("models", ref, "file"), path)
 
-    def estimate(self, ref: str, y: ArrayLike, **options: Unpack[Options]) -> Channels:
+    def estimate(self, ref: str | None, y: ArrayLike, **options: Unpack[ServedOptions]) -> Channels:
         """Estimate the channels h behind observations y = A h + n.
 
         Args:
-            ref: The model: a name, name@3 or name@alias.
+            ref: The model: a name, name@3 or name@alias. None is the generic model.
             y: Complex (sample, antenna), one vector, or (sample, antenna[, symbol], subcarrier) if wideband.
             **options: Those of `Model.estimate`, such as `snr_db`, `observed_symbols` and `pilots`.
+                For the generic model also those of `chanest.generic_model`, such as `array`.
 
         Returns:
             ĥ on every antenna, symbol and subcarrier, with the axes, units and precision of y. `pilots` add
             a layer axis after the sample axis.
         """
-        return self._estimate(ref, y, given_options(options)).h
+        return self._estimate(ref, y, options, ()).h
 
     def estimate_in_full(
-        self, ref: str, y: ArrayLike, *, include: str | Iterable[str] = (), **options: Unpack[Options]
+        self,
+        ref: str | None,
+        y: ArrayLike,
+        *,
+        include: str | Iterable[str] = (),
+        **options: Unpack[ServedOptions],
     ) -> ServedEstimate:
         """As `estimate`, with `noise_variance`, `unexplained_share` and the version of the `model`.
 
-        `include` adds "error_variance", shaped like `h`, and "responsibilities", (sample, component).
+        `include` is that of `Model.estimate_in_full`, such as "error_variance", "measurements" or "llr".
         """
-        return self._estimate(ref, y, given_options(options, include))
+        return self._estimate(ref, y, options, include)
 
     def mismatch(
         self, ref: str, y: ArrayLike, *, noise_variance: float | None = None, snr_db: float | None = None
@@ -326,10 +356,17 @@ class Client:
         inputs = prediction_inputs(responses, delay_s, power_db)
         return _arrays(self._post_arrays(route("models", ref, "predict"), inputs, {}, as_archive=True))
 
-    def _estimate(self, ref: str, y: ArrayLike, options: Mapping[str, Any]) -> ServedEstimate:
+    def _estimate(
+        self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str]
+    ) -> ServedEstimate:
         """Sends y as .npy, which is the quickest, unless the request or its answer holds several arrays."""
-        query, sent = {}, {"y": as_array(y, "y")}
-        for option, value in options.items():
+        of_array = ARRAY_OPTIONS if ref is None else ()
+        query = {name: str(options[name]) for name in of_array if options.get(name) is not None}
+        sent, others = (
+            {"y": as_array(y, "y")},
+            {name: options[name] for name in options if name not in of_array},
+        )
+        for option, value in given_options(others, include).items():
             if isinstance(value, str | tuple):
                 query[option] = value if isinstance(value, str) else ",".join(value)
             elif value.ndim == 0 and value.dtype.kind in "iuf":
@@ -337,18 +374,14 @@ class Client:
             else:
                 sent[option] = value
         as_archive = len(sent) > 1 or "include" in query
-        response = self._post_arrays(route("models", ref, "estimate"), sent, query, as_archive)
+        path = route("estimate") if ref is None else route("models", ref, "estimate")
+        response = self._post_arrays(path, sent, query, as_archive)
         arrays: dict[str, Any] = _arrays(response, "h")
         if variance := response.headers.get("chanest-noise-variance"):
             arrays["noise_variance"] = float(variance)
-        share = response.headers.get("chanest-unexplained-share")
-        return ServedEstimate(
-            arrays["h"],
-            arrays.get("noise_variance"),
-            **{name: arrays.get(name) for name in EXTRAS},
-            unexplained_share=float(share) if share else None,
-            model=response.headers["chanest-model"],
-        )
+        if share := response.headers.get("chanest-unexplained-share"):
+            arrays["unexplained_share"] = float(share)
+        return ServedEstimate(**estimate_fields(arrays), model=response.headers["chanest-model"])
 
     def _post_arrays(
         self, path: str, arrays: Mapping[str, Array], query: Mapping[str, str], as_archive: bool
@@ -360,6 +393,12 @@ class Client:
             np.save(body, next(iter(arrays.values())), allow_pickle=False)
         headers = {"Content-Type": NPZ if as_archive else NPY}
         return self._server.send("POST", path, content=body.getvalue(), params=query, headers=headers)
+
+    def _upload(self, collection: str, file: BinaryIO, suffix: str, form: Mapping[str, str]) -> Any:
+        with progress_bar(self._progress) as bar:
+            watched = bar.wrap_file(file, file.seek(0, os.SEEK_END), description="uploading")
+            files = {"file": (f"data{suffix}", watched)}
+            return self._server.json("POST", route(collection), repeatable=False, data=form, files=files)
 
     def _save(self, path: str, target: FilePath) -> Path:
         target = Path(target).expanduser()

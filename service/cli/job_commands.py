@@ -13,7 +13,7 @@ from chanest.evaluation.methods import default_baselines
 from service.cli.group import app
 from service.cli.index_list import parse_indices
 from service.cli.job_session import JobSession, json_or_text, spec_of
-from service.cli.session import WORK, Session, with_session
+from service.cli.session import WORK, AllowNewShape, Session, name_of, with_session
 from service.cli.snr_list import OPTION_NAMES, SnrListCommand, parse_snr_list
 from service.cli.terminal import say, say_fields
 
@@ -28,9 +28,14 @@ Description = Annotated[str | None, Option(help="A note for people.")]
 @with_session
 def upload(
     session: Session,
-    file: Annotated[Path, Argument(help="A .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json file.")],
+    file: Annotated[Path, Argument(help="Such as .npy, .mat, .h5, .nc, .csv, .xlsx, .parquet or .s2p.")],
     name: Annotated[str | None, Option(help="The dataset's name.", show_default="the file's")] = None,
-    kind: Annotated[str | None, Option(help="channels, paths or responses.", show_default="channels")] = None,
+    kind: Annotated[
+        str | None,
+        Option(
+            help="channels, paths, responses, or slots: a file with y and pilots.", show_default="channels"
+        ),
+    ] = None,
     test_share: Annotated[
         float | None, Option(help="Keep this share of the samples, from the end, apart as NAME-test: 0.2.")
     ] = None,
@@ -39,6 +44,9 @@ def upload(
     ] = None,
     axes: Annotated[
         str | None, Option(help="The file's axes in order: antenna,sample.", show_default="sample,antenna")
+    ] = None,
+    values: Annotated[
+        str | None, Option(help="What the numbers are: amplitude, db, power or loss; or such as db,deg.")
     ] = None,
     array: Annotated[
         str | None, Option(help="Rows x columns of a planar array: 4x16.", show_default="one row")
@@ -66,12 +74,12 @@ def upload(
     column_spacing_wavelengths: Annotated[
         float | None, Option(help="From one column to the next.", show_default="0.5")
     ] = None,
-    carrier_hz: Annotated[float | None, Option(help="The carrier frequency: 3.5e9.")] = None,
+    carrier_hz: Annotated[str | None, Option(help="The carrier frequency: 3.5e9 or 3.5GHz.")] = None,
     subcarrier_spacing_hz: Annotated[
-        float | None, Option(help="From one of the file's subcarriers to the next: 30e3.")
+        str | None, Option(help="From one of the file's subcarriers to the next: 30e3 or 30kHz.")
     ] = None,
     symbol_interval_s: Annotated[
-        float | None, Option(help="From one OFDM symbol to the next: 35.7e-6.")
+        str | None, Option(help="From one OFDM symbol to the next: 35.7e-6 or 35.7us.")
     ] = None,
     columns: Annotated[str | None, Option(help="For paths: what other headers mean.")] = None,
     units: Annotated[str | None, Option(help="For paths: the units of headers that name none.")] = None,
@@ -80,14 +88,15 @@ def upload(
     decimal: Annotated[str | None, Option(help="point or comma, where 2,450 could mean either.")] = None,
     description: Description = None,
 ) -> None:
-    """Make a dataset of a file of channels, paths or impulse responses."""
+    """Make a dataset of a file of channels, received slots, paths or impulse responses."""
     dataset = session.client.upload(
-        name or re.sub(r"[^A-Za-z0-9._-]+", "-", file.stem).strip(".-") or "data",
+        name or name_of(file),
         file,
         kind=kind,
         test_share=test_share,
         variable=variable,
         axes=axes,
+        values=values,
         array=array,
         antenna_order=antenna_order,
         subcarrier_order=subcarrier_order,
@@ -129,7 +138,7 @@ def _summary(dataset: "Dataset") -> str:
 @with_session
 def fit(
     session: JobSession,
-    dataset: Annotated[str, Argument(help="The training channels.")],
+    dataset: Annotated[str, Argument(help="The training channels, or received slots.")],
     name: Annotated[
         str | None, Option(help="The model's name. One in use gains a version.", show_default="the dataset's")
     ] = None,
@@ -143,12 +152,13 @@ def fit(
     ] = None,
     max_iterations: Annotated[int | None, Option(help="The most EM iterations.")] = None,
     noise_variance: Annotated[float | None, Option(help="σ² of the noise in the training data.")] = None,
+    start_from: Annotated[
+        str | None, Option(help="For slots: the model to go on from.", show_default="the generic one")
+    ] = None,
     description: Description = None,
-    allow_new_shape: Annotated[
-        bool, Option("--allow-new-shape", help="Add the version even if its antennas or subcarriers differ.")
-    ] = False,
+    allow_new_shape: AllowNewShape = False,
 ) -> None:
-    """Learn a site from its channels."""
+    """Learn a site from its channels, or from received slots."""
     spec = spec_of(
         "fit",
         dataset=dataset,
@@ -159,6 +169,7 @@ def fit(
         zero_mean=zero_mean,
         max_iterations=max_iterations,
         noise_variance=noise_variance,
+        start_from=start_from,
         description=description,
         allow_new_shape=allow_new_shape or None,
     )
@@ -177,7 +188,7 @@ def sweep(
         str, Option(*OPTION_NAMES, help="A list such as -10,0,10, or first:step:last.")
     ] = "-15:5:20",
     method: Annotated[
-        list[str] | None, Option(help="A further method, such as omp or plain-gmm. May be repeated.")
+        list[str] | None, Option(help="A further method, such as generic, smoother or omp. May be repeated.")
     ] = None,
     baselines: Annotated[
         bool, Option(help="Compare with LS and LMMSE: separable and joint, if wideband.")
@@ -194,6 +205,13 @@ def sweep(
     dmrs_type: Annotated[int | None, Option(help="1 or 2.", show_default="1")] = None,
     dmrs_symbols: Annotated[str | None, Option(help="Where each DMRS starts.", show_default="2,11")] = None,
     dmrs_length: Annotated[int | None, Option(help="2 for double-symbol DMRS.", show_default="1")] = None,
+    modulation: Annotated[
+        str | None,
+        Option(help="With DMRS: send data, and score the soft bits. qpsk, 16qam, 64qam or 256qam."),
+    ] = None,
+    inr_db: Annotated[
+        float | None, Option(help="With DMRS: a neighbour on half the band, so far above the noise.")
+    ] = None,
 ) -> None:
     """Compare models with the baselines over a range of SNRs, and save the figures."""
     snrs_db = parse_snr_list(snr_db)
@@ -222,13 +240,16 @@ def sweep(
         observed_subcarriers=parse_indices(observed_subcarriers, "--observed-subcarriers"),
         observed_symbols=parse_indices(observed_symbols, "--observed-symbols"),
         dmrs={name: value for name, value in dmrs.items() if value is not None} or None,
+        modulation=modulation and modulation.lower(),
+        interference=None if inr_db is None else {"inr_db": inr_db},
     )
     session.run(spec)
 
 
 def _test_dataset(model: "ModelVersion") -> str:
     if model.test_dataset is None:
-        training = model.dataset
+        if (training := model.dataset) is None:
+            raise InvalidInputError(f"{model.ref} was uploaded. Name the test channels with --dataset.")
         raise InvalidInputError(
             f"This model has no dataset {training}-test, and a test on the training data "
             "would flatter it. "

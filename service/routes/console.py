@@ -32,8 +32,9 @@ async def file(path: str, request: Request) -> Response:
 
 
 @router.get("/sign-in")
-async def access(services: Shared) -> dict[str, bool]:
-    return {"uses_key": services.keys is not None}
+async def access(request: Request, services: Shared) -> dict[str, bool]:
+    key = await services.keys.admitting(request) if services.keys else None
+    return {"uses_key": services.keys is not None, "may_change": key is None or key.may_change}
 
 
 @router.post("/sign-in", status_code=204)
@@ -45,7 +46,7 @@ async def sign_in(request: Request, response: Response, services: Shared) -> Non
         raise HTTPException(401, "Send the API key to sign in.", {"WWW-Authenticate": "Bearer"})
     # Behind a proxy that ends TLS, only the Origin tells what the browser uses.
     is_https = request.headers.get("origin", str(request.url)).startswith("https:")
-    sign_in_id = await run_in_threadpool(services.store.sign_ins.begin, SIGN_IN_SECONDS)
+    sign_in_id = await run_in_threadpool(services.store.sign_ins.begin, key.name, SIGN_IN_SECONDS)
     response.set_cookie(
         key.cookie_name,
         key.cookie_for(sign_in_id),

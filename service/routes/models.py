@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Body, Form, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import StreamingResponse
 
 from models_store.database import Page
@@ -11,6 +12,8 @@ from models_store.names import AliasName
 from service.audit import audit
 from service.compute import Steps
 from service.downloads import Download, attachment, binary_response
+from service.errors import declare_body
+from service.model_uploads import ModelUpload, store_model
 from service.parameters import parameters_cost, parameters_npz
 from service.schemas import Listing, ModelView, NameInPath, Paging, RefInPath
 from service.services import Shared
@@ -18,6 +21,21 @@ from service.services import Shared
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 NPZ = "application/x-npz"
+
+
+@router.post("", status_code=201)
+async def upload_model(
+    upload: Annotated[ModelUpload, Form(media_type="multipart/form-data")],
+    services: Shared,
+    request: Request,
+    response: Response,
+) -> ModelView:
+    """Serve a model that was fitted elsewhere, as a new version of `name`."""
+    declare_body(request, upload)
+    version = await services.uploads.run(request, store_model(services.store, upload), is_large=True)
+    audit(request, f"Uploaded the model {version.ref}")
+    response.headers["Location"] = f"/v1/models/{version.ref}"
+    return await run_in_threadpool(get_model, version.ref, services)
 
 
 @router.get("")
@@ -41,9 +59,10 @@ def delete_model(
     request: Request,
     services: Shared,
     force: Annotated[bool, Query(description="Delete the aliases that point to it too.")] = False,
+    all_versions: Annotated[bool, Query(description="With a bare name: delete every version.")] = False,
 ) -> None:
-    """`name@3` deletes that version, and a bare `name` every version. Refused while an alias serves one."""
-    for version in services.store.models.delete(ref, force):
+    """`name@3` deletes that version. A bare `name` that has several needs `all_versions`."""
+    for version in services.store.models.delete(ref, force, all_versions):
         aliases = "".join(f" and its alias {each.alias}" for each in version.aliases)
         audit(request, f"Deleted the model {version.ref}{aliases}")
     services.models.refresh()

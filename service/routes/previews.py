@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import orjson
@@ -15,20 +15,26 @@ from chanest.cache import Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost, answer_cost, spectra_cost
 from chanest.evaluation.samples import antenna_order, check_model
-from chanest.previews.datasets import channels_preview, paths_preview, responses_preview
+from chanest.previews.datasets import (
+    channels_preview,
+    paths_preview,
+    responses_preview,
+    slots_preview,
+    snapshot_preview,
+)
 from chanest.previews.models import components_preview, trial
 from chanest.previews.pictures import Preview
 from chanest.types import Array
 from models_store.database import Page
 from models_store.names import Name
 from models_store.tables import Dataset
+from service.answers import DatasetPreview, ModelSpectra, SnapshotPaths, Trial
 from service.compute import Steps
 from service.estimating import channel_model
 from service.schemas import DatasetView, Listing, NameInPath, Paging, RefInPath
 from service.services import Services, Shared
 
-_JSON_OBJECT: dict[int | str, Any] = {200: {"content": {"application/json": {"schema": {"type": "object"}}}}}
-router = APIRouter(prefix="/v1", tags=["previews"], responses=_JSON_OBJECT)
+router = APIRouter(prefix="/v1", tags=["previews"])
 
 BLOCK_ENTRIES = 2**18
 
@@ -38,22 +44,44 @@ _cache = Cache(64 * 2**20)
 _readers = threading.BoundedSemaphore(2)
 
 
-@router.get("/datasets/{name}/preview")
+@router.get("/datasets/{name}/preview", response_model=DatasetPreview)
 def preview_dataset(name: NameInPath, services: Shared) -> Response:
     """From a bounded sample: channels' angular spectrum and power, paths, or impulse responses' power."""
     dataset = services.store.datasets.get(name)
-    geometry = dataset.geometry if dataset.kind == "channels" else None
+    geometry = dataset.geometry if dataset.kind in ("channels", "slots") else None
 
     def preview() -> Preview:
         with _opened(services, dataset) as data:
             if geometry:
-                return channels_preview(data, geometry)
+                return (
+                    slots_preview(data, geometry)
+                    if dataset.kind == "slots"
+                    else channels_preview(data, geometry)
+                )
             return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
     return _remembered((dataset.file["sha256"], geometry), preview)
 
 
-@router.get("/models/{ref}/spectra")
+@router.get("/datasets/{name}/snapshot", response_model=SnapshotPaths)
+def preview_snapshot(
+    name: NameInPath,
+    services: Shared,
+    number: Annotated[int | None, Query(ge=-(2**53), le=2**53, description="By default, the first.")] = None,
+) -> Response:
+    """The paths of one snapshot of a path set. If it has none, those of the next that has."""
+    dataset = services.store.datasets.get(name)
+    if dataset.kind != "paths":
+        raise InvalidInputError(f"The dataset {name!r} holds {dataset.kind}. Choose one of paths.")
+
+    def preview() -> Preview:
+        with _opened(services, dataset) as paths:
+            return snapshot_preview(paths, number)
+
+    return _remembered((dataset.file["sha256"], "snapshot", number), preview)
+
+
+@router.get("/models/{ref}/spectra", response_model=ModelSpectra)
 async def preview_components(ref: RefInPath, services: Shared, request: Request) -> Response:
     """The angular spectra of the heaviest components, over spatial frequency in cycles per element.
 
@@ -81,7 +109,7 @@ def list_usable_datasets(ref: RefInPath, services: Shared, paging: Paging) -> Li
     return paging.listing(page, partial(DatasetView.of, links=services.store.links(*page.items)))
 
 
-@router.get("/models/{ref}/trial")
+@router.get("/models/{ref}/trial", response_model=Trial)
 async def try_estimate(
     ref: RefInPath,
     dataset: Annotated[Name, Query(description="Channels to take the row from.", examples=["demo-test"])],
@@ -103,7 +131,7 @@ async def try_estimate(
     channel = await run_in_threadpool(_row, services, channels, row)
     channel = channel[antenna_order(model.layout, channels.layout)]
     origin: Preview = {"model": version.ref, "is_training_data": version.was_trained_on(channels)}
-    if channel.ndim > 1 and not version.info.get("subcarriers"):
+    if channel.ndim > 1 and len(model.channel_shape) == 1:
         origin["subcarrier"] = channel.shape[-1] // 2
         channel = channel.reshape(len(channel), -1)[:, origin["subcarrier"]]
 

@@ -11,14 +11,17 @@ export const estimatesChannels = (model) => Boolean(model.methods);
 /** Whether paths can be extracted from a dataset: it has taps or subcarriers. */
 export const hasDelayAxis = ({ kind, shape }) =>
   kind === "responses" || (kind === "channels" && shape.length > 2);
+export const isFittable = ({ kind }) => kind === "channels" || kind === "slots";
 
 export function stepsFromDataset(dataset) {
+  if (dataset.kind === "paths" && dataset.snapshots === 0) return [];
   return steps((schema) => {
     // Responses may also go with paths, as an input that is not required.
     const names = dataset.kind === "responses" ? Object.keys(schema.properties) : schema.required;
     const formats = [
       `dataset:${dataset.kind}`,
       ...(hasDelayAxis(dataset) ? ["dataset:channels,responses"] : []),
+      ...(isFittable(dataset) ? ["dataset:channels,slots"] : []),
     ];
     const field = names?.find((name) => formats.includes(storedFormat(schema.properties[name])));
     return field && { [field]: (testsModels(schema) && dataset.test_dataset) || dataset.name };

@@ -1,8 +1,7 @@
 // The curl and Python calls that do what the console does. Users' text is quoted for each language.
 
+import { access } from "./access.js";
 import { path } from "./api.js";
-
-export const access = { usesKey: false };
 
 const shell = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const url = (route) => shell(location.origin + route);
@@ -71,15 +70,15 @@ export function jobCalls({ kind, ...fields }) {
   };
 }
 
-export function uploadCalls(fileName, { name = "", ...fields }) {
+export function uploadCalls(fileName, { name = "", ...fields }, [route, method] = ["/v1/datasets", "upload"]) {
   // curl gives a meaning to , and ; in a file's name, and to a leading @ or < in a value of -F.
   const file = /[,;"\\]/.test(fileName) ? `"${fileName.replace(/["\\]/g, "\\$&")}"` : fileName;
   const values = Object.entries({ name, ...fields }).map(
     ([field, value]) => `--form-string ${shell(`${field}=${value}`)}`,
   );
   return {
-    curl: curl(url("/v1/datasets"), `-F ${shell(`file=@${file}`)}`, ...values),
-    Python: python([call("upload", [literal(name), literal(fileName)], fields)]),
+    curl: curl(url(route), `-F ${shell(`file=@${file}`)}`, ...values),
+    Python: python([call(method, [literal(name), literal(fileName)], fields)]),
   };
 }
 

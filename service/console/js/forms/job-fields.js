@@ -1,7 +1,7 @@
 // The fields of a job's form, from its schema and from what is stored.
 
 import { all, get, path } from "../api.js";
-import { comparison, estimatesChannels, hasDelayAxis, testsModels } from "../next-steps.js";
+import { comparison, estimatesChannels, hasDelayAxis, isFittable, testsModels } from "../next-steps.js";
 import { cards, controlFor, storedFormat } from "./controls.js";
 import { estimatorsControl } from "./estimators.js";
 import { field, fold, grid } from "./fields.js";
@@ -17,7 +17,7 @@ const GROUPS = Object.entries({
   Terminal: /^ut_/,
   Motion: /_mps$/,
   "Drops and route": /distance|^(sector|snapshot|waypoints|spatial|random_ut|indoor)/,
-  Pilots: /^(observed_|dmrs)/,
+  Pilots: /^(observed_|dmrs|modulation|interference)/,
 });
 const MAX_MODELS_WITH_VERSIONS = 20;
 
@@ -28,7 +28,7 @@ const MAX_MODELS_WITH_VERSIONS = 20;
 export async function jobFields(schema, given, signal) {
   const [datasets, models, presets, naming] = await Promise.all([
     all("/v1/datasets", signal),
-    modelsByRef(testsModels(schema), signal),
+    modelsByRef(testsModels(schema) || "start_from" in schema.properties, signal),
     schema.properties.preset && get("/v1/presets", signal).then((answer) => answer.items),
     nameControl(schema.properties.kind.const, given.name, signal),
   ]);
@@ -38,6 +38,7 @@ export async function jobFields(schema, given, signal) {
       .filter((dataset) => dataset.kind === kind)
       .map((dataset) => dataset.name);
   }
+  stored["dataset:channels,slots"] = datasets.filter(isFittable).map((dataset) => dataset.name);
   stored["dataset:channels,responses"] = datasets.filter(hasDelayAxis).map((dataset) => dataset.name);
   if (Object.values(schema.properties).some((property) => storedFormat(property) === "model:gbdt")) {
     const trees = (await all("/v1/models", signal)).filter((model) => !estimatesChannels(model));
