@@ -46,8 +46,8 @@ def like(values: Array, template: Array) -> Array:
     if values.dtype is template.dtype and values.device == template.device:
         return values
     xp = library_of(template)
-    is_single = template.itemsize == (8 if _is_complex(template) else 4)
-    if _is_complex(values):
+    is_single = template.itemsize == (8 if is_complex(template) else 4)
+    if is_complex(values):
         return moved_to(xp, values, xp.complex64 if is_single else xp.complex128)
     return moved_to(xp, values, xp.float32 if is_single else xp.float64)
 
@@ -55,21 +55,21 @@ def like(values: Array, template: Array) -> Array:
 def single(values: Array) -> Array:
     """Real or complex `values` in single precision."""
     xp = library_of(values)
-    narrow: Array = xp.asarray(values, xp.complex64 if _is_complex(values) else xp.float32)
+    narrow: Array = xp.asarray(values, xp.complex64 if is_complex(values) else xp.float32)
     return narrow
 
 
 def double(values: Array) -> Array:
     """Real or complex `values` in double precision."""
     xp = library_of(values)
-    wide: Array = xp.asarray(values, xp.complex128 if _is_complex(values) else xp.float64)
+    wide: Array = xp.asarray(values, xp.complex128 if is_complex(values) else xp.float64)
     return wide
 
 
 def times(matrices: Array, values: Channels) -> Channels:
     """Real or complex `matrices` @ complex `values`. Real ones take half the work."""
     product: Channels = (
-        matrices @ values if _is_complex(matrices) else (matrices @ real_parts(values)).view(values.dtype)
+        matrices @ values if is_complex(matrices) else (matrices @ real_parts(values)).view(values.dtype)
     )
     return product
 
@@ -87,7 +87,7 @@ def put(target: Array, rows: Indices | slice, values: Array) -> None:
     target[rows] = on_host(values) if isinstance(target, np.ndarray) else like(values, target)
 
 
-def _is_complex(array: Any) -> bool:
+def is_complex(array: Any) -> bool:
     return array.dtype.kind == "c" if isinstance(array, np.ndarray) else bool(array.is_complex())
 
 

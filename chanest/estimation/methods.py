@@ -9,7 +9,6 @@ from chanest.estimation.answer import NoiseFinder
 from chanest.estimation.baselines.least_squares import LeastSquares
 from chanest.estimation.baselines.lmmse import JointLmmse, SeparableLmmse
 from chanest.estimation.baselines.omp import Omp
-from chanest.estimation.baselines.plain_mixture import PlainMixture, SampleLmmse
 from chanest.estimation.baselines.smoother import Smoother
 from chanest.estimation.baselines.windows import Windowed
 from chanest.estimation.estimator import Estimator
@@ -17,6 +16,7 @@ from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.observation import Observation
 from chanest.estimation.site import Site
 from chanest.estimation.vectors.estimator import AdaptiveCnn, AdaptiveMixture
+from chanest.estimation.vectors.plain import PlainMixture, SampleLmmse
 from chanest.estimation.wideband.estimator import WidebandEstimator
 from chanest.estimation.wideband.frequency_order import InFrequencyOrder, on_band, places_in_band, ranks
 from chanest.estimation.wideband.likelihood import link_log_likelihood

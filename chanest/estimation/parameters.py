@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from chanest.estimation.baselines.cnn import PARAMETER_NAMES, SNRS_DB
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.receiver.doppler import SPREADS
 from chanest.estimation.site import Site
+from chanest.estimation.vectors.cnn import PARAMETER_NAMES, SNRS_DB
 from chanest.types import Array
 
 

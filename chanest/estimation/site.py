@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from chanest.estimation.baselines.cnn import Cnn
 from chanest.estimation.mixture.basis import Basis
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.mixture.sectors import sectors
 from chanest.estimation.mixture.structures.toeplitz import Toeplitz
 from chanest.estimation.scores import ScoreDistribution
+from chanest.estimation.vectors.cnn import Cnn
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.types import Array

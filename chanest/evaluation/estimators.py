@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.answer import answer
-from chanest.estimation.baselines.cnn import NEEDS_PLAIN_OBSERVATIONS
 from chanest.estimation.baselines.least_squares import LeastSquares
 from chanest.estimation.baselines.omp import GenieOmp, Omp
 from chanest.estimation.model import Model
 from chanest.estimation.options import Estimate
 from chanest.estimation.request import checks
 from chanest.estimation.request.request import Request, read_request
+from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.methods import GENERIC_METHODS, GENIE_OMP, MODEL_FREE_METHODS, STOPPED_OMP
 from chanest.evaluation.samples import Samples, antenna_order

@@ -6,11 +6,11 @@ import numpy as np
 
 from chanest.array_library import squared_magnitudes
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.despreading import Despreader, despreaders
 from chanest.estimation.estimator import Estimator, interpolate
 from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.options import Estimate
 from chanest.estimation.receiver.plan import BLOCK
+from chanest.estimation.request.despreading import Despreader, despreaders
 from chanest.estimation.request.noise import distinct_rows
 from chanest.types import Array, Reals
 

@@ -5,7 +5,6 @@ from functools import partial, reduce
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.plain_mixture import SampleLmmse
 from chanest.estimation.estimator import Estimator
 from chanest.estimation.mixture.axis_modes import AxisModes
 from chanest.estimation.mixture.backend import Backend
@@ -14,6 +13,7 @@ from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.options import Estimate
 from chanest.estimation.receiver.doppler import spread_spectra
 from chanest.estimation.receiver.spectrum import covariances
+from chanest.estimation.vectors.plain import SampleLmmse
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.geometry import steering
 from chanest.threads import parallel_map, row_blocks

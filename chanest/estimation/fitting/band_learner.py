@@ -181,7 +181,9 @@ class BandLearner:
 
     def fit_modes(self, design: BandDesign, progress: Progress) -> None:
         """A mixture of the vectors into which the receiver splits the channels, if there are enough."""
-        estimator = WidebandEstimator(self.prior(design), Geometry(self.layout), 1.0, self.backend)
+        estimator = WidebandEstimator(
+            self.prior(BandDesign(design.has_ripple)), Geometry(self.layout), 1.0, self.backend
+        )
         parts: list[Seen] = []
         for rows in row_blocks(len(self.band), max(2**21 // self.band[0].size, 1)):
             band = self._centred[rows]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from chanest.checkpoint import Checkpoint
-from chanest.estimation.baselines.cnn import (
+from chanest.estimation.fitting.training import TrainingData
+from chanest.estimation.settings import FitSettings
+from chanest.estimation.vectors.cnn import (
     SNRS_DB,
     Cnn,
     error_and_gradient,
@@ -15,8 +17,6 @@ from chanest.estimation.baselines.cnn import (
     to_antennas,
     to_directions,
 )
-from chanest.estimation.fitting.training import TrainingData
-from chanest.estimation.settings import FitSettings
 from chanest.metrics import complex_noise, energy
 from chanest.types import Channels, Indices, Progress, Reals, ignore_progress, progress_within
 

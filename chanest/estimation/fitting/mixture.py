@@ -11,7 +11,6 @@ import numpy as np
 from chanest.array_library import moved_to, on_host
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.plain_mixture import PlainMixture
 from chanest.estimation.fitting.selection import Search, Validation
 from chanest.estimation.fitting.subspace import SignalSubspace
 from chanest.estimation.fitting.training import TrainingData
@@ -22,6 +21,7 @@ from chanest.estimation.mixture.mixture import FALLBACK_WEIGHT, Mixture
 from chanest.estimation.mixture.seeding import first_responsibilities
 from chanest.estimation.mixture.structures import STRUCTURES
 from chanest.estimation.settings import FitSettings
+from chanest.estimation.vectors.plain import PlainMixture
 from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Progress
 

@@ -17,6 +17,8 @@ CLEAR_NATS = 6.0
 """What a correction must gain, and what a symbol may lose to another explanation and still be used."""
 LEAST_VARIANCE = 0.002
 """Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
+LEAST_GAIN = 0.45
+"""Of the data's amplitude, over what the pilots say. NR boosts its pilots by up to 4.77 dB."""
 MOST_OFFSET = 0.125
 """In cycles per symbol. A square constellation looks the same after a quarter turn."""
 
@@ -27,11 +29,11 @@ class Constellations:
     def __init__(self, z: Channels, variance: Reals, is_data: Mask, name: str) -> None:
         xp, self._name = library_of(z), name
         weights = is_data / (1 + 3 * variance) ** 4
-        squares = z * z
+        squares, totals = z * z, weights.sum(axis=2) + 1e-20
         self._fourth_powers = -(weights * squares * squares).sum(axis=2)  # a square's corners lie at 45°
-        self._power = (weights * (squared_magnitudes(z) - variance)).sum(axis=(1, 2)) / (
-            weights.sum(axis=(1, 2)) + 1e-20
-        )
+        powers = (weights * (squared_magnitudes(z) - variance)).sum(axis=2) / totals
+        totals = totals * (powers > LEAST_GAIN**2 / 2) + 1e-30  # without the symbols that are empty
+        self._power = (totals * powers).sum(axis=1) / totals.sum(axis=1)
         some = xp.argsort(~is_data.any(axis=(0, 1)), stable=True)
         some = some[xp.asarray(evenly(max(int(is_data.any(axis=(0, 1)).sum()), 1), MOST_ELEMENTS))]
         self._z, self._variance, self._is_data = (
@@ -60,7 +62,7 @@ class Constellations:
         shift = shifts[
             (matches - 1e30 * (abs(offsets[:, None] + shifts) > MOST_OFFSET) * (shifts != 0)).argmax(axis=1)
         ]
-        gain = xp.sqrt(xp.maximum(self._power, 0.1))
+        gain = xp.where(self._power > LEAST_GAIN**2, abs(self._power) ** 0.5, 1)
 
         ones = xp.ones(self._fourth_powers.shape, xp.complex64)
         shifted, scaled = phasors(shift[:, None] * distances), gain[:, None] * ones
@@ -81,16 +83,16 @@ class Constellations:
             return (densities * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
 
         as_any = as_gaussian(self._variance + squared_magnitudes(turns)[..., None])
-        is_empty = as_gaussian(self._variance) > xp.maximum(stated, as_any) + CLEAR_NATS
-        others = stacked(
-            [
-                ((self._fit(turns, name) - stated) * ~is_empty).sum(axis=1)
-                for name in BITS
-                if name != self._name
-            ]
+        as_empty = as_gaussian(self._variance)
+        is_empty, best = (
+            as_empty > xp.maximum(stated, as_any) + CLEAR_NATS,
+            xp.maximum(stated, xp.maximum(as_any, as_empty)),
         )
-        is_wrong = xp.amax(others, axis=0) > 2 * CLEAR_NATS
-        return is_empty, (stated > as_any - CLEAR_NATS) & ~is_empty & ~is_wrong[:, None]
+        others = [
+            xp.maximum(self._fit(turns, name) - best, -1).sum(axis=1) for name in BITS if name != self._name
+        ]
+        is_wrong = xp.amax(stacked(others), axis=0) > 2 * CLEAR_NATS
+        return is_empty, (stated > as_any - CLEAR_NATS) & (stated >= as_empty) & ~is_wrong[:, None]
 
 
 def common_errors(errors: Channels, precisions: Reals) -> Channels:
@@ -99,7 +101,7 @@ def common_errors(errors: Channels, precisions: Reals) -> Channels:
     A channel changes smoothly, and an oscillator's phase does not. So the prior variance of the phase, and
     that of the gain, is what their second differences have beyond their measuring noise.
     """
-    xp, noise = library_of(errors), 0.5 / (precisions + 1e-20)
+    xp, noise = library_of(errors), 0.5 / (precisions + 1e-6)
     if errors.shape[-1] < 4:
         return 0 * errors
     parts = stacked([errors.real, errors.imag])

@@ -20,6 +20,7 @@ import scipy.special
 from chanest.array_library import (
     Library,
     double,
+    is_complex,
     library_of,
     moved_to,
     on_host,
@@ -31,7 +32,7 @@ from chanest.array_library import (
     times,
 )
 from chanest.cache import Cache
-from chanest.estimation.mixture.basis import MirrorBasis
+from chanest.estimation.mixture.basis import Basis, MirrorBasis
 from chanest.estimation.receiver.spectrum import covariances, refined
 from chanest.geometry import ArrayLayout, steering
 from chanest.types import Channels, Indices, Reals
@@ -39,11 +40,13 @@ from chanest.types import Channels, Indices, Reals
 OVERSAMPLING = 3
 EXTRA_POINTS = 32
 SHAPES = 8
-FOLDED = 0.1
+FOLDED = 0.5
+CLEAR_ERRORS = 12.0
+HIDDEN = 0.4
 SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.03, 0.05, 0.1
 EARLY_SHARE = 0.3
 """Of the pilots' alias period, the share that lies before a link's mean delay. Profiles decay late."""
-STEPS, SPARSITY = 3, 3.0
+STEPS, SPARSITY = 4, 2.0
 WEAKEST_MODE = 0.2
 """Relative to the noise. A weaker mode would get a gain of about this, and is left out."""
 RANGE_LEVEL = 0.1
@@ -54,7 +57,7 @@ WIDTH_STEP = 1.2
 
 
 class Comb:
-    """The subcarriers `tones` of a window of `width`, which are symmetric about their centre.
+    """The subcarriers `tones` of a window of `width`.
 
     Its grid of delays covers one period of the finest comb that holds them.
     """
@@ -65,7 +68,9 @@ class Comb:
         self.steps = steps = (tones - tones[0]) // self.stride
         self.span = int(steps[-1]) + 1
         # To reach beyond its pilots, a profile needs a finer grid than they resolve.
-        self.points = scipy.fft.next_fast_len(OVERSAMPLING * max(min(width // self.stride, 3 * self.span), self.span) + EXTRA_POINTS)
+        self.points = scipy.fft.next_fast_len(
+            OVERSAMPLING * max(min(width // self.stride, 3 * self.span), self.span) + EXTRA_POINTS
+        )
         self.fewest_points = scipy.fft.next_fast_len(self.span)
         self._steps = None if self.span == len(tones) else moved_to(xp, steps)
         taper = np.kaiser(self.span + 2, TAPER)[1 + steps]
@@ -124,13 +129,21 @@ class Shapes:
     def __init__(self, comb: Comb, site: SiteDelays) -> None:
         grid, scale = scipy.fft.fftfreq(comb.points), comb.points * comb.stride
         decays = np.geomspace(min(0.03 / comb.span, 0.01), 0.3, SHAPES)
-        shapes = np.exp(-(grid % 1) / decays[:, None]) + np.exp(-8 * (-grid % 1) / decays[:, None]) * (grid != 0)
+        shapes = np.exp(-(grid % 1) / decays[:, None]) + np.exp(-8 * (-grid % 1) / decays[:, None]) * (
+            grid != 0
+        )
         weights, widths = np.full(SHAPES, 1 / SHAPES), np.full(SHAPES, GENERIC_TIMING)
         if site.delays is not None and site.powers is not None and site.weights is not None:
             below, part = np.divmod(site.delays * scale, 1)
             places = np.r_[below, below + 1].astype(int) % comb.points
-            own = [np.bincount(places, np.r_[(1 - part) * each, part * each], comb.points) for each in site.powers]
-            shapes, weights = np.vstack([shapes, own]), np.r_[(1 - SITE_WEIGHT) * weights, SITE_WEIGHT * site.weights]
+            own = [
+                np.bincount(places, np.r_[(1 - part) * each, part * each], comb.points)
+                for each in site.powers
+            ]
+            shapes, weights = (
+                np.vstack([shapes, own]),
+                np.r_[(1 - SITE_WEIGHT) * weights, SITE_WEIGHT * site.weights],
+            )
             widths = np.r_[widths, np.full(len(own), SITE_TIMING / comb.span)]
         shifts = 1 / (1 + (grid / widths[:, None]) ** 2)
         shifts = (1 - LATE_SHARE) * shifts / shifts.sum(axis=1, keepdims=True) + LATE_SHARE / comb.points
@@ -140,6 +153,8 @@ class Shapes:
         self.transforms, self.blurred, self.log_priors = (
             moved_to(comb.xp, each) for each in (transforms, blurred, np.log(weights[:, None] * shifts))
         )
+        tapered = squared_magnitudes(scipy.fft.fft(np.bincount(comb.steps, on_host(comb.taper)), comb.points))
+        self.taper_transform = moved_to(comb.xp, scipy.fft.rfft(tapered / len(comb.tones)))
         self.nbytes = 3 * blurred.nbytes
 
 
@@ -148,20 +163,22 @@ class Subspace:
 
     Attributes:
         basis: Orthonormal, (dimension, tone).
-        waves: The delays' waves in that basis, where they are real, (dimension, delay).
+        waves: The delays' waves in that basis, real if the tones are symmetric, (dimension, delay).
         in_band: The same waves on every subcarrier, (delay, subcarrier).
     """
 
     def __init__(self, comb: Comb, count: int) -> None:
         delays = (np.arange(count) - (count - 1) / 2) / (comb.points * comb.stride)
-        mirror, distances = MirrorBasis(ArrayLayout(1, len(comb.tones))), on_host(comb.distances)
-        at_pilots = mirror.forward(steering(distances[comb.tones], -delays)).real  # (delay, tone)
+        is_symmetric, distances = np.ptp(comb.tones + comb.tones[::-1]) == 0, on_host(comb.distances)
+        mirror = (MirrorBasis if is_symmetric else Basis)(ArrayLayout(1, len(comb.tones)))
+        at_pilots = mirror.forward(steering(distances[comb.tones], -delays))  # (delay, tone)
+        at_pilots = at_pilots.real if is_symmetric else at_pilots
         # A few of the waves span them all, and one product with all makes that basis accurate.
         rank = min(math.ceil(count * comb.span / comb.points + 1.5 * math.log(count) + 4), *at_pilots.shape)
         probes = np.random.default_rng(0).standard_normal((rank, count))
         basis = np.linalg.qr((probes @ at_pilots).T)[0]
         self.basis = moved_to(comb.xp, single(mirror.backward(basis.T + 0j)))
-        self.waves = moved_to(comb.xp, np.ascontiguousarray((at_pilots @ basis).T))
+        self.waves = moved_to(comb.xp, np.ascontiguousarray((at_pilots @ basis.conj()).T))
         self.in_band = moved_to(comb.xp, steering(distances, -delays, single_precision=True))
         self.identity = comb.xp.eye(rank)
         self.nbytes = self.basis.nbytes + self.waves.nbytes + self.in_band.nbytes
@@ -240,8 +257,7 @@ def frequency_modes(
         parts.append((rows, _modes(*own, double(places[rows[:, None], chosen]) / scale, comb, subspace)))
     modes = _joined(parts, len(profiles))
     # A profile that still has power at the period's ends is folded back, and between the pilots that is wrong.
-    ends = xp.take_along_axis(smooth, places[:, -1:] % comb.points, 1)[:, 0]
-    folded = FOLDED * length * ends / profiles.sum(axis=1)
+    folded = FOLDED * profiles[:, -(-3 * length // 4) - 1 :].sum(axis=1) / profiles.sum(axis=1)
     off_comb = (xp.arange(comb.width) - int(comb.tones[0])) % comb.stride > 0
     modes.missed[:] += single(2 * folded[:, None] * off_comb)
     return modes
@@ -260,9 +276,10 @@ def _starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Rea
     )
     scores += shapes.log_priors + 1e30 * (is_allowed - 1)
     posterior = softmax(scores.reshape(len(scores), -1)).reshape(scores.shape)
-    smooth = power * fft.irfft((fft.rfft(posterior) * shapes.transforms).sum(axis=1), points)
+    transform = power * (fft.rfft(posterior) * shapes.transforms).sum(axis=1)
+    smooth, foreseen = fft.irfft(transform, points), fft.irfft(transform * shapes.taper_transform, points)
 
-    strays = xp.maximum(looks.tapered - _threshold(looks.count), 0) / points
+    strays = xp.maximum(looks.tapered - _threshold(looks.count) * (1 + xp.maximum(foreseen, 0)), 0) / points
     profiles = xp.maximum(xp.maximum(smooth, strays), 1e-4 * xp.minimum(power, 30) / points)
     return xp.maximum(smooth, 0), profiles * is_allowed
 
@@ -311,21 +328,34 @@ def _modes(
     xp, waves = comb.xp, subspace.waves
     turns = phasors(-delays.mean(axis=1, keepdims=True) * comb.distances)[:, None]
     centred = (looks * turns[..., comb.indices].conj()) @ subspace.basis.conj().T
-    parts = double(real_parts(centred.mT))  # the real and the imaginary part are two looks
-    profiles = refined(profiles, waves, subspace.identity, parts @ parts.mT, count, STEPS, SPARSITY)
+    # For real waves, the real and the imaginary part are two looks.
+    parts = double(centred.mT if is_complex(waves) else real_parts(centred.mT))
+    clearness = count * len(comb.tones) * profiles.sum(axis=1, keepdims=True) ** 2 / CLEAR_ERRORS**2
+    start, scatter = profiles, parts @ parts.conj().mT
+    profiles = refined(
+        start, waves, subspace.identity, scatter, count * clearness / (1 + clearness), STEPS, SPARSITY
+    )
+    # Paths that the steps removed may only have been too faint to show.
+    hidden = xp.minimum(xp.maximum(start - profiles, 0), HIDDEN / comb.points * count**-0.5).sum(
+        axis=1, keepdims=True
+    )
 
     powers, rotation = xp.linalg.eigh(covariances(profiles, waves))
     is_kept = powers >= xp.minimum(powers[:, -1:], WEAKEST_MODE)
     rank = int(is_kept.sum(axis=1).max())
     powers, rotation, is_kept = powers[:, -rank:], rotation[:, :, -rank:], is_kept[:, -rank:]
-    weights = (rotation.mT @ waves) * profiles[:, None] * (is_kept / xp.maximum(powers, 1e-30))[:, :, None]
+    weights = (
+        (rotation.mT @ waves.conj()) * profiles[:, None] * (is_kept / xp.maximum(powers, 1e-30))[:, :, None]
+    )
     in_band = times(single(weights), subspace.in_band) * turns
     total = profiles.sum(axis=1, keepdims=True)
     shares = is_kept * powers / (total * len(comb.tones))
     carried = (single(shares * len(comb.tones))[:, None] @ squared_magnitudes(in_band))[:, 0]
     mean = (profiles * delays).sum(axis=1, keepdims=True) / total
     spread = ((profiles * (delays - mean) ** 2).sum(axis=1, keepdims=True) / total) ** 0.5
-    return FrequencyModes(shares, in_band, xp.maximum(1 - carried - 1e-6, 0), mean[:, 0], spread[:, 0])
+    return FrequencyModes(
+        shares, in_band, xp.maximum(1 - carried - 1e-6, 0) + single(hidden / total), mean[:, 0], spread[:, 0]
+    )
 
 
 def _joined(parts: list[tuple[Indices, FrequencyModes]], samples: int) -> FrequencyModes:

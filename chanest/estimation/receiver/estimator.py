@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from chanest.array_library import Library, library_of, like, moved_to, squared_magnitudes
+from chanest.array_library import Library, library_of, like, moved_to, single, squared_magnitudes
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
@@ -22,7 +22,7 @@ from chanest.estimation.receiver.with_data import DataRounds, Payload
 from chanest.estimation.vectors.posterior import VectorPrior
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
-MOST_DATA_ROUNDS, DATA_SETTLED = 8, 1.0
+MOST_DATA_ROUNDS = 10
 OFFSET_PRIOR, DELAY_PRIOR = 0.005, 0.03
 """The prior of a frequency offset falls by a factor of e over this many cycles per symbol, which is 140 Hz at
 a spacing of 30 kHz. That of a timing offset does so over this share of the pilots' alias period."""
@@ -61,12 +61,16 @@ class Receiver:
     def __init__(
         self,
         shapes: Mixture,
-        delays: SiteDelays, spread_weights: Reals, xp: Library,
+        delays: SiteDelays,
+        spread_weights: Reals,
+        xp: Library,
         backend: Backend,
         matrix: ObservationMatrix | None = None,
     ) -> None:
         self._vectors, self._matrix = VectorPrior(shapes, backend, matrix), matrix
-        covariance = backend.cache.get(("pooled", self._vectors.observed.key), partial(_pooled, shapes, matrix))
+        covariance = backend.cache.get(
+            ("pooled", self._vectors.observed.key), partial(_pooled, shapes, matrix)
+        )
         self._prior = SitePrior(delays, moved_to(xp, spread_weights), moved_to(xp, covariance))
         self._xp, self._cache = xp, backend.cache
 
@@ -153,7 +157,7 @@ class Receiver:
         for _ in range(MOST_DATA_ROUNDS):
             latest = rounds.next_round(self._prior, self._cache)
             posteriors = self._posteriors(latest, rounds.noise, with_errors=True)
-            if not bool(((rounds.take(*self._as_seen(posteriors)) > DATA_SETTLED) & rounds.is_trusted).any()):
+            if not bool(rounds.take(*self._as_seen(posteriors)).any()):
                 break
         turns = rounds.turns[:, :, None, :, None]
         posteriors = [

@@ -11,20 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from chanest.array_library import double, library_of, row_energies, single, squared_magnitudes
+from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.delay import Comb, FrequencyModes, Looks, SiteDelays, frequency_modes
 from chanest.estimation.receiver.doppler import TimeModes
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.types import Channels, Reals
 
-MOST_BEAMS, MOST_TIME_LOOKS = 4, 2
+MOST_BEAMS, MOST_TIME_LOOKS = 16, 2
 """Of a link's strongest directions over antennas and over symbols, so many give its looks."""
 DIFFUSE_SHARE = 0.03
 """On one symbol, a white floor this far below a link's power is as likely its own late paths as interference."""
-FAST_DIFFUSE_SHARE = 1e-3
 FLOOR_SCATTER = 7.0
-SITE_PULL, SELECTION = 2.0, 0.0
+SITE_PULL = 6.0
 LEAN = 1.5
 
 
@@ -47,24 +46,29 @@ class Link:
     in_time: TimeModes
     powers: Reals
     """Of each frequency mode on one antenna, (sample, mode)."""
+    beams: Channels
+    """The link's strongest directions over the antennas, conjugated, (sample, beam, antenna)."""
 
     @classmethod
     def fit(
         cls,
         evidence: Channels,
         precisions: Reals,
-        least_noise: Reals,
+        least_noise: Reals | None,
         grid: LinkGrid,
         prior: SitePrior,
         cache: Cache,
     ) -> tuple[Self, Channels]:
         """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection.
 
-        Along some directions the noise may be as low as `least_noise` (sample,) times what `precisions` say.
+        While the noise's colour is unknown, each direction's own is measured. It may then be as low as
+        `least_noise` (sample,) times what `precisions` say.
         """
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
-        beams, looks = _looks(evidence * roots[:, None, :, None, None], least_noise, prior.covariance, grid.comb)
+        beams, weights, looks = _looks(
+            evidence * roots[:, None, :, None, None], least_noise, prior.covariance, grid.comb
+        )
         in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
 
         at_pilots = in_band.in_band[..., grid.comb.indices].conj()
@@ -73,15 +77,16 @@ class Link:
         energies = (squared_magnitudes(values).mean(axis=(3, 4)) * precisions[:, None]).sum(axis=2)
         # The link's power is measured in its modes, each weighted as its Wiener filter would.
         total = (energies - symbols * (in_band.shares > 0)).sum(axis=1, keepdims=True)
-        total = xp.maximum(total - SELECTION / (antennas * windows), 0.3 * (symbols / (antennas * windows)) ** 0.5)
+        total = xp.maximum(total, 0.3 * (symbols / (antennas * windows)) ** 0.5)
         powers = in_band.shares * total / (in_band.shares.sum(axis=1) * precisions.sum(axis=1))[:, None]
 
-        in_beams = double(beams[:, None, None] @ values).reshape(*values.shape[:3], -1)
-        weights = row_energies(beams.reshape(-1, antennas)).reshape(samples, -1)
+        in_beams = double((beams * xp.sqrt(weights)[:, :, None])[:, None, None] @ values).reshape(
+            *values.shape[:3], -1
+        )
         count = double(windows / (weights**2).sum(axis=1, keepdims=True))
         scatters = in_beams @ in_beams.conj().mT / windows
         in_time = grid.symbols.modes(scatters, count, powers, precisions, prior.spread_weights)
-        link = cls(grid, precisions, in_band, in_time, powers)
+        link = cls(grid, precisions, in_band, in_time, powers, beams)
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
     @property
@@ -136,13 +141,15 @@ def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) ->
     return (courses.mT @ over_band).reshape(samples, antennas, -1, windows, over_band.shape[2])
 
 
-def _looks(white: Channels, least_noise: Reals, site: Channels, comb: Comb) -> tuple[Channels, Looks]:
+def _looks(
+    white: Channels, least_noise: Reals | None, site: Channels, comb: Comb
+) -> tuple[Channels, Reals, Looks]:
     """The link's strongest beams, and its looks along them, from evidence in noise of unit variance.
 
     A look counts by the root of its SNR. One whose floor shows that it holds interference is scaled down.
 
     Returns:
-        The beams, (sample, beam, antenna), scaled so that their squared norms sum to 1, and the looks.
+        The beams, (sample, beam, antenna), their weights, which sum to 1, and the looks.
     """
     xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
     rows = white.reshape(samples, antennas, -1)
@@ -154,13 +161,7 @@ def _looks(white: Channels, least_noise: Reals, site: Channels, comb: Comb) -> t
 
     tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
-    floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
-    if symbols == 1:
-        floors = xp.maximum(floors - DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
-    else:  # late paths last from symbol to symbol, and leave the weaker look over time to the interference
-        floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
-        floors = xp.maximum(floors - FAST_DIFFUSE_SHARE * energies, xp.minimum(floors, 1))
-    floors = xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
+    floors = 1.0 if least_noise is None else _floors(tapered, energies, least_noise, comb, white.shape)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     lean = LEAN * ((antennas + symbols - 2) / (windows * tones * symbols)) ** 0.5
     excess = energies / floors - 1
@@ -170,11 +171,26 @@ def _looks(white: Channels, least_noise: Reals, site: Channels, comb: Comb) -> t
     weights /= weights.sum(axis=1, keepdims=True)
     of_beams = weights.reshape(samples, beams.shape[1], -1).sum(axis=2)
     values = looks * xp.sqrt(weights / floors / windows)[:, :, None, None]
-    return beams * xp.sqrt(of_beams)[:, :, None], Looks(
-        values.reshape(samples, -1, tones),
-        double(((weights / floors)[:, None] @ tapered)[:, 0]),
-        double(windows / (weights**2).sum(axis=1, keepdims=True)),
+    return (
+        beams,
+        of_beams,
+        Looks(
+            values.reshape(samples, -1, tones),
+            double(((weights / floors)[:, None] @ tapered)[:, 0]),
+            double(windows / (weights**2).sum(axis=1, keepdims=True)),
+        ),
     )
+
+
+def _floors(tapered: Reals, energies: Reals, least_noise: Reals, comb: Comb, shape: tuple[int, ...]) -> Reals:
+    """The noise along each look, (sample, look), where its periodogram shows clearly that it is not 1."""
+    xp, (*_, symbols, windows, tones) = library_of(tapered), shape
+    floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
+    if symbols > 1:  # late paths last from symbol to symbol, and leave the weaker look to the interference
+        floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
+    diffuse = energies * (DIFFUSE_SHARE if symbols == 1 else DIFFUSE_SHARE**2)
+    floors = xp.maximum(floors - diffuse, xp.minimum(floors, 1))
+    return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
 
 
 def strongest(grams: Channels, most: int) -> Channels:

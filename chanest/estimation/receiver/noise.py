@@ -114,9 +114,12 @@ def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise
     if weights is not None:
         white, energies = white * weights[:, None, None] ** 0.5, energies * weights
     values = xp.maximum(looks.sum(axis=1) * antennas, 1)
-    level, whitening = _colours(
-        in_blocks(white), by_block(looks).sum(axis=-1), energies.sum(axis=1) / values, stated
+    # What the estimates took out of a block leaves it fewer independent looks.
+    blocks, looks = (
+        in_blocks(white) * (kept_share**0.5)[:, None, None, None],
+        by_block(looks).sum(axis=-1) * kept_share[:, None],
     )
+    level, whitening = _colours(blocks, looks, energies.sum(axis=1) / values, stated)
     is_higher = level > stated.level * (1 + 2 / (values * kept_share) ** 0.5)
     found = Noise(xp.where(is_higher, level, stated.level), weights, whitening)
     if stated.weights is not None:
@@ -157,17 +160,18 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
     xp, antennas = library_of(blocks), blocks.shape[2]
     usual = xp.maximum(power, stated.level)
     scatters = blocks @ blocks.conj().mT / usual[:, None, None, None]
-    counts = xp.maximum(looks, 1)
+    counts = xp.maximum(looks, 1e-3)
     is_coloured = _is_coloured(scatters, looks).any(axis=1) | _is_coloured(
         scatters.sum(axis=1), looks.sum(axis=1)
     )
     if not bool(is_coloured.any()):
         return power, None
 
-    # A block also borrows from the whole band, where an interferer that fills it shows best.
     powers, modes = xp.linalg.eigh(scatters * (usual[:, None] / counts)[:, :, None, None])
     edges = (EDGE_MARGIN * (1 + (antennas / counts) ** 0.5) ** 2)[:, :, None]
-    is_seen = (xp.arange(antennas) >= antennas - looks[:, :, None]) & (powers > 1e-5 * powers[..., -1:])
+    is_seen = (xp.arange(antennas) >= antennas - xp.ceil(looks)[:, :, None]) & (
+        powers > 1e-5 * powers[..., -1:]
+    )
     spread_out = xp.minimum(looks / antennas, 1)[
         :, :, None
     ]  # few looks leave their power in fewer eigenvalues
@@ -178,17 +182,19 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
         louder = (~is_white).sum(axis=2, keepdims=True)
         # Each eigenvector that is taken for interference takes one look's worth of noise from the others.
         shares = (is_white * xp.maximum(looks[:, :, None] - louder, 0)).sum(axis=(1, 2))
-        level = (is_white * powers * looks[:, :, None]).sum(axis=(1, 2)) / xp.maximum(shares, 1)
+        level = (is_white * powers * looks[:, :, None]).sum(axis=(1, 2)) / xp.maximum(shares, 1e-3)
     level = xp.where(is_coloured, level, power)
     floor = xp.maximum(level, stated.level)[:, None, None]
-    gains = xp.where(is_white | ~is_coloured[:, None, None], 1, (floor / xp.maximum(powers, floor)) ** 0.5)
+    if bool((is_white := is_white | ~is_coloured[:, None, None]).all()):
+        return level, None
+    gains = xp.where(is_white, 1, (floor / xp.maximum(powers, floor)) ** 0.5)
     return level, (modes * gains[:, :, None]) @ modes.conj().mT
 
 
 def _is_coloured(scatters: Channels, looks: Reals) -> Mask:
     """Whether sums of so many `looks` r rᴴ are further from white noise of unit variance than chance allows."""
     xp, antennas = library_of(scatters), scatters.shape[-1]
-    counts = xp.maximum(looks, 1)
+    counts = xp.maximum(looks, 1e-3)
     traces = xp.einsum("...aa->...", scatters).real
     distances = (
         squared_magnitudes(scatters).sum(axis=(-2, -1)) - 2 * looks * traces

@@ -134,7 +134,6 @@ def link_grids(
     grids = []
     for layer, own in enumerate(is_sent):
         rows, tones = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.reshape(-1, width).any(axis=0))
-        tones = np.union1d(tones, tones[0] + tones[-1] - tones)  # those that this adds have no weight
         comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
         axis = cache.get(
             ("symbols", symbols[rows].tobytes(), count, xp), partial(Symbols, symbols[rows], count, xp)

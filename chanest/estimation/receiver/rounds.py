@@ -45,7 +45,7 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     noise, channels = replace(stated, level=_first_level(received, stated)), None
     for done in range(1, MOST_ROUNDS + 1):
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
-        least_noise = (stated.level if channels is None else noise.level) / noise.level
+        least_noise = stated.level / noise.level if channels is None else None
         latest = next_round(received, noise, channels, prior, cache, least_noise)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
@@ -62,7 +62,7 @@ def next_round(
     channels: list[Channels] | None,
     prior: SitePrior,
     cache: Cache,
-    least_noise: Reals,
+    least_noise: Reals | None = None,
 ) -> Round:
     """From each layer's last estimate on its grid, or None in the first round.
 
@@ -91,14 +91,20 @@ def next_round(
 
 
 def _noise_left(latest: Round, stated: Noise) -> Noise:
-    """Measured in the residual. A mode may have all of its power in one beam, and is taken out as if it had."""
+    """Measured in the residual.
+
+    A mode that is faint on each antenna may be strong in one beam, and would be taken for interference. So
+    along the link's own beams, each mode is taken out as if all of its power lay there.
+    """
     received, channels, taken = latest.received, [], 0.0
     for link, coefficients in zip(latest.links, latest.coefficients, strict=True):
-        antennas, windows = coefficients.shape[3:]
-        gains = link.snrs / (link.snrs + 1 / antennas)
-        channels.append(link.at_pilots(coefficients * ((link.snrs + 1) / (link.snrs + 1 / antennas))))
-        # With each mode goes some of the noise: all of one value, and less where the channel stays behind.
-        taken += windows * (1 - (1 - gains) ** 2 * (1 + link.snrs)).sum(axis=(1, 2, 3, 4))
+        (antennas, windows), beams, snrs = coefficients.shape[3:], link.beams[:, None, None], link.snrs
+        more = beams.conj().mT @ (beams @ coefficients) * ((1 - 1 / antennas) / (snrs + 1 / antennas))
+        channels.append(link.at_pilots(coefficients + more))
+        # With each mode goes some of the noise: all of one value, less the channel that stays behind.
+        gains, share = snrs / (1 + snrs), beams.shape[3] / antennas
+        in_beams = 1 - (1 + snrs / share) / (1 + antennas * snrs) ** 2
+        taken += windows * (share * in_beams + (1 - share) * gains).sum(axis=(1, 2, 3, 4))
     kept = library_of(received.y).maximum(1 - taken / received.is_used.sum(axis=(1, 2)), 0.02)
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)
 
@@ -116,7 +122,9 @@ def _first_level(received: Received, stated: Noise) -> Reals:
 
     def floor_of(looks: Channels) -> Reals:
         rows = looks.reshape(samples, -1, tones)
-        return grid.comb.floor(grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1), rows.shape[1])
+        return grid.comb.floor(
+            grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1), rows.shape[1]
+        )
 
     def weaker(rows: Channels, most: int) -> Channels:
         """`rows` (sample, row, value) along all but the `most` strongest directions over the rows."""

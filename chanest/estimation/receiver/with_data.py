@@ -18,6 +18,9 @@ from chanest.estimation.receiver.rounds import Round, next_round
 from chanest.estimation.receiver.symbols import Detection, Detector, detector_in
 from chanest.types import Channels, Mask, Reals
 
+SETTLED = 2.0
+"""The rounds end once one moves the estimate by less than this many times its predicted error."""
+
 
 @dataclass(frozen=True, eq=False)
 class Payload:
@@ -60,18 +63,26 @@ class DataRounds:
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
-        z, variance = self.detector().equalised()
-        self.shifts, empty, fitting = xp.zeros(h.shape[:2]), [], []
-        for layer, (link, name) in enumerate(zip(first.links, payload.modulations, strict=True)):
-            symbols = Constellations(z[:, layer], variance[:, layer], payload.is_data[:, layer], name)
+        self.shifts, layers = xp.zeros(h.shape[:2]), self._constellations()
+        for layer, (link, symbols) in enumerate(zip(first.links, layers, strict=True)):
             turns, self.shifts[:, layer], gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
             self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
-            is_empty, is_fitting = symbols.verdicts(self.turns[:, layer])
-            empty.append(is_empty)
-            fitting.append(is_fitting | is_empty)
-        self._is_data = payload.is_data & ~xp.stack(empty, axis=1)[..., None]
-        self._is_used = xp.stack(fitting, axis=1).all(axis=1)  # (sample, symbol)
-        self.is_trusted = (self._is_used & self._is_data.any(axis=(1, 3))).any(axis=1)
+        self._is_used, self.is_trusted = xp.zeros(h.shape[::3], xp.bool), xp.zeros(len(h), xp.bool)
+        self._judge(layers, self.turns)
+
+    def _constellations(self) -> list[Constellations]:
+        z, variance = self.detector().equalised()
+        names = enumerate(self._payload.modulations)
+        return [Constellations(z[:, at], variance[:, at], self._is_data[:, at], name) for at, name in names]
+
+    def _judge(self, layers: list[Constellations], turns: Channels) -> None:
+        """Drop the symbols that are empty, and use those on which every layer's constellation fits."""
+        xp, verdicts = library_of(turns), [each.verdicts(turns[:, at]) for at, each in enumerate(layers)]
+        is_empty, is_fitting = (xp.stack(each, axis=1) for each in zip(*verdicts, strict=True))
+        self._is_data = self._is_data & ~is_empty[..., None]
+        has_data = self._is_data.any(axis=3)
+        self._is_used = self._is_used | (is_fitting | ~has_data).all(axis=1)  # (sample, symbol)
+        self.is_trusted = (self._is_used & has_data.any(axis=1)).any(axis=1)
 
     @property
     def is_data(self) -> Mask:
@@ -130,18 +141,22 @@ class DataRounds:
             pulls=[pulls[:, layer] for layer, _ in grids],
         )
         channels = [grid.cut(self._smooth[:, layer]) for layer, grid in grids]
-        return next_round(received, self.noise, channels, prior, cache, ones)
+        return next_round(received, self.noise, channels, prior, cache)
 
-    def take(self, h: Channels, errors: Reals) -> Reals:
-        """Go on from this estimate. Gives how far it moved, over its predicted error, (sample,)."""
+    def take(self, h: Channels, errors: Reals) -> Mask:
+        """Go on from this estimate. Tells whether each sample has still to settle."""
         moved = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 3, 4)) / errors.mean(axis=(1, 2, 3))
-        self._smooth, self._errors = h, errors
-        return moved  # type: ignore[no-any-return]
+        self._smooth, self._errors, before = h, errors, self._is_used
+        if not bool(
+            (before | ~self.is_trusted[:, None]).all()
+        ):  # a fast channel is followed symbol by symbol
+            self._judge(self._constellations(), 1 + 0 * self.turns)
+        return self.is_trusted & ((moved > SETTLED) | (self._is_used != before).any(axis=1))  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
         """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""
         xp = library_of(scores)
-        errors = common_errors(scores / (information + 1), information)
+        errors = common_errors(scores / xp.maximum(information + 1, 3 * abs(scores)), information)
         of_pilots, of_data = information * self._is_pilot, information * ~self._is_pilot
         boost = sum(
             sign * (errors.real * each).sum(axis=2) / (each.sum(axis=2) + 1e-20)

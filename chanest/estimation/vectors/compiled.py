@@ -113,7 +113,15 @@ def _turn(vector: Reals, matrices: Reals, k: int, out: Reals) -> None:
 
 
 @kernel
-def _shares(cells: Reals, count: int, size: int, other_noise: float, odds: float, unexplained_odds: float, figures: Reals) -> None:
+def _shares(
+    cells: Reals,
+    count: int,
+    size: int,
+    other_noise: float,
+    odds: float,
+    unexplained_odds: float,
+    figures: Reals,
+) -> None:
     """Turns the distances, the log-weights and the log-priors in the first rows of `cells` into the posterior.
 
     Those rows become the weights of the filtered and the passed part, and the next two those of their errors.
@@ -155,7 +163,12 @@ def _sum(data, beliefs, tables, out) -> None:  # type: ignore[no-untyped-def]
     y, means, width = planes.reshape(len(planes), -1), h.reshape(len(h), -1), np.uintp(size)
     listed, z = np.empty(components, np.intp), np.empty((components, 2 * size), _F)
     cells, masses = np.empty((5, components * LEVELS), _F), np.empty((2, components), _F)
-    gain, filtered, part, distances = np.empty(size, _F), np.empty(2 * size, _F), np.empty(2 * antennas, _F), cells[0]
+    gain, filtered, part, distances = (
+        np.empty(size, _F),
+        np.empty(2 * size, _F),
+        np.empty(2 * antennas, _F),
+        cells[0],
+    )
     for n in range(len(y)):
         count, vector, prior = 0, y[n], log_priors[prior_rows[n]]
         for k in range(components):

@@ -17,15 +17,15 @@ from chanest.array_library import (
     squared_magnitudes,
 )
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.cnn import NEEDS_PLAIN_OBSERVATIONS, Cnn
-from chanest.estimation.baselines.plain_mixture import PlainMixture
 from chanest.estimation.estimator import VectorEstimator
 from chanest.estimation.mixture.axis_modes import AxisModes
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
+from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS, Cnn
 from chanest.estimation.vectors.noise import NoiseLevels, find_noise
+from chanest.estimation.vectors.plain import PlainMixture
 from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPosterior, VectorPrior, shapes_of
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import SNRS, SNRS_DB
@@ -110,7 +110,9 @@ class AdaptiveMixture(VectorEstimator):
         if errors is not None:
             # What was passed on may have been noise. A level that was not stated is always in that doubt.
             doubt = posterior.unexplained if observation.is_noise_known else 1 - posterior.other_share
-            hidden = doubt * xp.maximum((noise if observation.is_noise_known else choices.expected) - floor, 0)
+            hidden = doubt * xp.maximum(
+                (noise if observation.is_noise_known else choices.expected) - floor, 0
+            )
             errors = errors * floor[:, None] + xp.minimum(errors, 1) * hidden[:, None]
             if observation.is_noise_known:
                 seen = sample_powers(observation.seen(posterior.h)) * floor + errors.mean(axis=1)
@@ -137,7 +139,9 @@ class AdaptiveMixture(VectorEstimator):
             if len(confirmed) == 2:
                 return NoiseChoices(min(confirmed) * ones, max(confirmed) * ones, 0 * ones, likeliest * ones)
             # A vector whose floor is not the batch's then counts as unexplained, and is passed on.
-            return NoiseChoices(1e-4 * likeliest * ones, sum(confirmed) * ones, 4.0 * len(confirmed) * ones, likeliest * ones)
+            return NoiseChoices(
+                1e-4 * likeliest * ones, sum(confirmed) * ones, 4.0 * len(confirmed) * ones, likeliest * ones
+            )
         if observation.signal_power is None:
             return NoiseChoices(stated, UNDERSTATED * stated, UNDERSTATED_ODDS * ones, stated)
         own = powers * stated / (observation.signal_power + stated)

@@ -104,12 +104,18 @@ class VectorPrior:
             # The spread between the components is laid over the antennas as their own errors are.
             errors = own * (1 + figures.spread[:, None] / (own.sum(axis=1, keepdims=True) + 1e-30))
         if len(rows := xp.flatnonzero(figures.passed > LEAST_SHARE)):
-            passed, chance, white = (each[rows, None] for each in (figures.passed, figures.unexplained, figures.white))
+            passed, chance, white = (
+                each[rows, None] for each in (figures.passed, figures.unexplained, figures.white)
+            )
             whole, unseen = self.observed.basis.backward(sums.h[rows, 1]), 0.0
             if passes_rest:
                 whole, unseen = self._with_rest(y[rows], whole, white / chance)
             if errors is not None:
-                doubt = xp.maximum(1 / chance - 1, 0) * passed**2 * squared_magnitudes(whole - h[rows]).mean(axis=1, keepdims=True)
+                doubt = (
+                    xp.maximum(1 / chance - 1, 0)
+                    * passed**2
+                    * squared_magnitudes(whole - h[rows]).mean(axis=1, keepdims=True)
+                )
                 errors[rows] += (1 - unseen) * passed + unseen * (sums.errors[rows, 1] + white) + doubt
             h[rows] += passed * (whole - h[rows])
         # Floors far under a broad component's weakest mode are all alike, so each counts by its size.

@@ -122,7 +122,10 @@ class DenseSums:
             [
                 in_noise - distances,
                 in_noise - distances / beliefs.other_noise + (odds - size * xp.log(beliefs.other_noise)),
-                self._log_weights + beliefs.unexplained_odds - xp.minimum(distances, size) - size * log_floors,
+                self._log_weights
+                + beliefs.unexplained_odds
+                - xp.minimum(distances, size)
+                - size * log_floors,
             ]
         )
         peak = xp.amax(scores, axis=(0, 1, 2))

@@ -10,7 +10,6 @@ import numpy as np
 
 from chanest.array_library import double, library_of, like, moved_to, single, squared_magnitudes
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.despreading import despreaders
 from chanest.estimation.estimator import Estimator
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
@@ -18,8 +17,8 @@ from chanest.estimation.observation import Numerology, Observation, Sent
 from chanest.estimation.options import EXTRAS, Estimate
 from chanest.estimation.receiver.doppler import SPREADS
 from chanest.estimation.receiver.estimator import Receiver, Slots
-
 from chanest.estimation.receiver.noise import Noise
+from chanest.estimation.request.despreading import despreaders
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.vectors.posterior import shapes_of
 from chanest.estimation.wideband.fixed_parts import fitted_mean, with_white_part, with_whole_vector

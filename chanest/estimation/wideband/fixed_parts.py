@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.fft
+from scipy.special import expit
 
 from chanest.array_library import squared_magnitudes
 from chanest.estimation.observation import Observation
@@ -14,9 +15,11 @@ from chanest.geometry import steering
 from chanest.metrics import sample_powers
 from chanest.types import Array, Channels, Reals
 
+SHARPNESS = 6
+"""Two estimates count by this power of their precision. With 2, measured Wi-Fi loses up to 1.4 dB."""
 TIMING_NATS = 3.0
 """A link keeps the site's timing unless another is this much likelier."""
-TIMING_MODES, TIMING_OVERSAMPLING = 8, 16
+TIMING_MODES, TIMING_OVERSAMPLING = 24, 16
 
 
 def timing_ramps(observation: Observation, patterns: Channels, powers: Reals) -> Channels:
@@ -78,12 +81,13 @@ def with_whole_vector(
 ) -> Estimate:
     """`first`, blended with the estimate of each snapshot as one vector by the `whole` mixture.
 
-    Each counts by the inverse square of its predicted error.
+    The one with the lower predicted error counts far more.
     """
     assert prior.joint is not None and first.error_variance is not None
     patterns = prior.joint.factor(0)[-TIMING_MODES:].reshape(-1, first.h.shape[1], first.h.shape[3])
     if not observation.is_noise_known:
-        observation = replace(observation, noise_variance=np.asarray(first.noise_variance))
+        floor, white = np.asarray(first.noise_variance), prior.white_power * sample_powers(observation.y)
+        observation = replace(observation, noise_variance=np.maximum(floor - white, floor / 2))
     ramps = timing_ramps(observation, patterns, np.ones(len(patterns)))
     on_time = replace(observation, y=observation.y * ramps[..., observation.subcarriers.pilots].conj())
     second, unexplained, _ = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
@@ -93,7 +97,7 @@ def with_whole_vector(
     def mean(values: Array) -> Reals:
         return np.asarray(values.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64) + 1e-300)
 
-    weight = 1 / (1 + (mean(first.error_variance) / mean(errors)) ** 2)
+    weight = expit(SHARPNESS * np.log(mean(errors) / mean(first.error_variance)))
     errors = weight * first.error_variance + (1 - weight) * errors
     # Both may understate their errors on a link from elsewhere. How far they differ then shows it.
     least_error = 2 * np.minimum(weight, 1 - weight) ** 2 * mean(squared_magnitudes(first.h - h))

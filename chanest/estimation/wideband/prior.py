@@ -76,7 +76,10 @@ class BandPrior:
         # A wave of positive frequency over the subcarriers has a negative delay.
         delays = (-np.fft.fftfreq(frequency.direction_powers.shape[1]) - self._mean_delay + 0.3) % 1 - 0.3
         return SiteDelays(
-            stretch * self._mean_delay, stretch * (delays + self._mean_delay), frequency.direction_powers, frequency.weights
+            stretch * self._mean_delay,
+            stretch * (delays + self._mean_delay),
+            frequency.direction_powers,
+            frequency.weights,
         )
 
     @cached_property

@@ -3,7 +3,7 @@ import pytest
 
 import chanest
 from chanest.errors import InvalidInputError
-from chanest.estimation.baselines.cnn import error_and_gradient
+from chanest.estimation.vectors.cnn import error_and_gradient
 from chanest.estimation.fitting.fit import fit_model
 from chanest.estimation.settings import FitSettings
 from chanest.geometry import ArrayLayout, Geometry
