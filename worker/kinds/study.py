@@ -45,6 +45,11 @@ class StudyInputs(BaseModel):
         return np.arange(len(channels)), test
 
 
+def _sizes(dataset: Dataset) -> str:
+    band = f" and {dataset.shape[-1]} subcarriers" * (len(dataset.shape) > 2)
+    return f"{dataset.shape[1]} antennas ({dataset.layout}){band}"
+
+
 @job_kind
 class StudySpec(StudySettings, StudyInputs, JobSpec):
     """Find how many components, how much data and which covariance structure a site needs."""
@@ -61,9 +66,8 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
                 check_model("", model | {"methods": ["gmm"]}, tuple(test.shape), test.layout)
             except InvalidInputError:  # whose advice is to choose another model
                 raise InvalidInputError(
-                    f"The channels of {self.dataset!r} are {tuple(dataset.shape[1:])} on a {dataset.layout} "
-                    f"array, but those of {self.test_dataset!r} are {tuple(test.shape[1:])} on {test.layout}."
-                    " Choose a test_dataset of the same array and band, or leave it out.",
+                    f"{self.dataset!r} has {_sizes(dataset)}, but {self.test_dataset!r} has {_sizes(test)}. "
+                    "Choose a test_dataset of the same array and band, or leave it out.",
                     fields=["test_dataset"],
                 ) from None
         try:

@@ -186,7 +186,7 @@ def test_a_study_outlives_a_cancelled_child(site):
         ({"components": [5000]}, "components is"),
         ({"components": [0]}, "components"),
         ({"components": list(range(1, 101))}, "300 fits"),
-        ({"test_dataset": "larger"}, "8 antennas, but the dataset has 16"),
+        ({"test_dataset": "larger"}, "8 antennas (2x4), but 'larger' has 16"),
         ({"kind": "study-point"}, "kind"),
     ],
 )
