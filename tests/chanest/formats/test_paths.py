@@ -210,6 +210,7 @@ def test_padding_keeps_its_row_and_survives_the_download(read, tmp_path):
     source, target = tmp_path / "in.csv", tmp_path / "out"
     source.write_text(TABLE.assign(note="a").to_csv(index=False) + padding)
     summary = import_paths(source, target, limits=Limits())
+    assert [column["header"] for column in summary.pop("choices")["columns"]] == [*TABLE, "note"]
     assert summary == {
         "rows": 10,
         "snapshots": 2,
