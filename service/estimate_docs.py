@@ -13,7 +13,7 @@ _QUERY_OPTIONS = {
     "the paper's formula on a narrowband mixture. Baselines: `sample-lmmse`, `omp` and `ls`; for wideband "
     "also `smoother`, `separable-lmmse`, `subband-gmm` and, on a small band, `joint-lmmse`.",
     "include": "Any of `error_variance`, `responsibilities`, `noise_covariance`, `measurements` and `llr`, "
-    "comma-separated.",
+    "comma-separated. `measurements` need both spacings, from the model or the request.",
     "observed": "Zero-based indices of the antennas that y holds, comma-separated.",
     "observed_subcarriers": "Zero-based indices of the subcarriers that y holds, comma-separated.",
     "observed_symbols": "Zero-based indices of the symbols that y holds, comma-separated.",

@@ -318,7 +318,7 @@ class Client:
             ĥ on every antenna, symbol and subcarrier, with the axes, units and precision of y. `pilots` add
             a layer axis after the sample axis.
         """
-        return self._estimate(ref, y, options, ()).h
+        return self._estimate(ref, y, options, None).h
 
     def estimate_in_full(
         self,
@@ -357,23 +357,23 @@ class Client:
         return _arrays(self._post_arrays(route("models", ref, "predict"), inputs, {}, as_archive=True))
 
     def _estimate(
-        self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str]
+        self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str] | None
     ) -> ServedEstimate:
-        """Sends y as .npy, which is the quickest, unless the request or its answer holds several arrays."""
+        """Sends y as .npy, which is the quickest, if it goes alone and `include` is None: only h is wanted."""
         of_array = ARRAY_OPTIONS if ref is None else ()
         query = {name: str(options[name]) for name in of_array if options.get(name) is not None}
         sent, others = (
             {"y": as_array(y, "y")},
             {name: options[name] for name in options if name not in of_array},
         )
-        for option, value in given_options(others, include).items():
+        for option, value in given_options(others, include or ()).items():
             if isinstance(value, str | tuple):
                 query[option] = value if isinstance(value, str) else ",".join(value)
             elif value.ndim == 0 and value.dtype.kind in "iuf":
                 query[option] = repr(float(value))
             else:
                 sent[option] = value
-        as_archive = len(sent) > 1 or "include" in query
+        as_archive = len(sent) > 1 or include is not None
         path = route("estimate") if ref is None else route("models", ref, "estimate")
         response = self._post_arrays(path, sent, query, as_archive)
         arrays: dict[str, Any] = _arrays(response, "h")

@@ -55,8 +55,8 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
         dataset = test = submission.dataset(self.dataset, "channels")
         if self.test_dataset is not None:
             test = submission.dataset(self.test_dataset, "channels")
-            subcarriers = dataset.shape[-1] if len(dataset.shape) > 2 else None
-            model = {"antennas": dataset.shape[1], "array": str(dataset.layout), "subcarriers": subcarriers}
+            band = {"subcarriers": dataset.shape[-1]} if len(dataset.shape) > 2 else {}
+            model = {"antennas": dataset.shape[1], "array": str(dataset.layout), **band}
             try:
                 check_model("", model | {"methods": ["gmm"]}, tuple(test.shape), test.layout)
             except InvalidInputError:  # whose advice is to choose another model
