@@ -8,7 +8,7 @@ from fastapi import UploadFile
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from chanest.errors import InvalidInputError, concerning
-from chanest.formats.channel_fields import ChannelFields
+from chanest.formats.channel_fields import ChannelFields, GeometryFields
 from chanest.geometry import AntennaOrder, SubcarrierOrder
 from chanest.limits import Limits
 from models_store.names import Description, Name
@@ -20,7 +20,7 @@ from service.upload_reader import Info, read_file, read_file_apart
 
 _ANY_CASE = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
 _PATH_FIELDS = ("columns", "units", "select", "padding")
-_SLOT_FIELDS = tuple(name for name in ChannelFields.model_fields if "subcarrier" not in name or "_hz" in name)
+_SLOT_FIELDS = (*GeometryFields.model_fields, "axes", "keep_antennas", "drop_antennas")
 _KINDS_OF_FIELD = {
     **dict.fromkeys((*ChannelFields.model_fields, "test_share"), ("channels",)),
     **dict.fromkeys(_PATH_FIELDS, ("paths",)),

@@ -151,7 +151,9 @@ def _measure(model, h, gains, pattern, noise, batch, snr_db, with_baselines):
     predicted = np.concatenate([answer.error_variance for answer in answers]) / scale**2
     lmmse = "separable-lmmse" if h.ndim > 2 else "sample-lmmse"
     baselines = (
-        model.estimate(y, noise_variance=variances[:, None], method=method, **pattern) / scale if with_baselines else h
+        model.estimate(y, noise_variance=variances[:, None], method=method, **pattern) / scale
+        if with_baselines
+        else h
         for method in ("ls", lmmse)
     )
     return (

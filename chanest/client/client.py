@@ -359,7 +359,7 @@ class Client:
     def _estimate(
         self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str] | None
     ) -> ServedEstimate:
-        """Sends y as .npy, which is the quickest, if it goes alone and `include` is None: only h is wanted."""
+        """Sends y as .npy, the quickest way, if it goes alone and `include` is None: only h is wanted."""
         of_array = ARRAY_OPTIONS if ref is None else ()
         query = {name: str(options[name]) for name in of_array if options.get(name) is not None}
         sent, others = (
