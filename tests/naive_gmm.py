@@ -3,6 +3,9 @@
 import numpy as np
 from scipy.special import logsumexp
 
+VECTOR_EXTRAS = ("error_variance", "responsibilities")
+"""All that a narrowband request may include."""
+
 
 def naive_posterior(parameters, y, noise_covariance, matrix=None):
     """h, error_variance, responsibilities and log_likelihood for y = A h + n, one component at a time."""

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from chanest.estimation.adaptation.unexplained import add_white_part
 
 import chanest
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.model import Model
-from chanest.estimation.observation import ObservationMatrix
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.wideband.bands import moving
-from tests.naive_gmm import clustered_channels, naive_posterior
+from tests.naive_gmm import clustered_channels
 from tests.robustness import TARGETS_DB, Site, cells, worst_cells
 
 
@@ -140,31 +138,6 @@ def test_strongly_coloured_noise_does_not_mislead_the_gain():
         nmse_db(model.estimate(y, noise_covariance=covariance, method=name), h) for name in model.methods[:2]
     )
     assert own < lmmse - 1
-
-
-@pytest.mark.parametrize("observed", [None, [4, 0, 3]])
-def test_a_filter_with_its_white_part_added_is_the_filter_of_the_wider_prior(observed):
-    factor, matrix = (
-        complex_noise((6, 2), 1, 0).astype(complex),
-        None if observed is None else np.eye(6)[observed] + 0j,
-    )
-    y = complex_noise((5, 6 if observed is None else 3), 1, 1).astype(complex)
-
-    def posterior(white, noise):
-        prior = {
-            "weights": [1],
-            "means": [np.zeros(6)],
-            "covariances": [factor @ factor.conj().T + white * np.eye(6)],
-        }
-        return naive_posterior(prior, y, noise, matrix)
-
-    narrow, wide = posterior(0, 0.1 + 0.3), posterior(0.3, 0.1)
-    through = None if matrix is None else ObservationMatrix(matrix)
-    h, errors = add_white_part(
-        narrow["h"], narrow["error_variance"], y, np.full(5, 0.3), np.full(5, 0.1), through
-    )
-    np.testing.assert_allclose(h, wide["h"], atol=1e-9)
-    np.testing.assert_allclose(errors, wide["error_variance"], atol=1e-9)
 
 
 def test_a_timing_offset_does_not_pass_for_noise():

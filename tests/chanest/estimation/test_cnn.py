@@ -3,9 +3,9 @@ import pytest
 
 import chanest
 from chanest.errors import InvalidInputError
-from chanest.estimation.vectors.cnn import error_and_gradient
 from chanest.estimation.fitting.fit import fit_model
 from chanest.estimation.settings import FitSettings
+from chanest.estimation.vectors.cnn import error_and_gradient
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.metrics import complex_noise, nmse_db
 from tests.api import plane_waves
@@ -58,7 +58,7 @@ def test_the_denoiser_is_that_of_the_published_parameters(model):
     variances = 1 / 10 ** (parameters["snr_db"] / 10)
     networks = np.stack([parameters[name] for name in ("kernel_1", "bias_1", "kernel_2", "bias_2")], axis=1)
     expected = [naive_estimate(*arguments) for arguments in zip(networks, y, variances, strict=True)]
-    np.testing.assert_allclose(model.site.cnn(y, np.ones(8), variances).h, expected, atol=1e-6)
+    np.testing.assert_allclose(model.site.cnn(y, np.ones(8), variances)[0], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("snr_db", [-5, 0, 2.5, 10])
@@ -70,7 +70,7 @@ def test_it_beats_the_sample_covariance_on_clustered_channels(model, snr_db):
 def test_outside_its_range_the_network_is_no_worse_than_zero_or_the_observation(model, snr_db):
     variance, ones = 10 ** (-snr_db / 10), np.ones(len(TEST))
     y = TEST + complex_noise(TEST.shape, model.power * variance, 0)
-    h = model.site.cnn(y, model.power * ones, variance * ones).h
+    h = model.site.cnn(y, model.power * ones, variance * ones)[0]
     assert nmse_db(h, TEST) < min(0, nmse_db(y, TEST)) + 0.02
 
 

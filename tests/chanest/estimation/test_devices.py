@@ -14,10 +14,9 @@ from chanest.estimation.backends.reference import ReferenceBackend
 from chanest.estimation.mixture.conditional_mean import ConditionalMean
 from chanest.estimation.model import Model
 from chanest.estimation.observation import ObservationMatrix
-from chanest.estimation.options import EXTRAS
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.wideband.bands import moving
-from tests.naive_gmm import clustered_channels, worst_relative_error
+from tests.naive_gmm import VECTOR_EXTRAS, clustered_channels, worst_relative_error
 
 if os.environ.get("CI"):
     import torch
@@ -70,7 +69,7 @@ def tensor(values, device):
 
 
 def assert_same(answer, expected):
-    """Rounding may put the odd vector on the other side of one of the adaptation's thresholds."""
+    """Rounding may put the odd vector on the other side of a threshold."""
     for name in ("h", "error_variance"):
         if (values := getattr(expected, name)) is not None:
             errors = np.linalg.norm(on_host(getattr(answer, name)) - values, axis=-1)
@@ -91,15 +90,13 @@ def test_the_conditional_mean_is_the_references(device, mixture, observations):
         ConditionalMean(model.site.mixture, backend, matrix)
         for backend in (backend_on(device, 2**24), ReferenceBackend(Cache(2**24)))
     )
-    expected, is_noisy = reference(y, np.ones(len(y)), noise, EXTRAS), noise > 1e-6
-    for include in ((), EXTRAS):
+    expected, is_noisy = reference(y, np.ones(len(y)), noise, VECTOR_EXTRAS), noise > 1e-6
+    for include in ((), VECTOR_EXTRAS):
         found = own(y, np.ones(len(y)), noise, include)
         assert worst_relative_error(found.h, expected.h) < 5e-4
         np.testing.assert_allclose(
             found.log_likelihood[is_noisy], expected.log_likelihood[is_noisy], atol=0.05
         )
-        for name, values in vars(expected.residual).items():
-            np.testing.assert_allclose(getattr(found.residual, name), values, rtol=2e-3, atol=2e-3)
     assert worst_relative_error(found.error_variance, expected.error_variance) < 2e-3
     np.testing.assert_allclose(found.responsibilities, expected.responsibilities, atol=2e-3)
 
@@ -160,7 +157,7 @@ def test_a_batch_stays_on_its_device(device, monkeypatch):
 
     monkeypatch.setattr(torch.Tensor, "numpy", counted)
     y = tensor(observe(model, 2000), device).requires_grad_()
-    assert not model.estimate_in_full(y, snr_db=10, include=EXTRAS).h.requires_grad
+    assert not model.estimate_in_full(y, snr_db=10, include=VECTOR_EXTRAS).h.requires_grad
     assert max(sizes) < 200  # where the groups of equal SNR end
 
 

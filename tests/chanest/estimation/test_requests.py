@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 import chanest
 from chanest.errors import InvalidInputError
-from chanest.estimation.options import EXTRAS
 from chanest.evaluation.mismatch import score_observations
 from chanest.metrics import complex_noise, nmse_db
-from tests.naive_gmm import clustered_channels, worst_relative_error
+from tests.naive_gmm import VECTOR_EXTRAS, clustered_channels, worst_relative_error
 
 TRAIN, TEST = 50 * clustered_channels(3000), 50 * clustered_channels(1000, seed=1)
 VARIANCE = 250.0
@@ -147,7 +146,11 @@ def with_entry(value):
         (Y[:2], {"method": "cnn"}, "method 'cnn' is not one of"),
         (Y[:2], {"include": ("error",)}, "include may hold"),
         (Y[:2], {"include": ("responsibilities",), "method": "ls"}, "this method does not give"),
-        (Y[:2, :2], {"include": EXTRAS[:1], "method": "ls", "observed": [0, 1], "snr_db": 0}, "only if y"),
+        (
+            Y[:2, :2],
+            {"include": VECTOR_EXTRAS[:1], "method": "ls", "observed": [0, 1], "snr_db": 0},
+            "only if y",
+        ),
         (Y[:2, :2], {"observed": [0, 12]}, "observed holds 12, out of range"),
         (Y[:2, :2], {"observed": [0, -1]}, "observed holds -1, out of range"),
         (Y[:2, :2], {"observed": [3, 3]}, "repeated index 3"),
@@ -178,7 +181,7 @@ def test_bad_requests_are_refused_by_name(model, y, options, message):
     matrix_exponent=st.none() | st.integers(-14, 14),
     dtype=st.sampled_from(["c8", "c16"]),
     rows=st.sampled_from([1, 130]),
-    include=st.sampled_from([(), EXTRAS]),
+    include=st.sampled_from([(), VECTOR_EXTRAS]),
 )
 def test_any_scale_gives_finite_values_or_a_refusal(
     model, y_exponent, noise_exponent, matrix_exponent, dtype, rows, include

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from chanest.estimation.layers.despreading import despreaders
 
 import chanest
 from chanest import InvalidInputError, LimitExceededError
+from chanest.estimation.request.despreading import despreaders
 from chanest.evaluation.mismatch import score_observations
 from chanest.metrics import complex_noise, nmse_db, ratio_db
 from tests.chanest.estimation.wideband.bands import moving
@@ -39,7 +39,8 @@ def from_symbols(model, h, symbols=PILOT_SYMBOLS, variance=VARIANCE, **options):
 
 
 def assert_calibrated(result, h, within_db=2):
-    assert abs(ratio_db(result.error_variance.mean(), np.mean(np.abs(result.h - h) ** 2))) < within_db
+    too_high_db = ratio_db(result.error_variance.mean(), np.mean(np.abs(result.h - h) ** 2))
+    assert too_high_db == pytest.approx(0, abs=within_db)
 
 
 def cover_codes(kind, ports, symbols=PILOT_SYMBOLS, length=1):
@@ -273,7 +274,7 @@ def test_each_samples_interferer_is_nulled(of_slots):
             "only 1 element",
         ),
         (SLOW[:2], {"pilots": cover_codes(1, [0, 1]) * [[[1]], [[0]]]}, "Layer 1 .* has no pilot"),
-        (SLOW[:2], {"pilots": cover_codes(1, [0])[0]}, r"must be \(layer, symbol, 48\)"),
+        (SLOW[:2], {"pilots": cover_codes(1, [0])[0]}, r"must be \(layer, symbol, subcarrier\)"),
         (SLOW[:2, :, :2], {"pilots": cover_codes(1, [0])}, "pilots has 14 symbols"),
         (SLOW[:2], {"pilots": cover_codes(1, [0]), "observed_symbols": [2]}, "Leave observed_symbols out"),
         (SLOW[:2], {"noise_variance": np.ones(5)}, "one for each of its 48 subcarriers"),
@@ -315,7 +316,7 @@ def test_subcarriers_in_fft_order_and_without_nulls_do_as_well_as_a_rising_band(
 def test_as_many_samples_as_subcarriers_do_not_confuse_their_noise_levels(of_snapshots):
     h, levels = SLOW[:48, :, 0], np.where(np.arange(48) // 12 == 1, 1, VARIANCE)
     noise = complex_noise(h.shape, 1, 0)
-    by_sample = of_snapshots.estimate(h + levels[:, None, None] ** 0.5 * noise, noise_variance=levels)
+    by_sample = of_snapshots.estimate(h + levels[:, None, None] ** 0.5 * noise, noise_variance=levels[:, None])
     assert nmse_db(by_sample, h) < -20
     with pytest.raises(InvalidInputError, match=r"\(48, 48\) for \(sample, subcarrier\)"):
         of_snapshots.estimate(h + levels**0.5 * noise, noise_variance=levels)

@@ -14,9 +14,8 @@ from chanest.estimation.backends.cpu.common import PRUNING_TOLERANCE
 from chanest.estimation.backends.reference import ReferenceBackend
 from chanest.estimation.mixture.conditional_mean import ConditionalMean
 from chanest.estimation.observation import ObservationMatrix
-from chanest.estimation.options import EXTRAS
 from chanest.metrics import complex_noise
-from tests.naive_gmm import clustered_channels, naive_posterior, worst_relative_error
+from tests.naive_gmm import VECTOR_EXTRAS, clustered_channels, naive_posterior, worst_relative_error
 
 AMPLITUDE = 3e-4
 LAYOUT = {"array": "3x5", "antenna_order": "column-major"}
@@ -65,7 +64,7 @@ def test_every_row_is_that_of_the_stored_mixture(model, snr_db):
     y = observe(600, variance)
     reference = naive_posterior(model.parameters(), y, variance)
     assert_matches(plain(model, y, **options), reference)
-    assert_matches(plain(model, y, snr_db=snr_db, include=EXTRAS), reference)
+    assert_matches(plain(model, y, snr_db=snr_db, include=VECTOR_EXTRAS), reference)
     assert worst_relative_error(plain(model, y[0], **options).h, reference["h"][0]) < 1e-3
     scores = model.log_likelihood(y, variance) - 15 * np.log(model.power)
     np.testing.assert_allclose(scores, reference["log_likelihood"], atol=0.05)
@@ -78,7 +77,7 @@ def test_observations_far_from_the_training_power(model, gain):
     assert worst_relative_error(h, naive_posterior(model.parameters(), y, variance)["h"]) < 1e-3
 
 
-@pytest.mark.parametrize("include", [(), EXTRAS])
+@pytest.mark.parametrize("include", [(), VECTOR_EXTRAS])
 def test_a_variance_for_each_sample(model, include):
     common, rare = [0.1] * 300 + [1.0] * 260, np.geomspace(1e-6, 30, 20)
     variances = model.power * np.random.default_rng(0).permutation([*common, *rare])
@@ -103,7 +102,7 @@ def test_a_general_matrix_in_coloured_noise(model, observations, snr_db):
     y = channels(140, 4) @ matrix.T + complex_noise((140, observations + 2), 1, 5) @ colour.T
     covariance = colour @ colour.conj().T
     reference = naive_posterior(model.parameters(), y, covariance, matrix)
-    for include in ((), EXTRAS):
+    for include in ((), VECTOR_EXTRAS):
         options = {"observation_matrix": matrix, "noise_covariance": covariance, "include": include}
         assert_matches(plain(model, y, **options), reference)
 
@@ -176,7 +175,7 @@ def test_the_back_ends_agree_with_each_other_and_the_formulas(model, observation
     posteriors, moments = [], []
     for backend in (ReferenceBackend(Cache(2**24)), CpuBackend(Cache(2**24))):
         denoise = ConditionalMean(mixture, backend, None if matrix is None else ObservationMatrix(matrix))
-        posteriors.append(denoise(y, np.ones(200), np.full(200, 0.1), EXTRAS))
+        posteriors.append(denoise(y, np.ones(200), np.full(200, 0.1), VECTOR_EXTRAS))
         assert_matches(posteriors[-1], naive_posterior(parameters, y, 0.1, matrix))
         shares = np.random.default_rng(0).uniform(0.1, 1, (3, 200)).astype(np.float32)
         moments.append(

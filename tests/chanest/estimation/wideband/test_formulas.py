@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import logsumexp
 
 from chanest.cache import Cache
 from chanest.estimation.answer import answer
@@ -16,15 +15,15 @@ from chanest.estimation.estimator import interpolate
 from chanest.estimation.mixture.basis import Basis
 from chanest.estimation.mixture.mixture import Mixture, decompose
 from chanest.estimation.observation import Observation, Sampling
+from chanest.estimation.receiver.spectrum import refined
 from chanest.estimation.request.request import read_request
-from chanest.estimation.wideband import link, spectrum
 from chanest.estimation.wideband.estimator import WidebandEstimator
 from chanest.estimation.wideband.likelihood import link_log_likelihood
-from chanest.estimation.wideband.prior import BandPrior, LinkPrior
-from chanest.geometry import ArrayLayout
+from chanest.estimation.wideband.prior import BandPrior
+from chanest.geometry import ArrayLayout, Geometry
 
 ANTENNAS, SYMBOLS, SUBCARRIERS = 4, 3, 6
-BACKEND = CpuBackend(Cache(2**24))
+BACKEND, GEOMETRY = CpuBackend(Cache(2**24)), Geometry(ArrayLayout(1, ANTENNAS))
 
 
 def gaussian(rng, *shape):
@@ -46,9 +45,9 @@ def mixture_of(*covariances):
 
 
 def prior_of(space, frequency, **fields):
+    over_antennas, over_band = mixture_of(space), mixture_of(frequency)
     return BandPrior(
-        LinkPrior(mixture_of(frequency), mixture_of(space), mixture_of(space), **fields),
-        mixture_of(frequency),
+        over_antennas, pooled_frequency=over_band, frequency=over_band, pooled_space=over_antennas, **fields
     )
 
 
@@ -97,46 +96,11 @@ def test_joint_lmmse_is_that_of_one_covariance():
     joint, y, variances = covariance(rng, ANTENNAS * SUBCARRIERS), gaussian(rng, 2, 3), [0.1, 2, 0.3]
     options = {"observed": [3, 1], "observed_subcarriers": [5, 0, 2], "noise_variance": variances}
     request = read_request(y, options, (ANTENNAS, SUBCARRIERS), 1.0, ("error_variance",))
-    result = answer(request, JointLmmse(mixture_of(joint), 1.0, BACKEND))
+    result = answer(request, JointLmmse(mixture_of(joint), SUBCARRIERS, 1.0, BACKEND))
     whole = np.kron(np.eye(ANTENNAS)[[3, 1]], np.eye(SUBCARRIERS)[[5, 0, 2]])
     h, errors, _ = lmmse(joint, whole, np.diag(variances * 2), y.ravel())
     np.testing.assert_allclose(result.h.ravel(), h, atol=1e-4)
     np.testing.assert_allclose(result.error_variance.ravel(), errors, rtol=1e-3)
-
-
-def test_each_mode_gets_the_mixtures_conditional_mean_and_error():
-    """The modes' SNRs at the pilots are multiples of the step to which the estimator rounds them."""
-    rng, pilots, noise = np.random.default_rng(1), np.array([0, 1, 3, 5]), 0.1
-    powers = noise * 10 ** (np.array([2, 3, 4, 5]) * link.SNR_STEP_DB / 10)
-    vectors, synthesis = np.linalg.qr(gaussian(rng, 4, 4))[0], 0.5 * gaussian(rng, SUBCARRIERS, 4)
-    synthesis[pilots] = vectors
-    unobserved = 0.2 * ~np.isin(range(SUBCARRIERS), pilots)
-    frequency = synthesis * powers @ synthesis.conj().T + np.diag(unobserved)
-    spaces, identity = [covariance(rng, ANTENNAS) for _ in range(3)], np.eye(ANTENNAS)
-    y = np.linalg.cholesky(spaces[0]) @ gaussian(rng, ANTENNAS, 4) * powers**0.5 @ vectors.T
-
-    h, errors = (
-        np.zeros((ANTENNAS, SUBCARRIERS), complex),
-        np.outer(sum(spaces).diagonal().real / 3, unobserved),
-    )
-    shares = np.zeros(3)
-    for power, vector, course in zip(powers, vectors.T, synthesis.T, strict=True):
-        parts = [lmmse(power * space, identity, noise * identity, y @ vector.conj()) for space in spaces]
-        estimates, variances, densities = (np.array(each) for each in zip(*parts, strict=True))
-        posterior = np.exp(densities - logsumexp(densities))
-        mean = posterior @ estimates
-        h += np.outer(mean, course)
-        errors += np.outer(posterior @ (variances + np.abs(estimates - mean) ** 2), np.abs(course) ** 2)
-        shares += posterior * power / powers.sum()
-
-    prior = LinkPrior(mixture_of(frequency), mixture_of(*spaces), mixture_of(sum(spaces) / 3))
-    band, extras = Sampling(pilots, SUBCARRIERS), ("error_variance", "responsibilities")
-    observation = Observation(y[None, :, None], np.array([noise]), subcarriers=band, include=extras)
-    estimator = link.LinkEstimator(prior, observation, BACKEND)
-    result = estimator.estimate(observation, estimator.links(observation, power=np.ones(1)))
-    np.testing.assert_allclose(result.h[0, :, 0], h, atol=1e-3)
-    np.testing.assert_allclose(result.error_variance[0, :, 0], errors, rtol=2e-3)
-    np.testing.assert_allclose(result.responsibilities[0], shares, atol=1e-4)
 
 
 def test_the_likelihood_has_the_mean_and_the_white_part():
@@ -150,7 +114,7 @@ def test_the_likelihood_has_the_mean_and_the_white_part():
     *_, density = lmmse(
         0.5 * (np.kron(space, frequency) + 0.2 * identity), identity, 0.05 * identity, (y - mean).ravel()
     )
-    assert link_log_likelihood(prior.link, 1.0, BACKEND, Observation.of(y[None], 0.05))[0] == pytest.approx(
+    assert link_log_likelihood(prior, 1.0, BACKEND, Observation.of(y[None], 0.05))[0] == pytest.approx(
         density, rel=1e-4
     )
 
@@ -168,7 +132,7 @@ def test_a_gaussian_link_with_a_mean_and_a_white_part_comes_near_its_lmmse():
         Observation.of(h + 0.5**0.5 * gaussian(rng, *h.shape), 0.5), include=("error_variance",)
     )
     prior = prior_of(space, frequency, white_power=0.2, mean=mean, centred_power=0.5)
-    result = WidebandEstimator(prior, 1.0, BACKEND).estimate(observation)
+    result = WidebandEstimator(prior, GEOMETRY, 1.0, BACKEND).estimate(observation)
     least_error = lmmse(whole, np.eye(size), 0.5 * np.eye(size), np.zeros(size))[1].mean()
     assert np.mean(np.abs(result.h[:, :, 0] - h) ** 2) == pytest.approx(least_error, rel=0.06)
     assert result.error_variance.mean() == pytest.approx(least_error, rel=0.1)
@@ -176,24 +140,22 @@ def test_a_gaussian_link_with_a_mean_and_a_white_part_comes_near_its_lmmse():
 
 @pytest.mark.parametrize("pilots", [[0, 1, 2, 3, 4, 5], [0, 2, 4], [0, 1, 3]])
 def test_a_spectrum_takes_multiplicative_steps(pilots):
-    rng = np.random.default_rng(2)
-    start, y = 0.5 + rng.random(24), gaussian(rng, len(pilots), 9)
-    waves, scatter = np.exp(2j * np.pi * np.outer(pilots, range(24)) / 24) / 24**0.5, y @ y.conj().T / 9
+    rng, looks, noise = np.random.default_rng(2), 9, 0.1 * np.eye(len(pilots))
+    start, y = 0.5 + rng.random(24), gaussian(rng, len(pilots), looks)
+    waves, scatter = np.exp(2j * np.pi * np.outer(pilots, range(24)) / 24) / 24**0.5, y @ y.conj().T / looks
     expected = start
-    for _ in range(spectrum.STEPS):
-        whitened = np.linalg.solve(waves * expected @ waves.conj().T + 0.1 * np.eye(len(pilots)), waves)
+    for _ in range(3):
+        whitened = np.linalg.solve(waves * expected @ waves.conj().T + noise, waves)
         ratios = (whitened.conj().T @ scatter @ whitened).diagonal() / (waves.conj().T @ whitened).diagonal()
-        expected = expected * ratios.real**spectrum.STEP_EXPONENT
-    fitted = spectrum.fit_spectra(
-        waves.conj().T[None], start[None], scatter[None], np.array([0.1]), np.ones(1)
-    )
+        expected = expected * ((looks * ratios.real + 1) / (looks + 1)) ** 1.5
+    fitted = refined(start[None], waves, noise, scatter[None], np.array([[looks]]), steps=3)
     np.testing.assert_allclose(fitted[0], expected, rtol=1e-3)
 
 
 def test_repeating_a_pattern_prepares_nothing(monkeypatch):
     rng = np.random.default_rng(4)
     estimator = WidebandEstimator(
-        prior_of(covariance(rng, ANTENNAS), covariance(rng, SUBCARRIERS)), 1.0, BACKEND
+        prior_of(covariance(rng, ANTENNAS), covariance(rng, SUBCARRIERS)), GEOMETRY, 1.0, BACKEND
     )
 
     def estimate(pilots):
@@ -203,9 +165,9 @@ def test_repeating_a_pattern_prepares_nothing(monkeypatch):
         ).h
 
     estimate([1, 4])
-    monkeypatch.delattr("chanest.estimation.mixture.axis_modes.decompose")
+    monkeypatch.delattr("chanest.estimation.receiver.delay.Comb.__init__")
     assert estimate([1, 4]).any()
-    with pytest.raises(NameError):
+    with pytest.raises(TypeError):
         estimate([0, 4])
 
 

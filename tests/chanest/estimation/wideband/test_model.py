@@ -70,7 +70,7 @@ def test_beats_separable_lmmse(model, snr_db, spacing):
 
 def test_follows_delays_that_training_never_showed(model):
     late = multipath(100, seed=4, delay=0.45)
-    assert error_db(model, late, 10) < -12 < -3 < error_db(model, late, 10, method="separable-lmmse")
+    assert error_db(model, late, 10) < -13 < -3 < error_db(model, late, 10, method="separable-lmmse")
 
 
 @pytest.mark.parametrize("snr_db", [0, 10, 20])
@@ -175,7 +175,7 @@ def test_scale_and_antenna_order_do_not_matter():
 
 def test_learns_from_noisy_observations(model):
     noisy = fit(TRAIN + complex_noise(TRAIN.shape, 0.1, 6), noise_variance=0.1)
-    assert error_db(noisy, TEST, 10) < error_db(model, TEST, 10) + 1
+    assert error_db(noisy, TEST, 10) < error_db(model, TEST, 10) + 0.5
 
 
 @pytest.mark.parametrize("shape", [(1, 6, 16), (3, 6, 16), (200, 1, 16), (200, 6, 1), (50, 1, 1), (50, 2, 2)])
@@ -183,7 +183,7 @@ def test_small_datasets_are_no_worse_than_separable_lmmse(shape):
     samples, antennas, subcarriers = shape
     small = fit(TRAIN[:samples, :antennas, :subcarriers])
     for snr_db in (-10, 10, 30):
-        assert gain_db(small, TEST[:, :antennas, :subcarriers], snr_db) > (-0.2 if antennas == 1 else -0.1)
+        assert gain_db(small, TEST[:, :antennas, :subcarriers], snr_db) > -0.1
 
 
 def test_static_link_keeps_its_mean():
