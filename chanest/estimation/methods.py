@@ -40,7 +40,7 @@ def methods_of(site: Site, backend: Backend) -> Methods:
     lmmse = SampleLmmse(gaussian, power, backend)
     baselines: dict[str, Estimator] = {
         "sample-lmmse": lmmse,
-        "omp": Omp(site.geometry.layout),
+        "omp": Omp(site.geometry),
         "ls": LeastSquares(),
     }
     if site.cnn is not None:

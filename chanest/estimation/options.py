@@ -74,7 +74,7 @@ def given_options(options: Mapping[str, Any], include: str | Iterable[str] = ())
     """The options that are set: `method` as a word, `include` and `modulation` as words, the rest as arrays."""
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         advice = f"Choose from {', '.join(Options.__annotations__)}; estimate_in_full also takes include."
-        raise InvalidInputError(f"No option is named {unknown[0]!r}. {advice}")
+        raise InvalidInputError(f"No option is named {unknown[0]!r}. {advice}", fields=unknown[:1])
     given: dict[str, Any] = {}
     for name, value in options.items():
         if value is not None and name in ("method", "modulation"):
@@ -97,11 +97,11 @@ def as_array(value: ArrayLike, name: str) -> Array:
     try:
         array = on_host(value) if is_tensor(value) else np.asarray(value)
     except ValueError:
-        raise InvalidInputError(f"{name} must be a rectangular array of numbers.") from None
+        raise InvalidInputError(f"{name} must be a rectangular array of numbers.", fields=[name]) from None
     except TypeError:
         raise InvalidInputError(
-            f"{name} has a type that NumPy lacks, such as bfloat16. Give float32."
+            f"{name} has a type that NumPy lacks, such as bfloat16. Give float32.", fields=[name]
         ) from None
     if array.dtype.kind not in "biufc" and not array.dtype.names:
-        raise InvalidInputError(f"{name} must hold numbers only, not text or nulls.")
+        raise InvalidInputError(f"{name} must hold numbers only, not text or nulls.", fields=[name])
     return array

@@ -32,7 +32,7 @@ def estimate_by_layer(baseline: Estimator, observation: Observation) -> Estimate
     # Samples with the same pilots and the same profile share their filters.
     keys = [np.log(profiles)] + ([] if slot is None else [slot.pilots.reshape(len(slot.pilots), -1)])
     rows = np.hstack([np.broadcast_to(key, (max(map(len, keys)), key.shape[1])) for key in keys])
-    first, group_of = distinct_rows(rows, "pilots or noise profiles")
+    first, group_of = distinct_rows(rows, "pilots or noise profiles", ["pilots", "noise_variance"])
     arrays: dict[str, Array] = {}
     for group, sample in enumerate(first):
         members = np.flatnonzero(np.broadcast_to(group_of, samples) == group)

@@ -11,7 +11,7 @@ import scipy.fft
 from chanest.estimation.estimator import VectorEstimator
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
-from chanest.geometry import ArrayLayout, steering
+from chanest.geometry import Geometry, steering
 from chanest.threads import parallel_map, row_blocks
 from chanest.types import Array, Channels
 
@@ -22,13 +22,13 @@ _NEGLIGIBLE = 1e-20  # a share of power that is only rounding
 class Omp(VectorEstimator):
     """OMP that stops once the residual's mean power is down to the noise variance."""
 
-    def __init__(self, layout: ArrayLayout) -> None:
-        self._layout = layout
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
 
     def estimate_vectors(self, observation: Observation) -> Estimate:
-        y, dictionary = observation.vectors, _Dictionary(self._layout, observation)
+        y, dictionary = observation.vectors, _Dictionary(self._geometry, observation)
         noise_energy = y.shape[1] * observation.noise_variance
-        estimates = np.zeros((len(y), self._layout.antennas), y.dtype)
+        estimates = np.zeros((len(y), dictionary.antennas), y.dtype)
 
         def pursue(block: slice) -> None:
             pursuit = _Pursuit(dictionary, y[block], block.start)
@@ -46,14 +46,14 @@ class GenieOmp(VectorEstimator):
     No receiver can do this. It bounds what any stopping rule could reach.
     """
 
-    def __init__(self, layout: ArrayLayout, truth: Channels) -> None:
-        self._layout, self._truth = layout, np.moveaxis(truth, 1, -1).reshape(-1, layout.antennas)
+    def __init__(self, geometry: Geometry, truth: Channels) -> None:
+        self._geometry, self._truth = geometry, np.moveaxis(truth, 1, -1).reshape(-1, truth.shape[1])
 
     def estimate_vectors(self, observation: Observation) -> Estimate:
-        y, dictionary = observation.vectors, _Dictionary(self._layout, observation)
+        y, dictionary = observation.vectors, _Dictionary(self._geometry, observation)
         matrix = dictionary.matrix
         gain = 1.0 if matrix is None else np.linalg.norm(matrix, 2) ** 2
-        estimates = np.zeros((len(y), self._layout.antennas), y.dtype)
+        estimates = np.zeros((len(y), dictionary.antennas), y.dtype)
 
         def pursue(block: slice) -> None:
             channels = np.asarray(self._truth[block], np.complex128)
@@ -75,10 +75,11 @@ class GenieOmp(VectorEstimator):
 
 
 class _Dictionary:
-    """The atoms D and their images A D. D is never formed."""
+    """The atoms D and their images A D. D is never formed, and has no rows for dropped antennas."""
 
-    def __init__(self, layout: ArrayLayout, observation: Observation) -> None:
-        self.antennas, (panels, rows, columns) = layout.antennas, layout.shape
+    def __init__(self, geometry: Geometry, observation: Observation) -> None:
+        self._geometry, layout = geometry, geometry.array
+        self.antennas, (panels, rows, columns) = geometry.layout.antennas, layout.shape
         panel = (rows, columns) if layout.order == "row-major" else (columns, rows)
         oversampling = 2 if min(panel) > 1 else 4
         self._grid = (panels, *panel)
@@ -104,10 +105,11 @@ class _Dictionary:
         best = np.unravel_index(np.argmax(match.real**2 + match.imag**2, axis=1), self._bins)
         panel, slow, fast = (waves[bins] for waves, bins in zip(self._waves, best, strict=True))
         atoms: Array = (panel[:, :, None] * slow[:, None, :])[..., None] * fast[:, None, None, :]
-        return atoms.reshape(len(residual), -1)
+        atoms, kept = atoms.reshape(len(residual), -1), self._geometry.antenna_indices
+        return atoms if kept is None else atoms[:, kept]
 
     def _spectrum(self, vectors: Array) -> Array:
-        spectrum: Array = vectors.reshape(-1, *self._grid)
+        spectrum: Array = self._geometry.on_array(vectors).reshape(-1, *self._grid)
         for axis, bins in enumerate(self._bins, 1):
             spectrum = scipy.fft.fft(spectrum, bins, axis=axis) if bins > 1 else spectrum
         return spectrum.reshape(len(vectors), -1)

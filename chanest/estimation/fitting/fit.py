@@ -10,7 +10,7 @@ import numpy as np
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError
 from chanest.estimation.backends.devices import backend_on
-from chanest.estimation.fitting.mixture import check_mixture_settings
+from chanest.estimation.fitting.mixture import check_array, check_mixture_settings
 from chanest.estimation.fitting.narrowband import learn_narrowband
 from chanest.estimation.fitting.selection import Validation
 from chanest.estimation.fitting.slots import snapshots_of, with_time
@@ -54,13 +54,13 @@ def check_fit(shape: tuple[int, ...], settings: FitSettings, limits: Limits) -> 
     if settings.estimator == "cnn":
         if len(shape) > 2:
             raise InvalidInputError(
-                f"The channels have shape {shape}, but the CNN needs (sample, antenna). Fit a GMM."
+                f"The channels have shape {shape}, but the CNN needs (sample, antenna). Fit a GMM.", fields=["estimator"]
             )
         if settings.noise_variance:
-            raise InvalidInputError("The CNN learns from clean channels. With noise_variance, fit a GMM.")
+            raise InvalidInputError("The CNN learns from clean channels. With noise_variance, fit a GMM.", fields=["estimator", "noise_variance"])
         for name, field in FitSettings.model_fields.items():
             if name not in _CNN_SETTINGS and getattr(settings, name) not in (field.default, None, 0):
-                raise InvalidInputError(f"{name} is a setting of the GMM. Leave it out to fit the CNN.")
+                raise InvalidInputError(f"{name} is a setting of the GMM. Leave it out to fit the CNN.", fields=["estimator", name])
     limits.require("max_subcarriers", shape[-1] if len(shape) > 2 else 1, "The number of subcarriers")
     check_mixture_settings(settings, shape[0] * (shape[-1] if len(shape) > 2 else 1), "rows")
     if settings.components != "auto":
@@ -78,6 +78,7 @@ def fit_model(
     device: str = "cpu",
 ) -> Model:
     """Learn a site from `channels` (sample, antenna[[, symbol], subcarrier]), which passed `check_fit`."""
+    check_array(settings, geometry)
     backend = backend_on(device, CACHE_BYTES)
     progress = never_falling(progress)
     reading, learning, testing = (progress_within(progress, *span) for span in pairwise((0, 0.02, 0.95, 1)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from chanest.array_library import moved_to, on_host
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, Suggestion
 from chanest.estimation.fitting.selection import Search, Validation
 from chanest.estimation.fitting.subspace import SignalSubspace
 from chanest.estimation.fitting.training import TrainingData
@@ -22,6 +22,7 @@ from chanest.estimation.mixture.seeding import first_responsibilities
 from chanest.estimation.mixture.structures import STRUCTURES
 from chanest.estimation.settings import FitSettings
 from chanest.estimation.vectors.plain import PlainMixture
+from chanest.geometry import Geometry
 from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Progress
 
@@ -85,12 +86,30 @@ def check_mixture_settings(settings: FitSettings, rows: int, what: str) -> None:
     if settings.components != "auto" and settings.components > most:
         raise InvalidInputError(
             f"components is {settings.components}, but the dataset's {rows:,} {what} can carry at most "
-            f'{most:,}. Ask for fewer, or for "auto".'
+            f'{most:,}. Ask for fewer.', suggestions=[Suggestion("components", "auto", "to let the fit choose")]
         )
     if settings.forward_backward is False and settings.covariance != "full":
         raise InvalidInputError(
             f"forward_backward cannot be false for {settings.covariance} covariances, which all have that "
-            "symmetry. Leave it out, or fit full covariances."
+            "symmetry. Leave it out, or fit full covariances.", fields=["forward_backward"]
+        )
+
+
+def check_array(settings: FitSettings, geometry: Geometry) -> None:
+    """Refuse a structure that an array with dropped antennas does not have."""
+    if geometry.antenna_indices is None:
+        return
+    gaps = f"The data lack {geometry.array.antennas - geometry.layout.antennas} of the array's antennas"
+    if settings.covariance != "full":
+        raise InvalidInputError(
+            f"{gaps}, and {settings.covariance} covariances need them all.",
+            suggestions=[Suggestion("covariance", "full", "for an array with gaps")],
+        )
+    kept = np.array(geometry.antenna_indices)
+    if settings.forward_backward and (kept + kept[::-1] != geometry.array.antennas - 1).any():
+        raise InvalidInputError(
+            f"{gaps}, so the rest have no mirror symmetry.",
+            suggestions=[Suggestion("forward_backward", "false", "for an array with gaps")],
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.backends.devices import backend_on
+from chanest.estimation.fitting.mixture import check_array
 from chanest.estimation.fitting.mode_vectors import Seen, refined_mixture
 from chanest.estimation.fitting.training import held_out_mask
 from chanest.estimation.model import Model
@@ -51,6 +52,7 @@ def fit_received(
     """
     start = _starting_site(y, pilots, geometry, settings, start_from)
     assert start.band is not None
+    check_array(settings, start.geometry)
     backend, progress = backend_on("cpu", CACHE_BYTES), never_falling(progress)
     reader, estimator = (
         Model(replace(start, power=1.0)),

@@ -62,7 +62,7 @@ def read_noise(options: Options, grid: Grid, power: float) -> Noise:
         name for name in ("noise_variance", "snr_db", "noise_covariance") if options.get(name) is not None
     ]
     if len(given) > 1:
-        raise InvalidInputError(f"{' and '.join(given)} each set the noise level. Give only one.")
+        raise InvalidInputError(f"{' and '.join(given)} each set the noise level. Give only one.", fields=given)
     if not given:
         return Noise(np.full(samples, np.nan))
     name, value = given[0], cast(Mapping[str, ArrayLike], options)[given[0]]
@@ -100,7 +100,7 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
         )
         found = f"{variances.size} values" if is_vector else f"shape {variances.shape}"
         raise InvalidInputError(
-            f"{name} has {found}, but y has {samples} samples. Give one, or one per sample{each}."
+            f"{name} has {found}, but y has {samples} samples. Give one, or one per sample{each}.", fields=[name]
         )
     return _from_profiles(variances.reshape(-1, subcarriers)[:, grid.subcarrier_order], samples)
 
@@ -108,19 +108,19 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
 def _checked_variances(variances: Reals, power: float) -> Reals:
     if variances.min() < 0:
         raise InvalidInputError(
-            f"noise_variance is negative ({variances.min():g}). It is a linear power; for dB use snr_db."
+            f"noise_variance is negative ({variances.min():g}). It is a linear power; for dB use snr_db.", fields=["noise_variance"]
         )
     if variances.max() > checks.MAX_AMPLITUDE_RATIO**2 * power:
         raise InvalidInputError(
             f"noise_variance is {variances.max():.3g}, too large to compute with: the model was fitted "
-            f"to channels of power {power:.3g}. Give it in the units of y."
+            f"to channels of power {power:.3g}. Give it in the units of y.", fields=["noise_variance"]
         )
     return variances
 
 
 def _from_snr(snr_db: Reals, power: float) -> Reals:
     if np.abs(snr_db).max() > MAX_SNR_DB:
-        raise InvalidInputError(f"snr_db must lie between -{MAX_SNR_DB} and {MAX_SNR_DB}.")
+        raise InvalidInputError(f"snr_db must lie between -{MAX_SNR_DB} and {MAX_SNR_DB}.", fields=["snr_db"])
     return np.asarray(power / 10 ** (snr_db / 10))
 
 
@@ -146,16 +146,16 @@ def _from_covariances(covariances: Channels, grid: Grid, power: float) -> Noise:
         of_slots = f", or {(*by_block, width, width)} for each {BLOCK} subcarriers" if blocks > 1 else ""
         raise InvalidInputError(
             f"noise_covariance has shape {covariances.shape}, but y has {width} values a sample: "
-            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample{of_slots}."
+            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample{of_slots}.", fields=["noise_covariance"]
         )
     is_by_block = covariances.shape[:-2] == by_block and blocks > 1
     if width > MAX_COVARIANCE_ROWS:
         raise LimitExceededError(
             f"noise_covariance has {width:,} rows, over the limit of {MAX_COVARIANCE_ROWS:,}. "
-            "Whiten y and observation_matrix yourself, and give noise_variance."
+            "Whiten y and observation_matrix yourself, and give noise_variance.", fields=["noise_covariance"]
         )
     if (peak := np.abs(covariances).max()) > checks.MAX_AMPLITUDE_RATIO**2 * power:
-        raise InvalidInputError(f"noise_covariance reaches {peak:.3g}, too large to compute with.")
+        raise InvalidInputError(f"noise_covariance reaches {peak:.3g}, too large to compute with.", fields=["noise_covariance"])
     covariances = covariances.reshape(-1, width, width)
     diagonals = np.einsum("nii->ni", covariances).real
     if (
@@ -170,12 +170,13 @@ def _from_covariances(covariances: Channels, grid: Grid, power: float) -> Noise:
         factors = factors.reshape(samples, blocks, width, width) / usual[:, None, None, None] ** 0.5
         return Noise.of(usual, samples, levels.reshape(samples, blocks).mean(axis=1), block_factors=factors)
     shapes = covariances / levels[:, None, None]
-    first, factor_of = distinct_rows(shapes.reshape(len(shapes), -1).view(np.float64), "noise covariances")
+    rows = shapes.reshape(len(shapes), -1).view(np.float64)
+    first, factor_of = distinct_rows(rows, "noise covariances", ["noise_covariance"])
     own = tuple(None if (each == np.eye(width)).all() else _factors(each) for each in shapes[first])
     return Noise.of(levels, samples, factors=own, factor_of=factor_of)
 
 
-def distinct_rows(rows: Array, what: str) -> tuple[Indices, Indices]:
+def distinct_rows(rows: Array, what: str, fields: list[str]) -> tuple[Indices, Indices]:
     """The first of each set of rows that are equal but for rounding, and each row's set."""
     if len(rows) == 1:
         return np.zeros(1, np.intp), np.zeros(1, np.intp)
@@ -183,7 +184,7 @@ def distinct_rows(rows: Array, what: str) -> tuple[Indices, Indices]:
     if len(first) > MAX_COLOURS:
         raise LimitExceededError(
             f"The request has {len(first):,} different {what}, over the limit of {MAX_COLOURS:,}. "
-            "Send smaller batches."
+            "Send smaller batches.", fields=fields
         )
     return first, set_of
 
@@ -191,7 +192,7 @@ def distinct_rows(rows: Array, what: str) -> tuple[Indices, Indices]:
 def _factors(covariances: Channels) -> Channels:
     """Cholesky's, of covariances with a mean diagonal of 1."""
     if np.abs(covariances - covariances.conj().mT).max() > 1e-4 * np.abs(covariances).max():
-        raise InvalidInputError("noise_covariance is not Hermitian, so it is not positive definite.")
+        raise InvalidInputError("noise_covariance is not Hermitian, so it is not positive definite.", fields=["noise_covariance"])
     try:
         factors = np.linalg.cholesky((covariances + covariances.conj().mT) / 2)
     except np.linalg.LinAlgError:
@@ -203,5 +204,5 @@ def _factors(covariances: Channels) -> Channels:
 
 def _not_definite() -> InvalidInputError:
     return InvalidInputError(
-        "noise_covariance is not positive definite. If it is singular, add a little to its diagonal."
+        "noise_covariance is not positive definite. If it is singular, add a little to its diagonal.", fields=["noise_covariance"]
     )

@@ -3,7 +3,7 @@ import pytest
 
 from chanest.estimation.baselines.omp import GenieOmp, Omp
 from chanest.estimation.observation import Observation, ObservationMatrix
-from chanest.geometry import ArrayLayout
+from chanest.geometry import ArrayLayout, Geometry
 from tests.shared_data import shared_file
 
 
@@ -17,11 +17,11 @@ def observation(y, variance, matrix):
 
 
 def omp_estimate(y, layout, variance, matrix=None):
-    return Omp(layout).estimate_vectors(observation(y, variance, matrix)).h
+    return Omp(Geometry(layout)).estimate_vectors(observation(y, variance, matrix)).h
 
 
 def genie_omp_estimate(y, layout, truth, matrix=None):
-    return GenieOmp(layout, truth).estimate_vectors(observation(y, np.nan, matrix)).h
+    return GenieOmp(Geometry(layout), truth).estimate_vectors(observation(y, np.nan, matrix)).h
 
 
 def naive_dictionary(layout):

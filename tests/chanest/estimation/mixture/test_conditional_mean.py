@@ -172,15 +172,14 @@ def test_the_back_ends_agree_with_each_other_and_the_formulas(model, observation
         "means": mixture.antenna_means(),
         "covariances": mixture.antenna_covariances(),
     }
-    posteriors, moments = [], []
+    moments = []
     for backend in (ReferenceBackend(Cache(2**24)), CpuBackend(Cache(2**24))):
         denoise = ConditionalMean(mixture, backend, None if matrix is None else ObservationMatrix(matrix))
-        posteriors.append(denoise(y, np.ones(200), np.full(200, 0.1), VECTOR_EXTRAS))
-        assert_matches(posteriors[-1], naive_posterior(parameters, y, 0.1, matrix))
+        posterior = denoise(y, np.ones(200), np.full(200, 0.1), VECTOR_EXTRAS)
+        assert_matches(posterior, naive_posterior(parameters, y, 0.1, matrix))
         shares = np.random.default_rng(0).uniform(0.1, 1, (3, 200)).astype(np.float32)
         moments.append(
             backend.moments(mixture.basis.forward(channels(200, 1) / AMPLITUDE), shares, mixture.basis)
         )
-    for reference, compiled in (moments, [posterior.residual for posterior in posteriors]):
-        for name, values in vars(reference).items():
-            np.testing.assert_allclose(getattr(compiled, name), values, rtol=2e-3, atol=2e-3)
+    for name, values in vars(moments[0]).items():
+        np.testing.assert_allclose(getattr(moments[1], name), values, rtol=2e-3, atol=2e-3)

@@ -116,7 +116,8 @@ def test_extremes_stay_finite(model, scale, variance):
     assert np.isfinite(model.log_likelihood(y, variance)).all()
     assert energy(result.h) <= 1.01 * energy(y)
     if variance == 0 and scale >= 1:
-        assert nmse_db(result.h, y) < -60
+        clean = scale * TEST[:3]  # the noise in y would be found, since a stated level is only a floor
+        assert nmse_db(model.estimate(clean, noise_variance=0), clean) < -60
 
 
 @pytest.mark.parametrize(
