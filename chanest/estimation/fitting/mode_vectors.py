@@ -24,8 +24,8 @@ from chanest.metrics import ratio_db
 from chanest.threads import parallel_map
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
-LEAST_SNR = 0.3
-"""Of a vector that is learned from."""
+LEAST_SNR, LEAST_LINK_SNR = 0.3, 40.0
+"""Of a vector that is learned from, and of all of its link's together. A fainter link's modes follow its noise."""
 MOST_UNEVENNESS = 1.5
 """A link whose error interference raises by more has vectors in coloured noise, which are left out."""
 PRIOR_VECTORS = (1.0, 30.0)
@@ -62,12 +62,16 @@ class Seen(NamedTuple):
             (latest, found, _), parts = receiver.on_pilots(slots), []
             for layer, (link, coefficients) in enumerate(zip(latest.links, latest.coefficients, strict=True)):
                 vectors = ModeVectors.of(link, coefficients, latest.noise.level / found.level)
-                rows, is_kept = vectors.places[0], vectors.snrs > LEAST_SNR
+                rows, is_clear = (
+                    vectors.places[0],
+                    link.snrs.sum(axis=(1, 2, 3, 4)) * vectors.y.shape[1] > LEAST_LINK_SNR,
+                )
+                is_kept = (vectors.snrs > LEAST_SNR) & is_clear[rows]
                 if not latest.is_plain:
                     is_kept &= (unevenness(latest, layer).mean(axis=1) < MOST_UNEVENNESS)[rows]
                 powers = link.powers.sum(axis=1) / len(link.grid.comb.tones) * (amplitudes / gain) ** 2
                 own = vectors.y[is_kept], vectors.snrs[is_kept], samples[block[0]][rows[is_kept]]
-                parts.append(cls(*own, link.in_time.spread_weights.sum(axis=0), powers))
+                parts.append(cls(*own, link.in_time.spread_weights[is_clear].sum(axis=0), powers))
             return cls.joined(parts)
 
         return cls.joined(parallel_map(of_block, list(estimator.blocks(observation))))

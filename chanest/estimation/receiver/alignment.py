@@ -19,6 +19,7 @@ LEAST_VARIANCE = 0.002
 """Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
 LEAST_GAIN = 0.45
 """Of the data's amplitude, over what the pilots say. NR boosts its pilots by up to 4.77 dB."""
+SLACK = 0.6
 MOST_OFFSET = 0.125
 """In cycles per symbol. A square constellation looks the same after a quarter turn."""
 
@@ -42,11 +43,19 @@ class Constellations:
             is_data[..., some],
         )
 
-    def _fit(self, turns: Channels, name: str | None = None) -> Reals:
+    def _fit(self, turns: Channels, name: str | None = None, more_noise: float = 0.0) -> Reals:
         """The log-likelihood of each symbol if its channel is `turns` times the estimate, (sample, symbol)."""
         gains = squared_magnitudes(turns)[..., None]
-        own = log_likelihoods(self._z / turns[..., None], self._variance / gains, name or self._name)
+        own = log_likelihoods(
+            self._z / turns[..., None], self._variance / gains + more_noise, name or self._name
+        )
         return ((own - library_of(own).log(gains)) * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
+
+    def _as_gaussian(self, power: Reals | float) -> Reals:
+        """The same if the symbols are Gaussian, of this `power`."""
+        variance = self._variance + power
+        densities = -squared_magnitudes(self._z) / variance - library_of(variance).log(variance)
+        return (densities * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
 
     def aligned(self, axis: Symbols, offsets: Reals) -> tuple[Channels, Reals, Reals]:
         """The corrections for links whose pilots on `axis` showed these frequency `offsets`.
@@ -66,7 +75,11 @@ class Constellations:
 
         ones = xp.ones(self._fourth_powers.shape, xp.complex64)
         shifted, scaled = phasors(shift[:, None] * distances), gain[:, None] * ones
-        fits = stacked([self._fit(each) for each in (ones, shifted, scaled, shifted * scaled)])
+        # A symbol that no correction makes fit, such as an empty one, has no say.
+        otherwise = xp.maximum(self._as_gaussian(1.0), self._as_gaussian(0.0))
+        fits = xp.maximum(
+            stacked([self._fit(each) for each in (ones, shifted, scaled, shifted * scaled)]), otherwise - 100
+        )
         best = (fits.sum(axis=2) - like(CLEAR_NATS * np.array([[0], [1], [1], [2]]), fits)).argmax(axis=0)
         shift, gain = xp.where(best % 2 == 1, shift, 0), xp.where(best > 1, gain, 1)
         turns = phasors(shift[:, None] * distances)
@@ -76,23 +89,19 @@ class Constellations:
 
     def verdicts(self, turns: Channels) -> tuple[Mask, Mask]:
         """Which symbols are empty, and which hold the constellation, each (sample, symbol)."""
-        xp, stated = library_of(turns), self._fit(turns)
-
-        def as_gaussian(variance: Reals) -> Reals:
-            densities = -squared_magnitudes(self._z) / variance - xp.log(variance)
-            return (densities * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
-
-        as_any = as_gaussian(self._variance + squared_magnitudes(turns)[..., None])
-        as_empty = as_gaussian(self._variance)
-        is_empty, best = (
-            as_empty > xp.maximum(stated, as_any) + CLEAR_NATS,
-            xp.maximum(stated, xp.maximum(as_any, as_empty)),
+        xp, bits = library_of(turns), BITS[self._name]
+        fits = {name: self._fit(turns, name) for name in BITS if BITS[name] <= bits or name == "256qam"}
+        # A fast channel's estimate may be worse than it knows, by as much as still leaves the points apart.
+        stated = xp.maximum(
+            fits[self._name], self._fit(turns, more_noise=min(SLACK / 2**bits, 2 * SLACK / 64))
         )
-        others = [
-            xp.maximum(self._fit(turns, name) - best, -1).sum(axis=1) for name in BITS if name != self._name
-        ]
-        is_wrong = xp.amax(stacked(others), axis=0) > 2 * CLEAR_NATS
-        return is_empty, (stated > as_any - CLEAR_NATS) & (stated >= as_empty) & ~is_wrong[:, None]
+        as_any = xp.maximum(self._as_gaussian(squared_magnitudes(turns)[..., None]), fits["256qam"])
+        as_empty = self._as_gaussian(0.0)
+        is_empty = as_empty > xp.maximum(stated, as_any) + CLEAR_NATS
+        is_fitting = (stated > as_any - CLEAR_NATS) & (stated >= as_empty)
+        for name in (name for name in fits if BITS[name] < bits):  # its points may lie close to some of ours
+            is_fitting &= (((fits[name] - stated) * is_fitting).sum(axis=1) < 2 * CLEAR_NATS)[:, None]
+        return is_empty, is_fitting
 
 
 def common_errors(errors: Channels, precisions: Reals) -> Channels:

@@ -42,8 +42,9 @@ EXTRA_POINTS = 32
 SHAPES = 8
 FOLDED = 0.5
 CLEAR_ERRORS = 12.0
-HIDDEN = 0.4
-SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.03, 0.05, 0.1
+HIDDEN = 0.3
+SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.008, 0.05, 0.1
+USUAL_DECAY = 0.015
 EARLY_SHARE = 0.3
 """Of the pilots' alias period, the share that lies before a link's mean delay. Profiles decay late."""
 STEPS, SPARSITY = 4, 2.0
@@ -128,11 +129,15 @@ class Shapes:
 
     def __init__(self, comb: Comb, site: SiteDelays) -> None:
         grid, scale = scipy.fft.fftfreq(comb.points), comb.points * comb.stride
-        decays = np.geomspace(min(0.03 / comb.span, 0.01), 0.3, SHAPES)
+        decays = np.geomspace(min(0.03 / comb.span, 0.002), 0.3, SHAPES)
         shapes = np.exp(-(grid % 1) / decays[:, None]) + np.exp(-8 * (-grid % 1) / decays[:, None]) * (
             grid != 0
         )
-        weights, widths = np.full(SHAPES, 1 / SHAPES), np.full(SHAPES, GENERIC_TIMING)
+        weights, widths = (
+            1 / (1 + (decays / comb.stride / USUAL_DECAY) ** 2),
+            np.full(SHAPES, GENERIC_TIMING * comb.stride),
+        )
+        weights /= weights.sum()
         if site.delays is not None and site.powers is not None and site.weights is not None:
             below, part = np.divmod(site.delays * scale, 1)
             places = np.r_[below, below + 1].astype(int) % comb.points

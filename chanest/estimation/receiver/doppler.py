@@ -80,7 +80,7 @@ class Symbols:
         shifts, spectra = spread_spectra(count)
         waves = steering(np.arange(count), shifts).T
         # Offsets are sought over one alias period, in steps that are fine near zero.
-        reach, points = self.period / 2 * (len(observed) > 1), 8 * round(self.period * np.ptp(observed)) + 8
+        reach, points = self.period / 2 * (len(observed) > 1), 8 * round(self.period * np.ptp(observed)) + 64
         evenly = np.arange(-points, points + 1) / (points + 1)
         offsets = reach * evenly * (0.2 + 0.8 * abs(evenly))
         widths = np.gradient(offsets) + 1e-30

@@ -10,7 +10,7 @@ from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
 from chanest.estimation.receiver.link import DIFFUSE_SHARE, Link, SitePrior, strongest
-from chanest.estimation.receiver.noise import Noise, measure
+from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
 from chanest.types import Channels, Reals
 
 LEAST_NOISE = 1e-7
@@ -42,7 +42,8 @@ class Round:
 def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> tuple[Round, Noise]:
     """The last round, and the noise that its residual shows. `stated` is the floor under that."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
-    noise, channels = replace(stated, level=_first_level(received, stated)), None
+    noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
+    noise = replace(noise, level=_first_level(received, noise))
     for done in range(1, MOST_ROUNDS + 1):
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
         least_noise = stated.level / noise.level if channels is None else None

@@ -61,7 +61,7 @@ def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Real
     Args:
         offsets: As they were taken, (sample,), from where they are expected.
         period: Of the aliases.
-        scale: The prior of an offset falls by a factor of e over this distance.
+        scale: An alias that lies this much further out is e times less likely. Beyond, the odds fall faster.
         distances: Of every position from a pilot, (position,).
 
     Returns:
@@ -69,7 +69,8 @@ def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Real
     """
     xp = library_of(offsets)
     shifts = period * (xp.arange(3) - 1)
-    odds = xp.exp((abs(offsets[:, None]) - abs(offsets[:, None] + shifts)) / scale)
+    distance = abs(offsets[:, None] + shifts)
+    odds = xp.exp(-(((distance - xp.amin(distance, axis=1, keepdims=True)) / scale) ** 1.5))
     turns = phasors(shifts[:, None] * distances)
     factors = xp.asarray(odds / odds.sum(axis=1, keepdims=True), turns.dtype) @ turns
     return factors, xp.maximum(1 - squared_magnitudes(factors) - 1e-6, 0)

@@ -7,7 +7,7 @@ there gives no evidence.
 
 from dataclasses import dataclass
 
-from chanest.array_library import library_of, single, squared_magnitudes
+from chanest.array_library import library_of, phasors, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.alignment import Constellations, common_errors
 from chanest.estimation.receiver.joint import Received
@@ -63,12 +63,16 @@ class DataRounds:
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
-        self.shifts, layers = xp.zeros(h.shape[:2]), self._constellations()
+        self.shifts, offsets, layers = xp.zeros(h.shape[:2]), xp.zeros(h.shape[:2]), self._constellations()
         for layer, (link, symbols) in enumerate(zip(first.links, layers, strict=True)):
-            turns, self.shifts[:, layer], gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
+            turns, shift, gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
+            self.shifts[:, layer], offsets[:, layer] = shift + link.in_time.offset, link.in_time.offset
             self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
         self._is_used, self.is_trusted = xp.zeros(h.shape[::3], xp.bool), xp.zeros(len(h), xp.bool)
         self._judge(layers, self.turns)
+        # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
+        ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
+        self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
 
     def _constellations(self) -> list[Constellations]:
         z, variance = self.detector().equalised()

@@ -1,0 +1,119 @@
+"""Neighbours, spurs and uneven noise, of which nothing is said."""
+
+import numpy as np
+import pytest
+
+import chanest
+from chanest.metrics import complex_noise, nmse_db
+from tests.chanest.estimation.receiver import scenes
+
+H, PILOTS = scenes.fading(12), chanest.dmrs(288)
+X = scenes.sent(PILOTS, 12)
+STATED = pytest.mark.parametrize("is_stated", [False, True], ids=["unknown", "floor stated"])
+
+
+@STATED
+@pytest.mark.parametrize(("inr_db", "most_nmse_db", "most_loss_db"), [(10, -20, 0.4), (20, -17, 0.9)])
+def test_a_neighbour_on_half_the_band_is_found_and_rejected(
+    generic, inr_db, most_nmse_db, most_loss_db, is_stated
+):
+    signal, covariance = scenes.neighbour(12, 0.1 * 10 ** (inr_db / 10))
+    answer = generic.estimate_in_full(
+        scenes.received(H, X, 0.1) + signal,
+        pilots=PILOTS,
+        noise_variance=0.1 if is_stated else None,
+        include="error_variance,noise_covariance",
+    )
+    assert nmse_db(answer.h, H) < most_nmse_db
+    assert abs(scenes.overstatement_db(answer, H)) < 2.5
+    truth = covariance + 0.1 * np.eye(4)
+    assert scenes.combining_loss_db(H, answer.h, answer.noise_covariance, truth) < most_loss_db
+
+
+def test_a_returned_covariance_can_be_given_back(generic):
+    y = scenes.received(H, X, 0.1) + scenes.neighbour(12, 10)[0]
+    found = generic.estimate_in_full(y, pilots=PILOTS, include="noise_covariance")
+    again = generic.estimate(y, pilots=PILOTS, noise_covariance=found.noise_covariance)
+    assert nmse_db(again, H) < nmse_db(found.h, H) + 0.5
+
+
+def test_white_noise_is_reported_as_white(generic):
+    answer = generic.estimate_in_full(scenes.received(H, X, 0.1), pilots=PILOTS, include="noise_covariance")
+    np.testing.assert_allclose(
+        answer.noise_covariance, np.broadcast_to(0.1 * np.eye(4), (12, 24, 4, 4)), atol=0.015
+    )
+
+
+@STATED
+@pytest.mark.parametrize(
+    ("tones", "power"), [([144], 1), ([144], 1e3), (range(100, 104), 30), (range(90, 114), 100)], ids=str
+)
+def test_a_spur_or_a_jammer_costs_little_away_from_it(generic, tones, power, is_stated):
+    clean, tones = scenes.received(H, X, 0.01), list(tones)
+    y = clean.copy()
+    y[..., tones] += complex_noise((12, 4, 14 if len(tones) > 1 else 1, len(tones)), power, 3)
+    options = {"pilots": PILOTS, "noise_variance": 0.01 if is_stated else None, "include": "error_variance"}
+    jammed, quiet = (generic.estimate_in_full(each, **options) for each in (y, clean))
+    away = np.abs(np.arange(288) - np.mean(tones)) > 24 + len(tones)
+    assert nmse_db(jammed.h[..., away], H[..., away]) < nmse_db(quiet.h[..., away], H[..., away]) + 1
+    assert abs(scenes.overstatement_db(jammed, H)) < 2.5
+
+
+@pytest.mark.parametrize("mask", [1e6, 1e10, 1e20])
+def test_a_masked_subcarrier_is_bridged(generic, mask):
+    y, variances = scenes.received(H, X, 0.01), np.where(np.arange(288) == 144, mask, 0.01)
+    whole = nmse_db(generic.estimate(y, pilots=PILOTS, noise_variance=0.01), H)
+    y[..., 144] = 0
+    assert nmse_db(generic.estimate(y, pilots=PILOTS, noise_variance=variances), H) < whole + 0.3
+
+
+def test_no_slot_is_spoilt_by_its_batch(generic):
+    variances = np.resize([1e-3, 1.0, 0.03], 12)
+    y = (
+        scenes.received(H, X, 0)
+        + complex_noise(H[:, 0].shape, 1, 4) * np.float32(variances**0.5)[:, None, None, None]
+    )
+    y[4] += scenes.neighbour(1, 100)[0][0]
+    together = generic.estimate_in_full(y, pilots=PILOTS)
+    for slot in range(12):
+        assert (
+            nmse_db(together.h[slot], H[slot])
+            < nmse_db(generic.estimate(y[slot], pilots=PILOTS), H[slot]) + 0.2
+        )
+    np.testing.assert_allclose(np.delete(together.noise_variance / variances, 4), 1, rtol=0.15)
+
+
+@pytest.mark.parametrize("gain_db", [-30, -22, -8, 12])
+def test_an_snr_may_refer_to_a_slots_own_power(generic, gain_db):
+    y, gain = scenes.received(H, X, 0.01), np.float32(10 ** (gain_db / 20))
+    known = nmse_db(generic.estimate(y, pilots=PILOTS, noise_variance=0.01), H)
+    assert nmse_db(generic.estimate(gain * y, pilots=PILOTS, snr_db=20) / gain, H) < known + 0.3
+
+
+def test_antennas_that_are_copies_do_not_hide_the_noise(generic):
+    y, copied = scenes.received(H, X, 0.01), [0, 0, 1, 2]
+    alone = nmse_db(generic.estimate(y, pilots=PILOTS), H)
+    assert nmse_db(generic.estimate(y[:, copied], pilots=PILOTS), H[:, :, copied]) < alone + 3
+
+
+@pytest.mark.parametrize("antennas", [1, 2, 16])
+def test_any_array_beats_the_smoother_beside_a_neighbour(antennas):
+    model, h = chanest.generic_model(antennas=antennas), scenes.fading(6, antennas)
+    y = scenes.received(h, X[:6], 0.1) + scenes.neighbour(6, 1, antennas)[0]
+    own, smoothed = (
+        nmse_db(model.estimate(y, pilots=PILOTS, method=each), h) for each in ("gmm", "smoother")
+    )
+    assert own < smoothed - 2
+
+
+def test_eight_cyclic_shifts_on_one_comb_beat_a_delay_window(generic):
+    h, tones = scenes.fading(4, spread_s=150e-9, layers=8), np.arange(144)
+    pilots = np.zeros((8, 1, 288), complex)
+    pilots[:, 0, ::2] = np.exp(1j * np.pi * tones**2 / 144 + 2j * np.pi * np.outer(np.arange(8), tones) / 8)
+    h = h[:, :, :, :1]
+    y = scenes.received(h, pilots[None], 0.1)
+    taps = np.fft.ifft(y[:, None, ..., ::2] * pilots[:, None, :, ::2].conj())
+    windowed = np.fft.fft(taps * ((tones + 3) % 144 < 18))
+    answer = generic.estimate_in_full(y, pilots=pilots, include="error_variance")
+    assert nmse_db(answer.h[..., ::2], h[..., ::2]) < nmse_db(windowed, h[..., ::2]) - 2
+    assert abs(scenes.overstatement_db(answer, h)) < 2.5
