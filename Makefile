@@ -38,13 +38,14 @@ $(BIN)/pip:
 
 # To renew constraints.txt, which pins every dependency by name and version:
 # uv pip compile pyproject.toml --extra test --extra lint --no-header --no-annotate --python-version 3.11 -o constraints.txt
+# Then put back the line of torch, which pins the GPU image too.
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-# This release of torch also has a small build for processors alone.
+# The pinned release of torch also has a small build for processors alone.
 .venv/installed-sionna: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt torch==2.13.0 --editable '.[sionna]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sionna]'
 	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip

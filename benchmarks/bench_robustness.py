@@ -1,6 +1,7 @@
 """The default estimate on what a real receiver sees: other gains, timings, phases, places and pilots.
 
-`python -m benchmarks.bench_robustness wideband_umi cnn` runs the named sites only.
+`python -m benchmarks.bench_robustness wideband_umi cnn` runs the named sites only, and `disturbed` the
+slots in interference and in mixed batches.
 
 Each site is tried at −10 to 40 dB SNR, with gains of ±30 dB, timing offsets up to a sixth of the pilots'
 alias period, phase noise between antennas, other sites, combs, half the antennas or band, and batches of 1,
@@ -13,9 +14,10 @@ import sys
 import numpy as np
 
 import chanest
+from benchmarks import disturbed_slots
 from benchmarks.harness import MissingReferenceError, print_table, shared_file
 from chanest.geometry import steering
-from chanest.metrics import complex_noise, energy, nmse_db, ratio_db
+from chanest.metrics import complex_noise, nmse_db
 from chanest.simulation.presets import PRESETS
 from chanest.simulation.simulator import simulate_channels
 from tests.robustness import TARGETS_DB, Site, cells, worst_cells
@@ -78,17 +80,6 @@ def slots():
         bs_rows=2, bs_columns=4, subcarriers=48, subcarrier_spacing_hz=30e3, symbols=14, **SPEEDS
     )
     return simulated("UMi, slots of 8 x 14 x 48", config, 1200, {"macrocell": MACROCELL})
-
-
-def weak_layers(site):
-    """The NMSE of DMRS ports 1 and 3 at 10 dB, 30 dB below 0 and 2, and how far error_variance is off."""
-    pilots, h = chanest.dmrs(48, ports=range(4)), site.channels.reshape(-1, 4, *site.channels.shape[1:])
-    y = np.einsum("l,ltf,slatf->satf", [10**1.5, 1] * 2, pilots, h)
-    result = site.model.estimate_in_full(
-        y + complex_noise(y.shape, 0.1, 0), pilots=pilots, noise_variance=0.1, include="error_variance"
-    )
-    error_db = nmse_db(result.h[:, 1::2], h[:, 1::2])
-    return error_db, abs(ratio_db(result.error_variance[:, 1::2].sum(), energy(h[:, 1::2])) - error_db)
 
 
 def wifi_captures():
@@ -175,8 +166,10 @@ def summary_row(found, noise, batches, measures):
 
 
 def main(names=()):
+    if not names or "disturbed" in names:
+        disturbed_slots.print_tables()
     by_site = {}
-    for name in names or SITES:
+    for name in [name for name in names if name != "disturbed"] if names else SITES:
         try:
             site = SITES[name]()
         except MissingReferenceError as missing:
@@ -189,7 +182,11 @@ def main(names=()):
             for measure, (value, cell) in worst_of(found, noise, batches).items()
         ]
         print_table(f"Worst cells: {site.name}", ["noise", "batches", "measure", "dB", "cell", "batch"], rows)
-    given, unknown = ([*TARGETS_DB[noise], "behind LMMSE"] for noise in ("given", "unknown"))
+    if not by_site:
+        return
+    given, unknown = (
+        [*TARGETS_DB[noise], "behind LMMSE", "behind the smoother"] for noise in ("given", "unknown")
+    )
     print_table(
         "Worst cells with the noise given, in dB",
         ["Site", *given],

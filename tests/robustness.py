@@ -9,7 +9,6 @@ from chanest import InvalidInputError
 from chanest.metrics import complex_noise, nmse_db, ratio_db
 
 SNRS_DB = (-10, 0, 10, 20, 30, 40)
-STATED = {"given": 1, "understated": 10**-0.1}
 OFFSET = 0.015
 """In cycles per symbol: 200 Hz at a spacing of 15 kHz."""
 MEASURED_NOISE_SNR_DB = 20
@@ -51,6 +50,7 @@ class Cell:
     nmse_db: float
     ls_db: float
     lmmse_db: float
+    smoother_db: float | None
     predicted_db: float
     unexplained_share: float
 
@@ -106,10 +106,8 @@ def changes(site, pattern, gains_db):
         yield name, False, other, 1.0
 
 
-def cells(
-    site, noise, batch, samples, snrs_db=SNRS_DB, gains_db=(-30, -10, -5, 5, 10, 30), with_baselines=True
-):
-    """Every cell of one site, in calls of `batch` samples. `noise` is "unknown", or a key of `STATED`."""
+def cells(site, noise, batch, samples, snrs_db=SNRS_DB, gains_db=(-30, -10, -5, 5, 10, 30)):
+    """Every cell of one site, in calls of `batch` samples. `noise` is "given" or "unknown"."""
     for pattern_name, pattern in patterns(site).items():
         for (change, is_own_site, h, gain), snr_db in itertools.product(
             changes(site, pattern, gains_db), snrs_db
@@ -119,12 +117,12 @@ def cells(
                 continue
             rows = np.arange(samples) * max(len(h) // samples, 1) % len(h)
             gains = np.broadcast_to(gain, len(h))[rows]
-            figures = _measure(site.model, h[rows], gains, pattern, noise, batch, snr_db, with_baselines)
+            figures = _measure(site.model, h[rows], gains, pattern, noise, batch, snr_db)
             if figures:
                 yield Cell(site.name, change, is_own_site, pattern_name, noise, batch, snr_db, *figures)
 
 
-def _measure(model, h, gains, pattern, noise, batch, snr_db, with_baselines):
+def _measure(model, h, gains, pattern, noise, batch, snr_db):
     """Errors are taken relative to each terminal's gain, so that the weak count as much as the strong."""
     variance = np.mean(np.abs(h) ** 2, dtype=float) / 10 ** (snr_db / 10)
     seen = h[:, pattern.get("observed", slice(None))][..., pattern.get("observed_subcarriers", slice(None))]
@@ -135,9 +133,7 @@ def _measure(model, h, gains, pattern, noise, batch, snr_db, with_baselines):
         answers = [
             model.estimate_in_full(
                 y[start : start + batch],
-                noise_variance=None
-                if noise == "unknown"
-                else STATED[noise] * variances[start : start + batch, None],
+                noise_variance=None if noise == "unknown" else variances[start : start + batch, None],
                 include="error_variance",
                 **pattern,
             )
@@ -149,15 +145,17 @@ def _measure(model, h, gains, pattern, noise, batch, snr_db, with_baselines):
         return None
     estimate = np.concatenate([answer.h for answer in answers]) / scale
     predicted = np.concatenate([answer.error_variance for answer in answers]) / scale**2
-    lmmse = "separable-lmmse" if h.ndim > 2 else "sample-lmmse"
-    baselines = (
-        model.estimate(y, noise_variance=variances[:, None], method=method, **pattern) / scale
-        if with_baselines
-        else h
-        for method in ("ls", lmmse)
-    )
+
+    def baseline_db(method):
+        return nmse_db(
+            model.estimate(y, noise_variance=variances[:, None], method=method, **pattern) / scale, h
+        )
+
     return (
-        *(nmse_db(each, h) for each in (estimate, *baselines)),
+        nmse_db(estimate, h),
+        baseline_db("ls"),
+        baseline_db("separable-lmmse" if h.ndim > 2 else "sample-lmmse"),
+        baseline_db("smoother") if h.ndim > 2 else None,
         ratio_db(predicted.mean(dtype=float), np.mean(np.abs(h) ** 2, dtype=float)),
         float(np.mean([answer.unexplained_share for answer in answers])),
     )
@@ -177,6 +175,9 @@ def worst_cells(found):
     measures = {
         "behind LS": [(cell.nmse_db - cell.ls_db, cell) for cell in found],
         "behind LMMSE": [(cell.nmse_db - cell.lmmse_db, cell) for cell in found],
+        "behind the smoother": [
+            (cell.nmse_db - cell.smoother_db, cell) for cell in found if cell.smoother_db is not None
+        ],
         "cost of gain": [(cost(cell), cell) for cell in found if cell.change.startswith("gain")],
         "cost of timing": [(cost(cell), cell) for cell in found if cell.change.startswith("timing")],
         "error_variance off, own site": [

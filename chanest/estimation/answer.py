@@ -63,9 +63,13 @@ def _require_extras(request: Request, estimator: Estimator) -> None:
     sent = request.grid.sent
     for name in request.include:
         if name not in EXTRAS:
-            raise InvalidInputError(f"include may hold {', '.join(EXTRAS)}, not {name[:40]!r}.", fields=["include"])
+            raise InvalidInputError(
+                f"include may hold {', '.join(EXTRAS)}, not {name[:40]!r}.", fields=["include"]
+            )
         if name not in estimator.extras:
-            raise InvalidInputError(f"include asks for {name}, which this method does not give.", fields=["include", "method"])
+            raise InvalidInputError(
+                f"include asks for {name}, which this method does not give.", fields=["include", "method"]
+            )
         if name == "llr" and not (sent and sent.modulations):
             raise InvalidInputError("include asks for llr, which needs modulation.", fields=["modulation"])
 

@@ -141,7 +141,8 @@ def _fit_to_slots(
         variances = checks.real_vector(keywords.pop("noise_variance"), "noise_variance")  # type: ignore[arg-type]
         if len(variances) not in (1, len(y)):
             raise InvalidInputError(
-                f"noise_variance has {len(variances)} values, but there are {len(y)} slots.", fields=["noise_variance"]
+                f"noise_variance has {len(variances)} values, but there are {len(y)} slots.",
+                fields=["noise_variance"],
             )
     fields = checked(_SlotKeywords, {name: _plain(value) for name, value in keywords.items()})
     antennas = y.shape[1] if y.ndim == 4 else 1

@@ -44,7 +44,8 @@ class VectorEstimator(Estimator):
             return replace(result, h=h, error_variance=None if errors is None else errors[:, :, None, None])
         if "error_variance" in observation.include and not (symbols.is_whole and subcarriers.is_whole):
             raise InvalidInputError(
-                "include asks for error_variance, which this method does not give between pilots.", fields=["include", "method"]
+                "include asks for error_variance, which this method does not give between pilots.",
+                fields=["include", "method"],
             )
         result = self.estimate_vectors(observation.by_element())
         samples, _, *pilots = observation.y.shape

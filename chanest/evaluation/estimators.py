@@ -19,6 +19,7 @@ from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS
 from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.methods import GENERIC_METHODS, GENIE_OMP, MODEL_FREE_METHODS, STOPPED_OMP
 from chanest.evaluation.samples import Samples, antenna_order
+from chanest.geometry import Geometry
 from chanest.types import Array, Channels
 
 
@@ -115,7 +116,7 @@ class Receiver:
         self._model = None if estimator.method in MODEL_FREE_METHODS else model
         self._power = self._model.power if self._model else samples.power
         # A test set that declares no planar array borrows the model's, for OMP's dictionary.
-        self._omp_layout = model.layout if model and layout.rows == 1 else layout
+        self._omp_array = model.geometry if model and layout.rows == 1 else Geometry(layout)
         order = antenna_order(self._model.layout if self._model else layout, layout)
         self._order = None if (order == np.arange(len(order))).all() else order
         self._conditions = conditions.reordered(order)
@@ -161,6 +162,6 @@ class Receiver:
             slots = truth.reshape(*truth.shape[:2], grid.symbols.size, grid.subcarriers.size)
             return answer(
                 request,
-                GenieOmp(self._omp_layout, slots[:, :, grid.symbols.pilots][..., grid.subcarriers.pilots]),
+                GenieOmp(self._omp_array, slots[:, :, grid.symbols.pilots][..., grid.subcarriers.pilots]),
             )
-        return answer(request, Omp(self._omp_layout) if method == STOPPED_OMP else LeastSquares())
+        return answer(request, Omp(self._omp_array) if method == STOPPED_OMP else LeastSquares())

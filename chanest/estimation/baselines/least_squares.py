@@ -24,6 +24,7 @@ class LeastSquares(VectorEstimator):
             return Estimate(h)
         if matrix is not None and np.linalg.matrix_rank(matrix) < matrix.shape[1]:
             raise InvalidInputError(
-                "include asks for error_variance, which ls gives only if y determines every antenna.", fields=["include", "method"]
+                "include asks for error_variance, which ls gives only if y determines every antenna.",
+                fields=["include", "method"],
             )
         return Estimate(h, error_variance=observation.noise_variance[:, None] * noise_gain)

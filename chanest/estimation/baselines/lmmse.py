@@ -33,11 +33,13 @@ class JointLmmse(Estimator):
     def estimate(self, observation: Observation) -> Estimate:
         if observation.symbols.size > 1:
             raise InvalidInputError(
-                "The method joint-lmmse has no symbol axis. For slots, use separable-lmmse.", fields=["method"]
+                "The method joint-lmmse has no symbol axis. For slots, use separable-lmmse.",
+                fields=["method"],
             )
         if observation.subcarriers.size != self._subcarriers:
             raise InvalidInputError(
-                f"The method joint-lmmse needs the model's whole band of {self._subcarriers}.", fields=["method"]
+                f"The method joint-lmmse needs the model's whole band of {self._subcarriers}.",
+                fields=["method"],
             )
         result = self._vectors.estimate_vectors(observation.as_one_vector())
         shape, errors = (len(result.h), -1, 1, observation.subcarriers.size), result.error_variance

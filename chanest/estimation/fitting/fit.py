@@ -1,5 +1,6 @@
 """A whole fit: check it, learn the site, and test on held-out channels what was learned without them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from chanest.array_library import unless_memory_runs_out
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError
 from chanest.estimation.backends.devices import backend_on
@@ -17,6 +19,7 @@ from chanest.estimation.fitting.slots import snapshots_of, with_time
 from chanest.estimation.fitting.training import TrainingData
 from chanest.estimation.fitting.wideband import learn_wideband
 from chanest.estimation.methods import Methods, methods_of
+from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.model import Model
 from chanest.estimation.observation import Observation, Sampling
 from chanest.estimation.scores import ScoreDistribution
@@ -54,13 +57,20 @@ def check_fit(shape: tuple[int, ...], settings: FitSettings, limits: Limits) -> 
     if settings.estimator == "cnn":
         if len(shape) > 2:
             raise InvalidInputError(
-                f"The channels have shape {shape}, but the CNN needs (sample, antenna). Fit a GMM.", fields=["estimator"]
+                f"The channels have shape {shape}, but the CNN needs (sample, antenna). Fit a GMM.",
+                fields=["estimator"],
             )
         if settings.noise_variance:
-            raise InvalidInputError("The CNN learns from clean channels. With noise_variance, fit a GMM.", fields=["estimator", "noise_variance"])
+            raise InvalidInputError(
+                "The CNN learns from clean channels. With noise_variance, fit a GMM.",
+                fields=["estimator", "noise_variance"],
+            )
         for name, field in FitSettings.model_fields.items():
             if name not in _CNN_SETTINGS and getattr(settings, name) not in (field.default, None, 0):
-                raise InvalidInputError(f"{name} is a setting of the GMM. Leave it out to fit the CNN.", fields=["estimator", name])
+                raise InvalidInputError(
+                    f"{name} is a setting of the GMM. Leave it out to fit the CNN.",
+                    fields=["estimator", name],
+                )
     limits.require("max_subcarriers", shape[-1] if len(shape) > 2 else 1, "The number of subcarriers")
     check_mixture_settings(settings, shape[0] * (shape[-1] if len(shape) > 2 else 1), "rows")
     if settings.components != "auto":
@@ -77,10 +87,29 @@ def fit_model(
     checkpoint: Checkpoint = NO_CHECKPOINT,
     device: str = "cpu",
 ) -> Model:
-    """Learn a site from `channels` (sample, antenna[[, symbol], subcarrier]), which passed `check_fit`."""
+    """Learn a site from `channels` (sample, antenna[[, symbol], subcarrier]), which passed `check_fit`.
+
+    If the device runs out of memory, the processor takes over from the last checkpoint.
+    """
     check_array(settings, geometry)
     backend = backend_on(device, CACHE_BYTES)
-    progress = never_falling(progress)
+    fit_on = partial(_fitted, channels, geometry, settings, never_falling(progress), checkpoint)
+    if backend.xp is not np:
+        with suppress(MemoryError), unless_memory_runs_out():
+            return Model(*fit_on(backend), device)
+        backend = backend_on("cpu", CACHE_BYTES)
+    return Model(*fit_on(backend), device)
+
+
+def _fitted(
+    channels: Channels,
+    geometry: Geometry,
+    settings: FitSettings,
+    progress: Progress,
+    checkpoint: Checkpoint,
+    backend: Backend,
+) -> tuple[Site, dict[str, Any]]:
+    """The site, and the report."""
     reading, learning, testing = (progress_within(progress, *span) for span in pairwise((0, 0.02, 0.95, 1)))
     with single_threaded_blas():
         places = places_in_band(geometry)
@@ -102,7 +131,7 @@ def fit_model(
     progress(1.0)
     # A single distinct channel is both fitted and tested, which gives no figure to go by.
     held_out = held_out if counts["held_out_samples"] else []
-    return Model(site, counts | learned.report | {"held_out": held_out}, device)
+    return site, counts | learned.report | {"held_out": held_out}
 
 
 def _assess(

@@ -29,7 +29,6 @@ from chanest.types import Array, Channels, Progress
 SELECTION_SNRS_DB = (0, 10, 20, 30)
 POOLED_SAMPLES = (0.2, 1.0, 5.0, 25.0, 125.0, 625.0, 3125.0)
 FLOORS = (1e-6, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
-"""Without a choice among these and the pooled samples: 0.3 dB."""
 COMPONENTS_MARGIN_DB, ASYMMETRY_MARGIN_DB = 0.01, 0.03
 """What more components, and what giving up the mirror symmetry, must gain to be worth their cost."""
 MEANS_MARGIN_DB = 0.3
@@ -86,12 +85,14 @@ def check_mixture_settings(settings: FitSettings, rows: int, what: str) -> None:
     if settings.components != "auto" and settings.components > most:
         raise InvalidInputError(
             f"components is {settings.components}, but the dataset's {rows:,} {what} can carry at most "
-            f'{most:,}. Ask for fewer.', suggestions=[Suggestion("components", "auto", "to let the fit choose")]
+            f"{most:,}. Ask for fewer.",
+            suggestions=[Suggestion("components", "auto", "to let the fit choose")],
         )
     if settings.forward_backward is False and settings.covariance != "full":
         raise InvalidInputError(
             f"forward_backward cannot be false for {settings.covariance} covariances, which all have that "
-            "symmetry. Leave it out, or fit full covariances.", fields=["forward_backward"]
+            "symmetry. Leave it out, or fit full covariances.",
+            fields=["forward_backward"],
         )
 
 

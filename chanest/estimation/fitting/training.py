@@ -120,6 +120,7 @@ def _signal_power(observed_power: float, noise_variance: float) -> float:
     if observed_power - noise_variance < 1e-3 * observed_power:
         raise InvalidInputError(
             f"noise_variance is {noise_variance:.4g}, but the data's whole power per entry is "
-            f"{observed_power:.4g}, which leaves no signal. Give it in the data's units, not in dB.", fields=["noise_variance"]
+            f"{observed_power:.4g}, which leaves no signal. Give it in the data's units, not in dB.",
+            fields=["noise_variance"],
         )
     return observed_power - noise_variance

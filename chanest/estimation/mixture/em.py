@@ -19,8 +19,7 @@ from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Reals
 
 ASSIGNMENT_NOISE = 0.02
-"""Vectors are assigned as if they held this much noise, so that components differ where a filter can tell.
-Without it: 1.2 dB."""
+"""Vectors are assigned as if they held this much noise, so that components differ where a filter can tell."""
 HIDDEN_SHARE = 0.25
 """Of that noise. Modes of the pooled covariance with less power hardly tell components apart, and EM leaves
 them out while it assigns the vectors."""
@@ -29,8 +28,7 @@ TOLERANCE = 1e-4
 LEAST_COUNT = 0.1
 """Added to each component's vectors, so that one which loses them all falls back on the pooled covariance."""
 LEAST_REMAINDER = 0.05
-"""Of a covariance along one of its own vectors, once that vector is left out. Without leaving vectors out:
-1.1 dB."""
+"""Of a covariance along one of its own vectors, once that vector is left out."""
 OPERATIONS_PER_TICK = 2**34
 
 

@@ -8,7 +8,6 @@ from chanest.types import Channels, Reals
 SAMPLES_PER_SEED = 64
 CANDIDATES = 6
 ROUNDS = 4
-"""Without these and the candidates: 4.8 dB."""
 
 
 def first_responsibilities(z: Channels, components: int, zero_mean: bool, rng: np.random.Generator) -> Reals:

@@ -13,7 +13,9 @@ MIN_POINTS = 32
 _BLOCK_ENTRIES = 2**19
 
 
-def angular_spectra(mixture: Mixture, fixed: Channels | None = None, geometry: Geometry | None = None) -> dict[str, Reals]:
+def angular_spectra(
+    mixture: Mixture, fixed: Channels | None = None, geometry: Geometry | None = None
+) -> dict[str, Reals]:
     """E[|aᴴh|²] / ‖a‖² for the plane waves a on a panel, averaged over the panels.
 
     See `Model.angular_spectra`. An axis of a single antenna has the single frequency 0.

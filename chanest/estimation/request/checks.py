@@ -23,7 +23,9 @@ def numbers(value: ArrayLike, field: str) -> Array:
     """`value` as an array of real or complex numbers that is not empty."""
     array = as_array(value, field)
     if array.dtype.kind not in "iufc":
-        raise InvalidInputError(f"{field} must hold numbers only, not text, booleans or nulls.", fields=[field])
+        raise InvalidInputError(
+            f"{field} must hold numbers only, not text, booleans or nulls.", fields=[field]
+        )
     if array.size == 0:
         raise InvalidInputError(f"{field} is empty, with shape {array.shape}.", fields=[field])
     return array
@@ -33,7 +35,9 @@ def require_finite(array: Array, field: str) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         place = f" at index {[int(i) for i in np.unravel_index(finite.argmin(), array.shape)]}"
-        raise InvalidInputError(f"{field} holds NaN or infinity{place if array.size > 1 else ''}.", fields=[field])
+        raise InvalidInputError(
+            f"{field} holds NaN or infinity{place if array.size > 1 else ''}.", fields=[field]
+        )
 
 
 def real_array(value: ArrayLike, field: str) -> Reals:
@@ -48,7 +52,9 @@ def real_vector(value: ArrayLike, field: str) -> Reals:
     """A number, or a vector in any orientation, as a float64 vector."""
     array = real_array(value, field)
     if array.size != max(array.shape, default=1):
-        raise InvalidInputError(f"{field} must be a number or a vector, not of shape {array.shape}.", fields=[field])
+        raise InvalidInputError(
+            f"{field} must be a number or a vector, not of shape {array.shape}.", fields=[field]
+        )
     return array.ravel()
 
 
@@ -100,7 +106,8 @@ def _in_range(y: Channels, power: float) -> Channels:
     if peak > min(MAX_AMPLITUDE_RATIO * power**0.5, _LARGEST[parts.itemsize] ** 0.9):
         raise InvalidInputError(
             f"y reaches {peak:.3g}, too large to compute with: the model was fitted to channels of "
-            f"amplitude {power**0.5:.3g}. Send y in the units of the training data.", fields=["y"]
+            f"amplitude {power**0.5:.3g}. Send y in the units of the training data.",
+            fields=["y"],
         )
     return y
 
@@ -108,17 +115,22 @@ def _in_range(y: Channels, power: float) -> Channels:
 def indices(value: ArrayLike, field: str, count: int) -> Indices:
     """Distinct zero-based indices below `count`."""
     if isinstance(value, np.ndarray) and value.dtype == bool:
-        raise InvalidInputError(f"{field} must list zero-based indices, not a mask of booleans.", fields=[field])
+        raise InvalidInputError(
+            f"{field} must list zero-based indices, not a mask of booleans.", fields=[field]
+        )
     vector = real_vector(value, field)
     if (vector != np.round(vector)).any():
         raise InvalidInputError(f"{field} must hold whole numbers: zero-based indices.", fields=[field])
     if len(outside := vector[(vector < 0) | (vector >= count)]):
         raise InvalidInputError(
-            f"{field} holds {outside[0]:g}, out of range. Indices are zero-based, from 0 to {count - 1}.", fields=[field]
+            f"{field} holds {outside[0]:g}, out of range. Indices are zero-based, from 0 to {count - 1}.",
+            fields=[field],
         )
     chosen = vector.astype(np.intp)
     if (uses := np.bincount(chosen)).max() > 1:
-        raise InvalidInputError(f"{field} holds the repeated index {uses.argmax()}. List each index once.", fields=[field])
+        raise InvalidInputError(
+            f"{field} holds the repeated index {uses.argmax()}. List each index once.", fields=[field]
+        )
     return chosen
 
 
@@ -126,7 +138,10 @@ def observation_matrix(options: Options, antennas: int) -> Channels | None:
     """A in y = A h + n, from `observed` or `observation_matrix`. None if it is the identity."""
     observed, given = options.get("observed"), options.get("observation_matrix")
     if observed is not None and given is not None:
-        raise InvalidInputError("observed and observation_matrix each say what y holds. Give only one.", fields=["observed", "observation_matrix"])
+        raise InvalidInputError(
+            "observed and observation_matrix each say what y holds. Give only one.",
+            fields=["observed", "observation_matrix"],
+        )
     matrix: Channels
     if observed is not None:
         matrix = np.equal.outer(indices(observed, "observed", antennas), range(antennas)).astype(
@@ -137,12 +152,14 @@ def observation_matrix(options: Options, antennas: int) -> Channels | None:
         if matrix.shape[1] != antennas:
             raise InvalidInputError(
                 f"observation_matrix has shape {matrix.shape}, but needs one column for each of the model's "
-                f"{antennas} antennas.", fields=["observation_matrix"]
+                f"{antennas} antennas.",
+                fields=["observation_matrix"],
             )
         if not 1 / MATRIX_GAIN_RANGE <= (peak := np.abs(matrix).max()) <= MATRIX_GAIN_RANGE:
             raise InvalidInputError(
                 f"The largest entry of observation_matrix is {peak:.3g}. "
-                f"It must lie between {1 / MATRIX_GAIN_RANGE:g} and {MATRIX_GAIN_RANGE:g}.", fields=["observation_matrix"]
+                f"It must lie between {1 / MATRIX_GAIN_RANGE:g} and {MATRIX_GAIN_RANGE:g}.",
+                fields=["observation_matrix"],
             )
     else:
         return None

@@ -128,7 +128,8 @@ def _blocks(
         raise InvalidInputError(
             f"pilots cannot separate layers {', '.join(map(str, layers[:12]))} (counting from 0), which send "
             f"on the same elements from symbol {slot_symbols[symbols[0]]}, subcarrier {subcarriers[0]}: "
-            f"{cause}. Give each layer elements of its own, or an orthogonal cover code.", fields=["pilots"]
+            f"{cause}. Give each layer elements of its own, or an orthogonal cover code.",
+            fields=["pilots"],
         )
     return best
 

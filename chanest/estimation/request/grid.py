@@ -54,7 +54,9 @@ def read_grid(y: Channels, options: Options, width: int, channel_shape: tuple[in
     else:
         subcarriers = np.arange(size := size or y.shape[-1])  # a model without a band of its own takes y's
     if size > MAX_SUBCARRIERS:
-        raise LimitExceededError(f"y has {size:,} subcarriers, over the limit of {MAX_SUBCARRIERS:,}.", fields=["y"])
+        raise LimitExceededError(
+            f"y has {size:,} subcarriers, over the limit of {MAX_SUBCARRIERS:,}.", fields=["y"]
+        )
     if (listed := options.get("observed_symbols")) is not None:
         symbols = checks.indices(listed, "observed_symbols", MAX_SYMBOLS)
     if sent is not None:
@@ -81,7 +83,8 @@ def read_grid(y: Channels, options: Options, width: int, channel_shape: tuple[in
     if len(symbols) > MAX_OBSERVED_SYMBOLS:
         raise LimitExceededError(
             f"y holds {len(symbols):,} observed symbols, over the limit of {MAX_OBSERVED_SYMBOLS}. "
-            "Send shorter slots.", fields=["y"]
+            "Send shorter slots.",
+            fields=["y"],
         )
     return _sorted(y, symbols, count, subcarriers, size, has_samples, True, sent)
 
@@ -110,7 +113,8 @@ def _narrowband(y: Channels, options: Options, width: int) -> Grid:
         if options.get(name) is not None:
             raise InvalidInputError(
                 f"{name} needs a wideband model, and this one is narrowband. "
-                "Fit channels that have a subcarrier or a symbol axis.", fields=[name]
+                "Fit channels that have a subcarrier or a symbol axis.",
+                fields=[name],
             )
     if y.shape not in ((width,), (width, 1)) and y.shape[1:] != (width,):
         advice = " Transpose it, without conjugating." if y.ndim == 2 and len(y) == width else ""
@@ -154,12 +158,17 @@ def _symbol_count(options: Options, observed: int, own_symbols: int | None) -> i
         return max(observed, own_symbols or 0)
     counts = checks.real_vector(asked, "symbols")
     if len(counts) != 1 or counts[0] % 1:
-        raise InvalidInputError("symbols is one whole number: how many symbols, from zero, h covers.", fields=["symbols"])
+        raise InvalidInputError(
+            "symbols is one whole number: how many symbols, from zero, h covers.", fields=["symbols"]
+        )
     if counts[0] > MAX_SYMBOLS:
-        raise LimitExceededError(f"symbols is {counts[0]:,.0f}, over the limit of {MAX_SYMBOLS:,}.", fields=["symbols"])
+        raise LimitExceededError(
+            f"symbols is {counts[0]:,.0f}, over the limit of {MAX_SYMBOLS:,}.", fields=["symbols"]
+        )
     if counts[0] < observed:
         raise InvalidInputError(
-            f"symbols is {counts[0]:.0f}, but y reaches symbol {observed - 1}.", suggestions=[Suggestion("symbols", str(observed), "or more")]
+            f"symbols is {counts[0]:.0f}, but y reaches symbol {observed - 1}.",
+            suggestions=[Suggestion("symbols", str(observed), "or more")],
         )
     return int(counts[0])
 

@@ -62,7 +62,9 @@ def read_noise(options: Options, grid: Grid, power: float) -> Noise:
         name for name in ("noise_variance", "snr_db", "noise_covariance") if options.get(name) is not None
     ]
     if len(given) > 1:
-        raise InvalidInputError(f"{' and '.join(given)} each set the noise level. Give only one.", fields=given)
+        raise InvalidInputError(
+            f"{' and '.join(given)} each set the noise level. Give only one.", fields=given
+        )
     if not given:
         return Noise(np.full(samples, np.nan))
     name, value = given[0], cast(Mapping[str, ArrayLike], options)[given[0]]
@@ -100,7 +102,8 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
         )
         found = f"{variances.size} values" if is_vector else f"shape {variances.shape}"
         raise InvalidInputError(
-            f"{name} has {found}, but y has {samples} samples. Give one, or one per sample{each}.", fields=[name]
+            f"{name} has {found}, but y has {samples} samples. Give one, or one per sample{each}.",
+            fields=[name],
         )
     return _from_profiles(variances.reshape(-1, subcarriers)[:, grid.subcarrier_order], samples)
 
@@ -108,12 +111,14 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
 def _checked_variances(variances: Reals, power: float) -> Reals:
     if variances.min() < 0:
         raise InvalidInputError(
-            f"noise_variance is negative ({variances.min():g}). It is a linear power; for dB use snr_db.", fields=["noise_variance"]
+            f"noise_variance is negative ({variances.min():g}). It is a linear power; for dB use snr_db.",
+            fields=["noise_variance"],
         )
     if variances.max() > checks.MAX_AMPLITUDE_RATIO**2 * power:
         raise InvalidInputError(
             f"noise_variance is {variances.max():.3g}, too large to compute with: the model was fitted "
-            f"to channels of power {power:.3g}. Give it in the units of y.", fields=["noise_variance"]
+            f"to channels of power {power:.3g}. Give it in the units of y.",
+            fields=["noise_variance"],
         )
     return variances
 
@@ -146,16 +151,20 @@ def _from_covariances(covariances: Channels, grid: Grid, power: float) -> Noise:
         of_slots = f", or {(*by_block, width, width)} for each {BLOCK} subcarriers" if blocks > 1 else ""
         raise InvalidInputError(
             f"noise_covariance has shape {covariances.shape}, but y has {width} values a sample: "
-            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample{of_slots}.", fields=["noise_covariance"]
+            f"it must be ({width}, {width}), or ({samples}, {width}, {width}) for one per sample{of_slots}.",
+            fields=["noise_covariance"],
         )
     is_by_block = covariances.shape[:-2] == by_block and blocks > 1
     if width > MAX_COVARIANCE_ROWS:
         raise LimitExceededError(
             f"noise_covariance has {width:,} rows, over the limit of {MAX_COVARIANCE_ROWS:,}. "
-            "Whiten y and observation_matrix yourself, and give noise_variance.", fields=["noise_covariance"]
+            "Whiten y and observation_matrix yourself, and give noise_variance.",
+            fields=["noise_covariance"],
         )
     if (peak := np.abs(covariances).max()) > checks.MAX_AMPLITUDE_RATIO**2 * power:
-        raise InvalidInputError(f"noise_covariance reaches {peak:.3g}, too large to compute with.", fields=["noise_covariance"])
+        raise InvalidInputError(
+            f"noise_covariance reaches {peak:.3g}, too large to compute with.", fields=["noise_covariance"]
+        )
     covariances = covariances.reshape(-1, width, width)
     diagonals = np.einsum("nii->ni", covariances).real
     if (
@@ -184,7 +193,8 @@ def distinct_rows(rows: Array, what: str, fields: list[str]) -> tuple[Indices, I
     if len(first) > MAX_COLOURS:
         raise LimitExceededError(
             f"The request has {len(first):,} different {what}, over the limit of {MAX_COLOURS:,}. "
-            "Send smaller batches.", fields=fields
+            "Send smaller batches.",
+            fields=fields,
         )
     return first, set_of
 
@@ -192,7 +202,9 @@ def distinct_rows(rows: Array, what: str, fields: list[str]) -> tuple[Indices, I
 def _factors(covariances: Channels) -> Channels:
     """Cholesky's, of covariances with a mean diagonal of 1."""
     if np.abs(covariances - covariances.conj().mT).max() > 1e-4 * np.abs(covariances).max():
-        raise InvalidInputError("noise_covariance is not Hermitian, so it is not positive definite.", fields=["noise_covariance"])
+        raise InvalidInputError(
+            "noise_covariance is not Hermitian, so it is not positive definite.", fields=["noise_covariance"]
+        )
     try:
         factors = np.linalg.cholesky((covariances + covariances.conj().mT) / 2)
     except np.linalg.LinAlgError:
@@ -204,5 +216,6 @@ def _factors(covariances: Channels) -> Channels:
 
 def _not_definite() -> InvalidInputError:
     return InvalidInputError(
-        "noise_covariance is not positive definite. If it is singular, add a little to its diagonal.", fields=["noise_covariance"]
+        "noise_covariance is not positive definite. If it is singular, add a little to its diagonal.",
+        fields=["noise_covariance"],
     )

@@ -91,7 +91,8 @@ def read_request(
     noise = read_noise(options, grid, power)
     if grid.y.shape[1] > antennas and (noise.block_factors is not None or "noise_covariance" in include):
         raise InvalidInputError(
-            "A noise_covariance by block needs no more observations than antennas. Combine the rows of y first.", fields=["noise_covariance"]
+            "A noise_covariance by block needs no more observations than antennas. Combine the rows of y first.",
+            fields=["noise_covariance"],
         )
     if _needs_double_precision(grid.y, noise, power):
         grid = replace(grid, y=on_host(grid.y).astype(np.complex128))

@@ -31,7 +31,9 @@ def read_sent(options: Options, samples: int, most_symbols: int) -> Sent | None:
         return None
     for name in ("observed_symbols", "observed_subcarriers"):
         if options.get(name) is not None:
-            raise InvalidInputError(f"With pilots, y is the whole received grid. Leave {name} out.", fields=[name])
+            raise InvalidInputError(
+                f"With pilots, y is the whole received grid. Leave {name} out.", fields=[name]
+            )
     sent = read_pilots(pilots, samples, most_symbols)
     if modulation is None:
         return Sent(sent)
@@ -59,18 +61,22 @@ def read_pilots(given: ArrayLike, samples: int, most_symbols: int) -> Channels:
         )
     if pilots.shape[-3] > MAX_LAYERS or pilots.shape[-2] > most_symbols:
         raise LimitExceededError(
-            f"pilots has shape {pilots.shape}, over the limit of {MAX_LAYERS} layers and {most_symbols:,} symbols.", fields=["pilots"]
+            f"pilots has shape {pilots.shape}, over the limit of {MAX_LAYERS} layers and {most_symbols:,} symbols.",
+            fields=["pilots"],
         )
     is_sent = pilots != 0
     with np.errstate(over="ignore", invalid="ignore"):
         powers = squared_magnitudes(pilots[is_sent])
     if len(silent := np.flatnonzero(~is_sent.any(axis=(-2, -1)).reshape(-1, pilots.shape[-3]).any(axis=0))):
-        raise InvalidInputError(f"Layer {silent[0]} (counting from 0) has no pilot. Leave it out of pilots.", fields=["pilots"])
+        raise InvalidInputError(
+            f"Layer {silent[0]} (counting from 0) has no pilot. Leave it out of pilots.", fields=["pilots"]
+        )
     if not checks.MATRIX_GAIN_RANGE**-2 <= powers.min() <= powers.max() <= checks.MATRIX_GAIN_RANGE**2:
         checks.require_finite(pilots, "pilots")
         raise InvalidInputError(
             f"Each pilot must be exactly zero, or of a size between {1 / checks.MATRIX_GAIN_RANGE:g} and "
-            f"{checks.MATRIX_GAIN_RANGE:g}.", fields=["pilots"]
+            f"{checks.MATRIX_GAIN_RANGE:g}.",
+            fields=["pilots"],
         )
     return pilots.reshape(-1, *pilots.shape[-3:])
 

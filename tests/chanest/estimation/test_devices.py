@@ -14,6 +14,7 @@ from chanest.estimation.backends.reference import ReferenceBackend
 from chanest.estimation.mixture.conditional_mean import ConditionalMean
 from chanest.estimation.model import Model
 from chanest.estimation.observation import ObservationMatrix
+from chanest.estimation.vectors.sums import DenseSums
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.wideband.bands import moving
 from tests.naive_gmm import VECTOR_EXTRAS, clustered_channels, worst_relative_error
@@ -193,14 +194,24 @@ def test_running_out_of_memory_leads_to_smaller_pieces(device, monkeypatch):
         return limited
 
     model, y = Model(fitted().site, device=device), observe(fitted())
+    options = {"snr_db": 10, "method": "plain-gmm"}
     monkeypatch.setattr(filter_bank.TorchFilterBank, "_apply", within(30, filter_bank.TorchFilterBank._apply))
-    assert_same(model.estimate_in_full(y, snr_db=10), fitted().estimate_in_full(y, snr_db=10))
+    assert worst_relative_error(model.estimate(y, **options), fitted().estimate(y, **options)) < 2e-3
     monkeypatch.setattr(moments, "_scatters", within(30, moments._scatters))
     found = backend_on(device).moments(y, np.ones((1, 300), np.float32), model.site.mixture.basis)
     assert found.counts == [300] and found.sums[0] == pytest.approx(y.sum(axis=0, dtype=complex))
     monkeypatch.setattr(filter_bank.TorchFilterBank, "_apply", within(0, None))
     with pytest.raises(MemoryError, match="no memory left"):
-        model.estimate(y, snr_db=10)
+        model.estimate(y, **options)
+
+
+def test_the_processor_estimates_what_the_device_cannot_hold(device, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    model, y = Model(fitted().site, device=device), observe(fitted())
+    monkeypatch.setattr(DenseSums, "__call__", full)
+    assert_same(model.estimate_in_full(y, snr_db=10), fitted().estimate_in_full(y, snr_db=10))
 
 
 @pytest.mark.skipif("cuda" not in GPUS, reason="there is no CUDA device")
@@ -230,6 +241,23 @@ def test_a_fit_is_as_good_as_the_processors(device, covariance, tmp_path):
     y = h + complex_noise(h.shape, models[1].power / 10, 0)
     own, expected = (nmse_db(model.estimate(y, snr_db=10), h) for model in models)
     assert models[0].device == device and own == pytest.approx(expected, abs=0.05)
+
+
+def test_the_processor_fits_what_the_device_cannot_hold(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(torch_library.TorchLibrary, "asarray", full)
+    settings = {"components": 7, "zero_mean": True, "max_iterations": 4} | LAYOUT | KINDS["real"]
+    model = chanest.fit(channels(700, 0), device="torch:cpu", **settings)
+    assert model.device == "torch:cpu"
+    np.testing.assert_equal(model.parameters(), fitted().parameters())
+
+
+def test_cuda_is_torchs_current_device(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
+    assert [backend_on(name).xp.device.index for name in ("cuda", "cuda:0")] == [2, 0]
 
 
 def test_slots_give_the_processors_answer(device):

@@ -316,7 +316,9 @@ def test_subcarriers_in_fft_order_and_without_nulls_do_as_well_as_a_rising_band(
 def test_as_many_samples_as_subcarriers_do_not_confuse_their_noise_levels(of_snapshots):
     h, levels = SLOW[:48, :, 0], np.where(np.arange(48) // 12 == 1, 1, VARIANCE)
     noise = complex_noise(h.shape, 1, 0)
-    by_sample = of_snapshots.estimate(h + levels[:, None, None] ** 0.5 * noise, noise_variance=levels[:, None])
+    by_sample = of_snapshots.estimate(
+        h + levels[:, None, None] ** 0.5 * noise, noise_variance=levels[:, None]
+    )
     assert nmse_db(by_sample, h) < -20
     with pytest.raises(InvalidInputError, match=r"\(48, 48\) for \(sample, subcarrier\)"):
         of_snapshots.estimate(h + levels**0.5 * noise, noise_variance=levels)

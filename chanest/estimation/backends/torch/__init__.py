@@ -34,7 +34,8 @@ def _found(device: torch.device) -> torch.device:
     if (device.index or 0) >= count:
         raise InvalidInputError(
             f"The device {device} is not there: torch {torch.__version__} finds {count} of type "
-            f"{device.type}. Check the driver and the build of torch, or use the device cpu.", fields=["device"]
+            f"{device.type}. Check the driver and the build of torch, or use the device cpu.",
+            fields=["device"],
         )
     if device.type == "cuda" and device.index is None:
         return torch.device("cuda", torch.cuda.current_device())

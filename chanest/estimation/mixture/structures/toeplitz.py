@@ -15,8 +15,7 @@ from chanest.threads import parallel_map, row_blocks
 from chanest.types import Array, Reals
 
 FITTING_STEPS = 3
-"""More would spend the fit on the weakest directions, which noise hides, and estimate slightly worse. Without
-any: 4.7 dB."""
+"""More would spend the fit on the weakest directions, which noise hides, and estimate slightly worse."""
 NOISY_FITTING_STEPS = 10
 """Noise in the samples holds each step's ratio nearer 1."""
 LOADING = 1e-8
