@@ -91,7 +91,7 @@ def _arrays_of(part: Estimate, include: tuple[str, ...], back: Array | float) ->
 
 
 def _reported_noise(request: Request, found: Reals) -> float | Reals | None:
-    """What was stated. Otherwise what was `found`, as one value if the samples agree within their accuracy."""
+    """What was stated. Otherwise what was `found`, as one value if the samples agree well enough."""
     stated, is_snr = request.noise.reported, request.noise.signal_power is not None
     if not is_snr and not math.isnan(request.noise.variances[0]):
         return stated

@@ -26,7 +26,7 @@ _EIGENVALUE_PRODUCTS = 10
 _LINK_S = 0.002
 """To prepare one layer of one pattern of pilots, however small."""
 _ROUNDS = 4
-"""Of the receiver. It takes one in white noise, and up to six in interference, which the shapes do not show."""
+"""Of the receiver. It takes one in white noise, and up to six in interference, which no shape shows."""
 _PILOT_S = 1e-6
 """To find the blocks on which the layers can be told apart, for each entry of `pilots`."""
 _COMPLEX_BYTES = 16
@@ -156,8 +156,8 @@ def _filters(model: Model, request: Request, method: str) -> Cost:
 def _patterns(request: Request) -> int:
     """The most different patterns of pilots or noise profiles, each of which is prepared on its own."""
     sent, profiles = request.grid.sent, request.noise.profiles
-    by_block = request.noise.block_factors
-    return max(len(each) for each in (sent and sent.pilots, profiles, by_block, [0]) if each is not None)
+    arrays = (None if sent is None else sent.pilots), profiles, request.noise.block_factors
+    return max((len(each) for each in arrays if each is not None), default=1)
 
 
 def _baseline_filters(model: Model, request: Request, method: str) -> Cost:

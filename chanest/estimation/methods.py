@@ -91,5 +91,6 @@ def _wideband_methods(
 
 def _no_scores(observation: Observation) -> Reals:
     raise InvalidInputError(
-        "This model was not fitted to channels, so it cannot score them. Read the unexplained_share of its estimates."
+        "This model was not fitted to channels, so it cannot score them. "
+        "Read the unexplained_share of its estimates."
     )

@@ -54,8 +54,8 @@ class Estimate:
             each 12 subcarriers from y's first.
         measurements: Each (sample, layer). `rsrp` is the mean of |h|² over the antennas and the allocation,
             and `sinr_db` is that over the mean noise and interference of one antenna. `timing_offset_s` is
-            the mean delay, positive if late, and `frequency_offset_hz` the mean Doppler shift, positive if the
-            phase advances. `delay_spread_s` and `doppler_spread_hz` are the standard deviations around them.
+            the mean delay, positive if late, and `frequency_offset_hz` the mean Doppler shift, positive if
+            the phase advances. `delay_spread_s` and `doppler_spread_hz` are the standard deviations.
         llr: log P(1) / P(0) of the data's bits, (sample, layer, symbol, subcarrier, bit), in the order of
             TS 38.211 §5.1. Zero where there is no data.
     """
@@ -71,7 +71,7 @@ class Estimate:
 
 
 def given_options(options: Mapping[str, Any], include: str | Iterable[str] = ()) -> dict[str, Any]:
-    """The options that are set: `method` as a word, `include` and `modulation` as words, the rest as arrays."""
+    """Those that are set: `method` as a word, `include` and `modulation` as words, the rest as arrays."""
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         advice = f"Choose from {', '.join(Options.__annotations__)}; estimate_in_full also takes include."
         raise InvalidInputError(f"No option is named {unknown[0]!r}. {advice}", fields=unknown[:1])

@@ -65,6 +65,8 @@ def assert_whole(api):
         expected = record | GEOMETRIES.get(route, {})
         if record["kind"] == "gmm":
             expected["methods"] = [*record["methods"], "plain-gmm"]
+        if record["kind"] == "wideband-gmm":
+            expected["methods"] = [*record["methods"], "smoother"]
         expected["deleted"] = named_but_not_stored(route, record)
         if route.startswith("models/"):
             expected["test_dataset"] = "site-test" if record["dataset"] == "site" else None
@@ -119,25 +121,14 @@ def test_a_backup_restores(stored, request, database, server_has_started):
         assert_usable(api)
 
 
-LOSE_TO_UNKNOWN_GAIN = ("cnn", "full", "toeplitz")
-"""Their channels are nearly of rank one, so a sample tells little of its own gain."""
-
-
 def loss_db(stored, name, **options):
     released, model = RELEASED["models"][name], chanest.load_model(stored / f"models/{name}.npz")
     return np.subtract(sites.nmse_db(model, getattr(sites, released["site"]), **options), released["nmse_db"])
 
 
 @pytest.mark.parametrize("name", RELEASED["models"])
-def test_a_model_file_estimates_no_worse(stored, name, request):
-    if name in LOSE_TO_UNKNOWN_GAIN:
-        request.applymarker(pytest.mark.xfail(reason="the unknown gain costs up to 0.15 dB", strict=True))
+def test_a_model_file_estimates_no_worse(stored, name):
     np.testing.assert_array_less(loss_db(stored, name), 0.2 if "wideband" in name else 0.05)
-
-
-@pytest.mark.parametrize("name", LOSE_TO_UNKNOWN_GAIN)
-def test_the_unknown_gain_costs_no_more_than_the_changelog_says(stored, name):
-    np.testing.assert_array_less(loss_db(stored, name), 0.155)
 
 
 @pytest.mark.parametrize("name", ["circulant", "full", "means", "toeplitz"])

@@ -1,4 +1,4 @@
-"""Lets a baseline cover a band that is wider than its prior with overlapping windows, at a cost linear in the band."""
+"""Lets a baseline cover a band wider than its prior with overlapping windows, at a linear cost."""
 
 import itertools
 from dataclasses import replace

@@ -25,7 +25,10 @@ from chanest.threads import parallel_map
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
 LEAST_SNR, LEAST_LINK_SNR = 0.3, 40.0
-"""Of a vector that is learned from, and of all of its link's together. A fainter link's modes follow its noise."""
+"""Of a vector that is learned from, and of all of its link's together.
+
+A fainter link's modes follow its noise.
+"""
 MOST_UNEVENNESS = 1.5
 """A link whose error interference raises by more has vectors in coloured noise, which are left out."""
 PRIOR_VECTORS = (1.0, 30.0)

@@ -132,8 +132,8 @@ def _starting_site(
         or pilots.ndim < 3
     ):
         raise InvalidInputError(
-            f"y has shape {y.shape} and pilots {pilots.shape}. They must be (sample, antenna, symbol, subcarrier), "
-            "and (layer, symbol, subcarrier) for all samples or for each.",
+            f"y has shape {y.shape} and pilots {pilots.shape}. They must be (sample, antenna, symbol, "
+            "subcarrier), and (layer, symbol, subcarrier) for all samples or for each.",
             fields=["pilots"],
         )
     if start_from is None:
@@ -144,7 +144,8 @@ def _starting_site(
         or start_from.layout.antennas != y.shape[1]
     ):
         raise InvalidInputError(
-            f"start_from must be a wideband model of {y.shape[1]} antennas, as the slots have, not {start_from!r:.80}.",
+            f"start_from must be a wideband model of {y.shape[1]} antennas, as the slots have, "
+            f"not {start_from!r:.80}.",
             fields=["start_from"],
         )
     own = start_from.geometry

@@ -5,7 +5,7 @@ import numpy as np
 from chanest.types import Reals
 
 MIN_RANK = 8
-"""Fewer eigenvalues say too little about their density. Without the correction: 2.4 dB."""
+"""Fewer eigenvalues say too little about their density."""
 
 
 def debias(eigenvalues: Reals, samples: float) -> Reals:

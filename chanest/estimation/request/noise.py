@@ -83,8 +83,9 @@ def _from_variances(variances: Reals, grid: Grid, name: str) -> Noise:
     if variances.size == 1 or (variances.size == samples and (is_vector or variances.size == len(variances))):
         if samples == subcarriers > 1 and variances.shape in ((samples,), (1, samples)) and np.ptp(variances):
             raise InvalidInputError(
-                f"{name} has {samples} values, and y has {samples} samples and {samples} subcarriers. Give the "
-                f"shape ({samples}, 1) for one per sample, or ({samples}, {samples}) for (sample, subcarrier).",
+                f"{name} has {samples} values, and y has {samples} samples and {samples} subcarriers. "
+                f"Give the shape ({samples}, 1) for one per sample, or ({samples}, {samples}) for "
+                "(sample, subcarrier).",
                 fields=[name],
             )
         return Noise.of(variances.ravel(), samples)

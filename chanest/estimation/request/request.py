@@ -53,9 +53,9 @@ class Request:
         return self if y is self.grid.y else replace(self, grid=replace(self.grid, y=y))
 
     def observations(self) -> Iterator[tuple[slice | Indices, Observation, Channels | float]]:
-        """For each noise covariance: its samples, their observation, and what turns its noise into the user's.
+        """For each noise covariance: its samples, their observation, and a way back.
 
-        That is a matrix or an amplitude.
+        That is a matrix or an amplitude, which turns the observation's noise into the user's.
         """
         grid, noise = self.grid, self.noise
         variances = moved_to(library_of(grid.y), noise.variances)
@@ -91,7 +91,8 @@ def read_request(
     noise = read_noise(options, grid, power)
     if grid.y.shape[1] > antennas and (noise.block_factors is not None or "noise_covariance" in include):
         raise InvalidInputError(
-            "A noise_covariance by block needs no more observations than antennas. Combine the rows of y first.",
+            "A noise_covariance by block needs no more observations than antennas. "
+            "Combine the rows of y first.",
             fields=["noise_covariance"],
         )
     if _needs_double_precision(grid.y, noise, power):

@@ -1,4 +1,4 @@
-"""What a request says that its layers sent: `pilots`, and `modulation` and `data` for the rest of the slot."""
+"""What a request says its layers sent: `pilots`, and `modulation` and `data` for the rest of the slot."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,8 +40,8 @@ def read_sent(options: Options, samples: int, most_symbols: int) -> Sent | None:
     names = tuple(word.replace("-", "") for word in words_of(modulation))
     if not set(names) <= BITS.keys() or len(names) not in (1, sent.shape[1]):
         raise InvalidInputError(
-            f"modulation must be one of {', '.join(BITS)}, for all layers or for each of the {sent.shape[1]}, "
-            f"not {','.join(names)[:60]!r}.",
+            f"modulation must be one of {', '.join(BITS)}, for all layers or for each of the "
+            f"{sent.shape[1]}, not {','.join(names)[:60]!r}.",
             fields=["modulation"],
         )
     is_data = _usual_data(sent != 0) if data is None else _read_data(data, sent, samples)
@@ -55,13 +55,14 @@ def read_pilots(given: ArrayLike, samples: int, most_symbols: int) -> Channels:
         pilots = as_complex(pilots, "pilots") if pilots.ndim > 3 and pilots.shape[-1] == 2 else pilots + 0j
     if pilots.ndim < 3 or pilots.shape[:-3] not in ((), (1,), (samples,)):
         raise InvalidInputError(
-            f"pilots has shape {pilots.shape}, but must be (layer, symbol, subcarrier), or that for each of y's "
-            f"{samples} sample(s), with zeros where a layer sends no pilot.",
+            f"pilots has shape {pilots.shape}, but must be (layer, symbol, subcarrier), or that for each "
+            f"of y's {samples} sample(s), with zeros where a layer sends no pilot.",
             fields=["pilots"],
         )
     if pilots.shape[-3] > MAX_LAYERS or pilots.shape[-2] > most_symbols:
         raise LimitExceededError(
-            f"pilots has shape {pilots.shape}, over the limit of {MAX_LAYERS} layers and {most_symbols:,} symbols.",
+            f"pilots has shape {pilots.shape}, over the limit of {MAX_LAYERS} layers and "
+            f"{most_symbols:,} symbols.",
             fields=["pilots"],
         )
     is_sent = pilots != 0
@@ -104,4 +105,4 @@ def _read_data(given: ArrayLike, pilots: Channels, samples: int) -> Mask:
         )
     if (is_data & (pilots != 0)).any():
         raise InvalidInputError("data marks an element on which the same layer has a pilot.", fields=["data"])
-    return is_data
+    return np.asarray(is_data)

@@ -117,7 +117,7 @@ def test_the_sums_are_the_naive_ones(form, kind, observations):
     ):
         assert worst_relative_error(values[rows], expected[name][rows]) < tolerance, name
     np.testing.assert_allclose(sums.responsibilities, expected["responsibilities"], atol=1e-3)
-    error_power = expected["errors"].sum(axis=1) + expected["spread"]
+    error_power = (expected["errors"] + expected["passed_errors"]).sum(axis=1) + expected["spread"]
     np.testing.assert_array_less(abs(figures.pop("spread") - expected["spread"]), tolerance * error_power)
     for name, values in figures.items():
         np.testing.assert_allclose(values, expected[name], rtol=2e-3, atol=1e-3, err_msg=name)
