@@ -13,12 +13,33 @@ import numpy as np
 import psutil
 
 import chanest
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, seconds_of
 from chanest.estimation.cost import answer_cost
+from chanest.estimation.model import Model
+from chanest.metrics import complex_noise
 from tests.api import plane_waves
 from tests.costly import JSON, add_models, costly_requests
 from tests.in_process import in_process_api
 from tests.servers import Server
+
+SLOTS = [
+    (1, 1, 4, 1, None, None),
+    (100, 4, 4, 1, 10, None),
+    (100, 4, 4, 2, 10, "16qam"),
+    (20, 4, 24, 2, None, None),
+    (20, 4, 24, 2, 20, None),
+    (20, 4, 24, 2, 20, "16qam"),
+    (1, 1, 273, 1, 10, "16qam"),
+    (1, 4, 273, 4, None, None),
+    (1, 4, 273, 4, 10, "16qam"),
+    (4, 16, 52, 4, 10, None),
+    (4, 16, 52, 4, None, "16qam"),
+    (4, 64, 4, 4, 10, "16qam"),
+    (1, 64, 273, 4, None, None),
+    (1, 64, 273, 4, 10, None),
+    (1, 64, 273, 4, 10, "16qam"),
+]
+"""Slots, antennas, resource blocks, layers, a neighbour's INR in dB, and the modulation that is stated."""
 
 
 @contextlib.contextmanager
@@ -125,21 +146,37 @@ def estimates() -> Iterator[list[object]]:
             {"snr_db": 0, "pilots": (layer_of == np.arange(4)[:, None, None]).astype(complex)},
         ),
     }
-    for name, (model, y, options) in cases.items():
-        model.warm()
-        request = model.read(y, options)
-        cost, started = answer_cost(model, request, options.get("method")), time.process_time()
-        tracemalloc.start()
-        model.answer(request, options.get("method"))
-        peak, seconds = tracemalloc.get_traced_memory()[1], time.process_time() - started
-        tracemalloc.stop()
-        yield [
-            name,
-            f"{cost.memory_bytes / 1e6:,.0f}",
-            f"{peak / 1e6:,.0f}",
-            f"{cost.seconds:.2f}",
-            f"{seconds:.2f}",
-        ]
+    for name, case in cases.items():
+        yield [name, *estimated_and_measured(*case)]
+
+
+def slot_estimates() -> Iterator[list[object]]:
+    """With the generic model, in noise that is not stated. A neighbour sends on half the band."""
+    for slots, antennas, blocks, layers, inr_db, modulation in SLOTS:
+        band = {"subcarriers": 12 * blocks, "subcarrier_spacing_hz": 30e3, "symbols": 14, "speed_mps": 10}
+        h = chanest.simulate(count=layers + 1, bs_rows=1, bs_columns=antennas, seed=1, **band).channels
+        pilots = chanest.dmrs(12 * blocks, ports=range(layers))
+        qpsk = np.exp(0.25j * np.pi * np.random.default_rng(0).choice([1, 3, 5, 7], (2, *h[:, 0].shape)))
+        sent = (2 * qpsk[0] + qpsk[1]) / 5**0.5  # 16-QAM
+        sent[1:] = np.where(pilots.any(axis=(0, 2))[:, None], pilots, sent[1:])
+        sent[0] *= 0 if inr_db is None else 10 ** (inr_db / 20 - 1) * (np.arange(12 * blocks) < 6 * blocks)
+        y = np.einsum("ltf,latf->atf", sent, h) + complex_noise((slots, *h.shape[1:]), 0.01, 0)
+        options = {"pilots": pilots, "modulation": modulation}
+        figures = estimated_and_measured(chanest.generic_model(antennas=antennas), y.astype("c8"), options)
+        yield [slots, antennas, blocks, layers, "" if inr_db is None else inr_db, modulation or "", *figures]
+
+
+def estimated_and_measured(model: Model, y: np.ndarray, options: dict) -> list[str]:
+    """Megabytes, then seconds, each with nothing prepared. Tracing the memory would slow the timed call."""
+    model.warm()
+    request, method = model.read(y, options), options.get("method")
+    cost = answer_cost(model, request, method)
+    tracemalloc.start()
+    Model(model.site).answer(request, method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    seconds = seconds_of(lambda: Model(model.site).answer(request, method)).cpu
+    return [f"{cost.memory_bytes / 1e6:,.0f}", f"{peak / 1e6:,.0f}", f"{cost.seconds:.2f}", f"{seconds:.2f}"]
 
 
 def main() -> None:
@@ -154,5 +191,7 @@ def main() -> None:
                 "Slowest /health/live, s",
             ]
             print_table("Costly requests", header, on_a_server(Path(folder)))
-    header = ["Request", "Estimated MB", "Measured MB", "Estimated core seconds", "Measured"]
-    print_table("Estimates of cost", header, estimates())
+    figures = ["Estimated MB", "Measured MB", "Estimated core seconds", "Measured"]
+    print_table("Estimates of cost", ["Request", *figures], estimates())
+    header = ["Slots", "Antennas", "PRBs", "Layers", "INR, dB", "Modulation", *figures]
+    print_table("Estimates of cost for slots", header, slot_estimates())

@@ -6,7 +6,7 @@ each one's posterior second moment for the outer product of a clean channel.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,11 +56,11 @@ class Seen(NamedTuple):
     powers: Reals
 
     @classmethod
-    def of(cls, estimator: WidebandEstimator, observation: Observation, samples: Indices) -> Self:
+    def of(cls, estimator: WidebandEstimator, observation: Observation, samples: Indices) -> "Seen":
         """From the pilots of `observation`, whose samples have these numbers."""
         receiver = estimator.receiver(observation)
 
-        def of_block(block: tuple[Indices, Indices, Observation]) -> Self:
+        def of_block(block: tuple[Indices, Indices, Observation]) -> "Seen":
             slots, amplitudes, gain = estimator.slots(block[2], block[1])
             (latest, found, _), parts = receiver.on_pilots(slots), []
             for layer, (link, coefficients) in enumerate(zip(latest.links, latest.coefficients, strict=True)):
@@ -80,9 +80,10 @@ class Seen(NamedTuple):
         return cls.joined(parallel_map(of_block, list(estimator.blocks(observation))))
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
+    def joined(cls, parts: list["Seen"]) -> "Seen":
         y, snrs, samples, weights, powers = zip(*parts, strict=True)
-        return cls(*map(np.concatenate, (y, snrs, samples)), np.sum(weights, axis=0), np.concatenate(powers))  # type: ignore[arg-type]
+        of_vectors = np.concatenate(y), np.concatenate(snrs), np.concatenate(samples)
+        return cls(*of_vectors, np.sum(weights, axis=0), np.concatenate(powers))
 
     def vectors(self, chosen: Mask | Indices) -> "Seen":
         return self._replace(y=self.y[chosen], snrs=self.snrs[chosen], samples=self.samples[chosen])
@@ -196,11 +197,8 @@ class _Em:
             )
             means = (z[rows] @ vectors.conj()) * gains * np.sqrt(shares / snrs[rows])
             modes = mixture.basis.backward(vectors.T + 0j)
-            return (
-                modes.T
-                @ (means.T @ means.conj() + np.diag((shares * powers * (1 - gains)).sum(axis=0)))
-                @ modes.conj()
-            )  # type: ignore[no-any-return]
+            moments = means.T @ means.conj() + np.diag((shares * powers * (1 - gains)).sum(axis=0))
+            return np.asarray(modes.T @ moments @ modes.conj())
 
         scatters = self._in_basis(np.array(parallel_map(scatter, range(mixture.components)))) + self._scatters
         counts = posterior.responsibilities.sum(axis=0) + self._counts
