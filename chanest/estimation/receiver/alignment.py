@@ -57,12 +57,12 @@ class Constellations:
         densities = -squared_magnitudes(self._z) / variance - library_of(variance).log(variance)
         return (densities * self._is_data).sum(axis=2)  # type: ignore[no-any-return]
 
-    def aligned(self, axis: Symbols, offsets: Reals) -> tuple[Channels, Reals, Reals]:
+    def aligned(self, axis: Symbols, offsets: Reals) -> tuple[Channels, Reals]:
         """The corrections for links whose pilots on `axis` showed these frequency `offsets`.
 
         Returns:
-            The factor on each symbol's channel, (sample, symbol); what that adds to the offset; and the gain
-            by which the data are weaker than the pilots said, which is not part of the factor.
+            The factor on each symbol's channel, (sample, symbol), and the gain by which the data are weaker
+            than the pilots said, which is not part of that factor.
         """
         xp, distances = library_of(offsets), library_of(offsets).arange(axis.count) - axis.first
         step = axis.period if len(axis.indices) > 1 else 1 / (16 * axis.count)
@@ -85,7 +85,7 @@ class Constellations:
         turns = phasors(shift[:, None] * distances)
         turned = turns * phasors(xp.angle(self._fourth_powers * turns.conj() ** 4) / (8 * np.pi))
         is_better = self._fit(turned * gain[:, None]) > fits[best, xp.arange(len(best))] + CLEAR_NATS
-        return xp.where(is_better, turned, turns), shift, single(gain)
+        return xp.where(is_better, turned, turns), single(gain)
 
     def verdicts(self, turns: Channels) -> tuple[Mask, Mask]:
         """Which symbols are empty, and which hold the constellation, each (sample, symbol)."""

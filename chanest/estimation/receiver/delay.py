@@ -33,7 +33,7 @@ from chanest.array_library import (
 )
 from chanest.cache import Cache
 from chanest.estimation.mixture.basis import Basis, MirrorBasis
-from chanest.estimation.receiver.spectrum import covariances, refined
+from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
 from chanest.geometry import ArrayLayout, steering
 from chanest.types import Channels, Indices, Reals
 
@@ -336,9 +336,9 @@ def _modes(
     # For real waves, the real and the imaginary part are two looks.
     parts = double(centred.mT if is_complex(waves) else real_parts(centred.mT))
     clearness = count * len(comb.tones) * profiles.sum(axis=1, keepdims=True) ** 2 / CLEAR_ERRORS**2
-    start, scatter = profiles, parts @ parts.conj().mT
+    start, parts = profiles, parts if parts.shape[2] <= len(waves) else factor_of(parts @ parts.conj().mT)
     profiles = refined(
-        start, waves, subspace.identity, scatter, count * clearness / (1 + clearness), STEPS, SPARSITY
+        start, waves, subspace.identity, parts, count * clearness / (1 + clearness), STEPS, SPARSITY
     )
     # Paths that the steps removed may only have been too faint to show.
     hidden = xp.minimum(xp.maximum(start - profiles, 0), HIDDEN / comb.points * count**-0.5).sum(

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from chanest.array_library import Library, moved_to, single, softmax, squared_magnitudes
-from chanest.estimation.receiver.spectrum import covariances, refined
+from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
 from chanest.geometry import steering
 from chanest.types import Channels, Indices, Reals
 
@@ -120,7 +120,7 @@ class Symbols:
         if size > 1:
             centred = scatters * (back[:, :, None] * back[:, None].conj())[:, None]
             own_looks = MODE_LOOKS * xp.minimum(looks, 3)[:, None] * (1 - 0.7 / (size - 1))
-            spectra = refined(spectra, self._at_pilots, noise[:, None], centred, own_looks, STEPS)
+            spectra = refined(spectra, self._at_pilots, noise[:, None], factor_of(centred), own_looks, STEPS)
         spectra = spectra * (powers / spectra.sum(axis=2))[:, :, None]
 
         weighted = self._at_pilots.conj() * xp.sqrt(precisions)[:, None, :, None]

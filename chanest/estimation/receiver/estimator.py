@@ -77,9 +77,8 @@ class Receiver:
     def on_pilots(self, slots: Slots) -> tuple[Round, Noise, Windows]:
         """The last round on the pilots alone, the noise that it found, and the windows of the band."""
         xp, size = self._xp, slots.y.shape[3]
-        windows = self._cache.get(
-            ("windows", size, slots.bundle, xp), partial(Windows, size, slots.bundle, xp)
-        )
+        cuts = size, slots.bundle
+        windows = self._cache.get(("windows", *cuts), partial(Windows, *cuts))
         pilots, rows = windows.spread(slots.pilots), slots.pilot_rows
         is_sent = pilots[0] != 0
         grids = link_grids(
@@ -103,9 +102,12 @@ class Receiver:
         latest, noise, windows = self.on_pilots(slots)
         posteriors = self._posteriors(latest, noise, with_errors)
         found = _gathered(latest, posteriors, noise, windows, slots, include)
+        with_data = slots.is_data is not None and self._with_data(
+            slots, latest, posteriors, noise, windows, include
+        )
         _weigh_aliases(latest, found, self._prior, windows)
-        if slots.is_data is not None:
-            better, is_trusted = self._with_data(slots, latest, posteriors, noise, windows, include)
+        if with_data:
+            better, is_trusted = with_data
             found = {
                 name: xp.where(is_trusted.reshape(-1, *[1] * (each.ndim - 1)), each, found[name])
                 if name in found
@@ -169,8 +171,6 @@ class Receiver:
             for layer, each in enumerate(posteriors)
         ]
         found = _gathered(latest, posteriors, rounds.noise, windows, slots, include)
-        if "measurements" in include:
-            found["frequency_offset"] = found["frequency_offset"] + rounds.shifts
         if "llr" in include:
             ratios = llrs(rounds.detector().detected(slots.modulations).equalised, slots.modulations)
             found["llr"] = windows.joined(xp.moveaxis(ratios * rounds.is_data[..., None], 3, 4)).swapaxes(
@@ -217,11 +217,14 @@ def _gathered(
     if "measurements" in include:
         links = latest.links
         powers = [squared_magnitudes(each.h).mean(axis=1) for each in posteriors]
+        advances = [
+            xp.angle((each.h[:, :, 1:] * each.h[:, :, :-1].conj()).sum(axis=(1, 2, 3))) for each in posteriors
+        ]
         found |= {
             "rsrp": by_layer([link.grid.mean_within(each) for link, each in zip(links, powers, strict=True)]),
             "timing_offset": by_layer([link.in_band.mean_delay for link in links]),
             "delay_spread": by_layer([link.in_band.delay_spread for link in links]),
-            "frequency_offset": by_layer([link.in_time.offset for link in links]),
+            "frequency_offset": by_layer(advances) / (2 * np.pi),
             "doppler_spread": by_layer([link.in_time.spread for link in links]),
         }
     return found

@@ -18,7 +18,7 @@ def refined(
     spectra: Reals,
     waves: Array,
     noise: Array,
-    scatter: Array,
+    observed: Array,
     looks: Reals,
     steps: int,
     sparsity: float = 0.0,
@@ -32,24 +32,32 @@ def refined(
         spectra: Where to start, (..., grid point).
         waves: (value, grid point).
         noise: Its covariance, (..., value, value).
-        scatter: The observed covariance S, likewise.
+        observed: F with the observed covariance S = F Fᴴ, (..., value, look).
         looks: How many independent looks that is worth, (..., 1).
         steps: Stopping early keeps some of the starting spectrum.
         sparsity: A point must exceed what is expected by about so many standard errors to keep its power.
     """
-    xp, points = library_of(spectra), waves.shape[1]
-    shortening = (looks + 1) + sparsity * looks**0.5
-
-    def along_waves(matrices: Array) -> Reals:
-        products = (matrices.reshape(-1, len(waves)) @ waves).reshape(*matrices.shape[:-1], points)
-        return xp.einsum("vd,...vd->...d", waves.conj(), products).real  # type: ignore[no-any-return]
-
+    xp, conjugates = library_of(spectra), waves.conj()
+    shortening, rows = (looks + 1) + sparsity * looks**0.5, observed.conj().mT
     for _ in range(steps):
         precision = xp.linalg.inv(covariances(spectra, waves) + noise)
-        ratio = along_waves(precision @ scatter @ precision) / (along_waves(precision) + 1e-30)
+        whitened = (precision.reshape(-1, len(waves)) @ waves).reshape(*precision.shape[:-1], -1)
+        seen = rows @ whitened
+        ratio = _column_sums(seen.conj(), seen) / (_column_sums(conjugates, whitened) + 1e-30)
         step = xp.minimum(xp.maximum((looks * ratio + 1) / shortening, 1e-2), 10)
         spectra = spectra * step * xp.sqrt(step)
     return spectra
+
+
+def _column_sums(left: Array, right: Array) -> Reals:
+    return library_of(left).einsum("...vd,...vd->...d", left, right).real  # type: ignore[no-any-return]
+
+
+def factor_of(scatters: Array) -> Array:
+    """A square F with F Fᴴ = `scatters`, which may be singular."""
+    xp = library_of(scatters)
+    loading = 1e-10 * xp.einsum("...ii->...", scatters).real[..., None, None] + 1e-30
+    return xp.linalg.cholesky(scatters + loading * xp.eye(scatters.shape[-1]))  # type: ignore[no-any-return]
 
 
 def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Reals) -> tuple[Channels, Reals]:

@@ -53,7 +53,6 @@ class DataRounds:
 
     Attributes:
         turns: Each symbol's own factor on the links' smooth channel, (sample, layer, symbol).
-        shifts: The frequency offset that is part of those, (sample, layer).
         is_trusted: Whether the data of any symbol fit, (sample,).
     """
 
@@ -63,10 +62,12 @@ class DataRounds:
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
-        self.shifts, offsets, layers = xp.zeros(h.shape[:2]), xp.zeros(h.shape[:2]), self._constellations()
+        offsets, layers = (
+            xp.stack([link.in_time.offset for link in first.links], axis=1),
+            self._constellations(),
+        )
         for layer, (link, symbols) in enumerate(zip(first.links, layers, strict=True)):
-            turns, shift, gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
-            self.shifts[:, layer], offsets[:, layer] = shift + link.in_time.offset, link.in_time.offset
+            turns, gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
             self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
         self._is_used, self.is_trusted = xp.zeros(h.shape[::3], xp.bool), xp.zeros(len(h), xp.bool)
         self._judge(layers, self.turns)
@@ -120,18 +121,15 @@ class DataRounds:
 
         # Along h itself, a symbol in doubt hides part of an error. The score's variance shows the share
         # of the information that is left there. Across h all is left, and the link takes the geometric mean.
-        precisions, powers = (
-            self.noise.precisions(h.shape[4])[:, None, None],
-            squared_magnitudes(h).sum(axis=2),
-        )
-        along, nominal = (h.conj() * pulls).sum(axis=2), powers * squared_magnitudes(x) * precisions
-        shown = (squared_magnitudes(along * precisions) * is_known).sum(axis=(2, 3))
+        matched = xp.stack([self.noise.solve(h[:, layer]) for layer in range(h.shape[1])], axis=1).conj()
+        along, snrs = (matched * pulls).sum(axis=2), (matched * h).real.sum(axis=2)
+        nominal, shown = snrs * squared_magnitudes(x), (squared_magnitudes(along) * is_known).sum(axis=(2, 3))
         shares = (
             xp.minimum(xp.maximum(shown / ((nominal * is_known).sum(axis=(2, 3)) + 1e-20), 0.05), 1) ** 0.5
         )
         shares = xp.where(is_known, shares[:, :, None, None], 1)
-        pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (powers + 1e-20))[:, :, None]
-        moves = self._follow_common_errors((along * precisions).sum(axis=3), (nominal * shares).sum(axis=3))
+        pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (snrs + 1e-20))[:, :, None]
+        moves = self._follow_common_errors(along.sum(axis=3), (nominal * shares).sum(axis=3))
         pulls -= h * (moves[..., None] * shares * squared_magnitudes(x))[:, :, None]
 
         sent, grids = x * shares**0.5 * self.turns[..., None], list(enumerate(payload.grids))

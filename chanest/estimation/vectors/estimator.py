@@ -40,7 +40,7 @@ TRAINED_POWER_ODDS = 3.5
 """The log-odds that an SNR refers to the training power, and not to the sample's own."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
-MOST_POOLED = 256
+MOST_POOLED, FAINT_DB = 256, 0.0
 _ANY_SNR = np.where(SNRS_DB >= -12, 30.0, 1.0) / np.where(SNRS_DB >= -12, 30.0, 1.0).sum()
 """A lone sample may have any SNR from −12 dB up. Lower ones are 30 times less likely."""
 _MEDIANS_DB = np.arange(SNRS_DB[0], SNRS_DB[-1], 1.5)[:, None]
@@ -168,7 +168,9 @@ class AdaptiveMixture(VectorEstimator):
             axis=0
         )
         evidence = np.log(softmax(scores) @ _BATCH_LAWS.T).sum(axis=0) * (1 - 1 / len(y))
-        return moved_to(xp, single(np.log(softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS)[None]))
+        law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
+        faintness = law[SNRS_DB <= FAINT_DB].sum() ** 2  # a vector that stands out needs no other's help
+        return moved_to(xp, single(_LOG_ANY_SNR + faintness * (np.log(law) - _LOG_ANY_SNR)))
 
     def _with_means(
         self, observation: Observation, estimate: Estimate, free: VectorPosterior, floor: Reals

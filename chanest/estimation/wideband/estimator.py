@@ -276,7 +276,11 @@ def _assembled(
         )
         whole[name] = xp.zeros((samples, *map(int, shape)), first.dtype)
         for (rows, own, _), part in zip(blocks, parts, strict=True):
-            place = (moved_to(xp, rows[:, None]), moved_to(xp, own)) if has_layers else (moved_to(xp, rows),)
+            place: Any = (
+                slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else moved_to(xp, rows)
+            )
+            if has_layers and len(own) < layers:
+                place = moved_to(xp, rows[:, None]), moved_to(xp, own)
             whole[name][..., : part[name].shape[-1] if name == "llr" else None][place] = part[name]
     return whole
 

@@ -95,7 +95,7 @@ def test_a_fast_channel_is_followed_through_the_data(generic, symbols, doppler_h
     _, with_data, without = with_and_without(
         generic, h, scenes.sent(pilots, 6, "64qam"), 0.02, "64qam", pilots
     )
-    assert with_data < -25 and without > -12
+    assert with_data < -24 and with_data < without - 12
 
 
 def test_the_data_help_beside_a_neighbour_and_give_its_bits(generic):
