@@ -63,9 +63,13 @@ def _require_extras(request: Request, estimator: Estimator) -> None:
     sent = request.grid.sent
     for name in request.include:
         if name not in EXTRAS:
-            raise InvalidInputError(f"include may hold {', '.join(EXTRAS)}, not {name[:40]!r}.")
+            raise InvalidInputError(
+                f"include may hold {', '.join(EXTRAS)}, not {name[:40]!r}.", fields=["include"]
+            )
         if name not in estimator.extras:
-            raise InvalidInputError(f"include asks for {name}, which this method does not give.")
+            raise InvalidInputError(
+                f"include asks for {name}, which this method does not give.", fields=["include", "method"]
+            )
         if name == "llr" and not (sent and sent.modulations):
             raise InvalidInputError("include asks for llr, which needs modulation.", fields=["modulation"])
 
@@ -87,7 +91,7 @@ def _arrays_of(part: Estimate, include: tuple[str, ...], back: Array | float) ->
 
 
 def _reported_noise(request: Request, found: Reals) -> float | Reals | None:
-    """What was stated. Otherwise what was `found`, as one value if the samples agree within their accuracy."""
+    """What was stated. Otherwise what was `found`, as one value if the samples agree well enough."""
     stated, is_snr = request.noise.reported, request.noise.signal_power is not None
     if not is_snr and not math.isnan(request.noise.variances[0]):
         return stated

@@ -40,7 +40,7 @@ def methods_of(site: Site, backend: Backend) -> Methods:
     lmmse = SampleLmmse(gaussian, power, backend)
     baselines: dict[str, Estimator] = {
         "sample-lmmse": lmmse,
-        "omp": Omp(site.geometry.layout),
+        "omp": Omp(site.geometry),
         "ls": LeastSquares(),
     }
     if site.cnn is not None:
@@ -91,5 +91,6 @@ def _wideband_methods(
 
 def _no_scores(observation: Observation) -> Reals:
     raise InvalidInputError(
-        "This model was not fitted to channels, so it cannot score them. Read the unexplained_share of its estimates."
+        "This model was not fitted to channels, so it cannot score them. "
+        "Read the unexplained_share of its estimates."
     )

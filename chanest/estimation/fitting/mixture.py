@@ -10,7 +10,7 @@ import numpy as np
 
 from chanest.array_library import moved_to, on_host
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, Suggestion
 from chanest.estimation.fitting.selection import Search, Validation
 from chanest.estimation.fitting.subspace import SignalSubspace
 from chanest.estimation.fitting.training import TrainingData
@@ -22,13 +22,13 @@ from chanest.estimation.mixture.seeding import first_responsibilities
 from chanest.estimation.mixture.structures import STRUCTURES
 from chanest.estimation.settings import FitSettings
 from chanest.estimation.vectors.plain import PlainMixture
+from chanest.geometry import Geometry
 from chanest.threads import row_blocks
 from chanest.types import Array, Channels, Progress
 
 SELECTION_SNRS_DB = (0, 10, 20, 30)
 POOLED_SAMPLES = (0.2, 1.0, 5.0, 25.0, 125.0, 625.0, 3125.0)
 FLOORS = (1e-6, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
-"""Without a choice among these and the pooled samples: 0.3 dB."""
 COMPONENTS_MARGIN_DB, ASYMMETRY_MARGIN_DB = 0.01, 0.03
 """What more components, and what giving up the mirror symmetry, must gain to be worth their cost."""
 MEANS_MARGIN_DB = 0.3
@@ -85,12 +85,32 @@ def check_mixture_settings(settings: FitSettings, rows: int, what: str) -> None:
     if settings.components != "auto" and settings.components > most:
         raise InvalidInputError(
             f"components is {settings.components}, but the dataset's {rows:,} {what} can carry at most "
-            f'{most:,}. Ask for fewer, or for "auto".'
+            f"{most:,}. Ask for fewer.",
+            suggestions=[Suggestion("components", "auto", "to let the fit choose")],
         )
     if settings.forward_backward is False and settings.covariance != "full":
         raise InvalidInputError(
             f"forward_backward cannot be false for {settings.covariance} covariances, which all have that "
-            "symmetry. Leave it out, or fit full covariances."
+            "symmetry. Leave it out, or fit full covariances.",
+            fields=["forward_backward"],
+        )
+
+
+def check_array(settings: FitSettings, geometry: Geometry) -> None:
+    """Refuse a structure that an array with dropped antennas does not have."""
+    if geometry.antenna_indices is None:
+        return
+    gaps = f"The data lack {geometry.array.antennas - geometry.layout.antennas} of the array's antennas"
+    if settings.covariance != "full":
+        raise InvalidInputError(
+            f"{gaps}, and {settings.covariance} covariances need them all.",
+            suggestions=[Suggestion("covariance", "full", "for an array with gaps")],
+        )
+    kept = np.array(geometry.antenna_indices)
+    if settings.forward_backward and (kept + kept[::-1] != geometry.array.antennas - 1).any():
+        raise InvalidInputError(
+            f"{gaps}, so the rest have no mirror symmetry.",
+            suggestions=[Suggestion("forward_backward", "false", "for an array with gaps")],
         )
 
 

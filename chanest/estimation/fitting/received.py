@@ -7,6 +7,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.backends.devices import backend_on
+from chanest.estimation.fitting.mixture import check_array
 from chanest.estimation.fitting.mode_vectors import Seen, refined_mixture
 from chanest.estimation.fitting.training import held_out_mask
 from chanest.estimation.model import Model
@@ -51,6 +52,7 @@ def fit_received(
     """
     start = _starting_site(y, pilots, geometry, settings, start_from)
     assert start.band is not None
+    check_array(settings, start.geometry)
     backend, progress = backend_on("cpu", CACHE_BYTES), never_falling(progress)
     reader, estimator = (
         Model(replace(start, power=1.0)),
@@ -130,8 +132,8 @@ def _starting_site(
         or pilots.ndim < 3
     ):
         raise InvalidInputError(
-            f"y has shape {y.shape} and pilots {pilots.shape}. They must be (sample, antenna, symbol, subcarrier), "
-            "and (layer, symbol, subcarrier) for all samples or for each.",
+            f"y has shape {y.shape} and pilots {pilots.shape}. They must be (sample, antenna, symbol, "
+            "subcarrier), and (layer, symbol, subcarrier) for all samples or for each.",
             fields=["pilots"],
         )
     if start_from is None:
@@ -142,7 +144,8 @@ def _starting_site(
         or start_from.layout.antennas != y.shape[1]
     ):
         raise InvalidInputError(
-            f"start_from must be a wideband model of {y.shape[1]} antennas, as the slots have, not {start_from!r:.80}.",
+            f"start_from must be a wideband model of {y.shape[1]} antennas, as the slots have, "
+            f"not {start_from!r:.80}.",
             fields=["start_from"],
         )
     own = start_from.geometry
