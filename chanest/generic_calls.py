@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import numpy as np
+from pydantic import BaseModel, PositiveInt
 
 from chanest.errors import InvalidInputError
+from chanest.keywords import checked
 
 _SLOT_OPTIONS = ("pilots", "observed_symbols")
 
@@ -26,12 +28,14 @@ class ArrayOptions(TypedDict, total=False):
 ARRAY_OPTIONS = tuple(ArrayOptions.__annotations__)
 
 
+class _Stated(BaseModel):
+    antennas: PositiveInt
+
+
 def antennas_of(y_shape: tuple[int, ...], options: Mapping[str, Any]) -> int:
     """How many antennas the array has, by the option `antennas` or else by the shape of complex y."""
     if (stated := options.get("antennas")) is not None:
-        if not (isinstance(stated, int | float) and stated >= 1 and stated % 1 == 0):
-            raise InvalidInputError("antennas must be a whole number from 1 up.", fields=["antennas"])
-        return int(stated)
+        return checked(_Stated, {"antennas": stated}).antennas
     if options.get("observed") is not None:
         raise InvalidInputError("With observed, say how many antennas there are in all.", fields=["antennas"])
     if np.ndim(matrix := options.get("observation_matrix", ())) > 1:

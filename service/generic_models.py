@@ -51,16 +51,11 @@ class GenericModels:
 
 
 def _one_value(name: str, sent: Any) -> Any:
-    """From a query, or from a body in any format."""
-    if np.size(sent) == 1:
-        value = np.ravel(sent)[0].item()
-        if name in ("array", "antenna_order"):
-            return str(value)[:60].strip().lower()
-        try:
-            return float(value)
-        except (TypeError, ValueError):
-            pass
-    raise InvalidInputError(f"{name} must be one value, such as array=4x4 or antennas=16.", fields=[name])
+    """From a query, or from a body in any format. `generic_model` checks it, and reads numbers from text."""
+    if np.size(sent) != 1:
+        raise InvalidInputError(f"{name} must be one value.", fields=[name])
+    value = np.ravel(sent)[0].item()
+    return value.strip() if isinstance(value, str) else value
 
 
 def _building_cost(antennas: int) -> Cost:

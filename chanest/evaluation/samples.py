@@ -140,14 +140,14 @@ def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], 
             f"{subject} is of a {model['array']} array, but the dataset is of a {layout} array. "
             "Choose a model of the same array, or upload the dataset with the right value of array."
         )
-    if "subcarriers" in model and len(shape) == 2:
+    if not has_seen_channels(model) and len(shape) == 2:
         raise InvalidInputError(
             f"{subject} is wideband, but the dataset has no subcarriers. Choose a narrowband model."
         )
     if (subcarriers := model.get("subcarriers")) and shape[2:][-1:] != (subcarriers,):
         raise InvalidInputError(
             f"{subject} is wideband, with {subcarriers} subcarriers, but the dataset has "
-            f"{shape[-1]}. Choose a narrowband model, or one of the same band."
+            f"{shape[-1] if len(shape) > 2 else 'none'}. Choose a narrowband model, or one of the same band."
         )
 
 

@@ -122,8 +122,8 @@ def test_y_tells_how_many_antennas_there_are(module_api, arrays, shape):
     [
         ({"array": "4x4"}, 422, "array 4x4 has 16 antennas"),
         ({"array": "64x64x64"}, 422, "rows x columns"),
-        ({"antennas": "many"}, 422, "antennas must be one value"),
-        ({"antennas": "nan"}, 422, "whole number"),
+        ({"antennas": "many"}, 422, "antennas: "),
+        ({"antennas": 0}, 422, "antennas: "),
         ({"antennas": 10**6}, 413, "CHANEST_MAX_ANTENNAS"),
         ({"antennas": 4096}, 413, "CHANEST_MAX_WORK"),
         ({"observed": "0,1"}, 422, "how many antennas"),
@@ -182,6 +182,7 @@ def test_what_does_not_suit_slots_or_their_model_is_refused(site):
     assert "needs received slots" in site.refusal(**fit, dataset="clean", start_from="heard")
     assert "wideband mixture" in site.refusal(**fit, dataset="heard", start_from="narrow")
     assert "No model is named" in site.refusal(**fit, dataset="heard", start_from="nothing")
+    assert "zero means" in site.refusal(**fit, dataset="heard", zero_mean=False)
     assert "CNN" in site.refusal(**fit, dataset="heard", estimator="cnn")
     assert "break its callers" in site.refusal(kind="fit", dataset="heard", name="narrow")
     assert "holds slots" in site.refusal(kind="sweep", dataset="heard", estimators=[{"method": "ls"}])

@@ -36,6 +36,8 @@ class FitSpec(FitSettings, JobSpec):
         shape = tuple(dataset.shape)
         with concerning("estimator" if self.estimator == "cnn" else None):
             check_fit(shape, self, submission.limits)
+        if dataset.kind == "slots" and self.zero_mean is False:
+            raise InvalidInputError("A mixture from received slots has zero means.", fields=["zero_mean"])
         own_shape = (shape[1], 0) if dataset.kind == "slots" else shape[1:]
         if self.start_from is not None:
             with concerning("start_from"):

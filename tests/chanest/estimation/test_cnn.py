@@ -3,9 +3,9 @@ import pytest
 
 import chanest
 from chanest.errors import InvalidInputError
-from chanest.estimation.vectors.cnn import error_and_gradient
 from chanest.estimation.fitting.fit import fit_model
 from chanest.estimation.settings import FitSettings
+from chanest.estimation.vectors.cnn import error_and_gradient
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.metrics import complex_noise, nmse_db
 from tests.api import plane_waves

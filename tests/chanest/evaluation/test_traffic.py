@@ -39,7 +39,8 @@ def test_the_neighbour_has_its_power_its_part_of_the_band_and_its_covariance():
 
 def test_the_estimators_rank_alike_by_error_and_by_information(tmp_path):
     keywords = SLOTS | {"snr_db": 5, "modulation": "16qam", "predict_error": True}
-    clean = chanest.sweep(H, ["generic", "smoother", "ls"], **keywords)
+    h = chanest.simulate(count=16, bs_rows=2, bs_columns=4, symbols=14, subcarriers=96, seed=1).channels
+    clean = chanest.sweep(h, ["generic", "smoother", "ls"], **keywords)
     assert clean.table["label"].tolist() == ["generic model", "smoother", "LS"]
     assert clean.table["nmse_db"].is_monotonic_increasing
     assert clean.table["bit_information"].is_monotonic_decreasing
@@ -47,7 +48,7 @@ def test_the_estimators_rank_alike_by_error_and_by_information(tmp_path):
     clean.save(tmp_path)
     assert (tmp_path / "bit-information.png").exists()
 
-    jammed = chanest.sweep(H, ["generic", "smoother", "ls"], interference={"inr_db": 15}, **keywords).table
+    jammed = chanest.sweep(h, ["generic", "smoother", "ls"], interference={"inr_db": 15}, **keywords).table
     assert (jammed["bit_information"] < clean.table["bit_information"]).all()
     loss_db = jammed["nmse_db"] - clean.table["nmse_db"]
     assert loss_db[2] > 10 and loss_db[0] < loss_db[2] - 5
