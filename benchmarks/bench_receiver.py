@@ -8,8 +8,8 @@ give their ĥ to chanest's detector, with the true covariance of noise and inter
 95 % interval over the slots, and the loss to perfect knowledge is paired. 1 % needs 500 blocks or more.
 
 The neural receiver's task is rebuilt from its description in github.com/NVlabs/neural_rx at 6947f85. The
-PUSCH channels and MCSs are those of TS 38.104 §8.2.1, without HARQ. Symbols do not interfere with each other
-in any task, at any speed.
+PUSCH channels and MCSs are those of TS 38.104 §8.2.1, without HARQ. QPSK has MCS 3 in place of 2, whose rate
+Sionna's encoder lacks. Subcarriers do not interfere with each other in any task, at any speed.
 """
 
 import sys
@@ -64,7 +64,7 @@ PARTS = {
     "pusch": (
         "TS 38.104's PUSCH channels, 2 antennas: SNR in dB",
         {
-            "TDLB100-400, QPSK": Task((("B100", 400),), 2, (-9, 10), antennas=2),
+            "TDLB100-400, QPSK": Task((("B100", 400),), 3, (-8, 10), antennas=2),
             "TDLC300-100, 16-QAM": Task((("C300", 100),), 16, (4, 25), antennas=2),
             "TDLA30-10, 64-QAM": Task((("A30", 10),), 20, (6, 35), antennas=2),
         },

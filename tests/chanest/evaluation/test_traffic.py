@@ -39,7 +39,8 @@ def test_the_neighbour_has_its_power_its_part_of_the_band_and_its_covariance():
 
 def test_the_estimators_rank_alike_by_error_and_by_information(tmp_path):
     keywords = SLOTS | {"snr_db": 5, "modulation": "16qam", "predict_error": True}
-    h = chanest.simulate(count=16, bs_rows=2, bs_columns=4, symbols=14, subcarriers=96, seed=1).channels
+    band = {"symbols": 14, "subcarriers": 96, "subcarrier_spacing_hz": 30e3}
+    h = chanest.simulate(count=16, bs_rows=2, bs_columns=4, seed=1, **band).channels
     clean = chanest.sweep(h, ["generic", "smoother", "ls"], **keywords)
     assert clean.table["label"].tolist() == ["generic model", "smoother", "LS"]
     assert clean.table["nmse_db"].is_monotonic_increasing
