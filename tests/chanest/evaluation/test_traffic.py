@@ -51,8 +51,9 @@ def test_the_estimators_rank_alike_by_error_and_by_information(tmp_path):
 
     jammed = chanest.sweep(h, ["generic", "smoother", "ls"], interference={"inr_db": 15}, **keywords).table
     assert (jammed["bit_information"] < clean.table["bit_information"]).all()
-    loss_db = jammed["nmse_db"] - clean.table["nmse_db"]
-    assert loss_db[2] > 10 and loss_db[0] < loss_db[2] - 5
+    generic_db, smoother_db, ls_db = jammed["nmse_db"]
+    assert ls_db - clean.table["nmse_db"][2] == pytest.approx(10 * np.log10(1 + 10**1.5 / 2), abs=0.5)
+    assert generic_db < smoother_db - 10
 
 
 def test_the_data_symbols_help_and_a_generic_model_is_a_model_like_any_other():
