@@ -103,7 +103,13 @@ def unless_memory_runs_out() -> Iterator[None]:
 
 def real_parts(values: Array) -> Reals:
     """The real and imaginary parts in turn, along a last axis of twice the length."""
-    parts: Reals = library_of(values).ascontiguousarray(values).view(values.real.dtype)
+    xp = library_of(values)
+    whole = xp.ascontiguousarray(values)
+    parts: Reals = (
+        whole.view(values.real.dtype)
+        if xp is np or not is_complex(whole)
+        else xp.view_as_real(whole).flatten(-2)
+    )
     return parts
 
 

@@ -156,7 +156,8 @@ class Model:
         method = self.methods[0] if method is None else method
         if method not in self.methods:
             raise InvalidInputError(
-                f"method {method[:40]!r} is not one of this model's: {', '.join(self.methods)}."
+                f"method {method[:40]!r} is not one of this model's: {', '.join(self.methods)}.",
+                fields=["method"],
             )
         find_noise = None if method in NEED_NO_NOISE and not request.include else self._methods.find_noise
         estimator = self._methods.by_name[method]
@@ -220,9 +221,13 @@ class Model:
         """
         site = self.site
         if site.band is None:
-            return angular_spectra(site.mixture or site.gaussian)
+            return angular_spectra(site.mixture or site.gaussian, geometry=self.geometry)
         link = site.band
-        return angular_spectra(link.space.plus_white(link.white_power).scaled(link.centred_power), link.mean)
+        return angular_spectra(
+            link.space.plus_white(link.white_power).scaled(link.centred_power),
+            link.mean,
+            geometry=self.geometry,
+        )
 
     def describe(self) -> dict[str, Any]:
         """A few JSON values for listings, such as the number of antennas."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from chanest.checkpoint import Checkpoint
 from chanest.estimation.fitting.covariances import sample_gaussian
+from chanest.estimation.fitting.delays import delay_profiles
 from chanest.estimation.fitting.mixture import MIN_ROWS_PER_COMPONENT, MixtureDesign, MixtureFit
 from chanest.estimation.fitting.mode_vectors import Seen, refined_mixture
 from chanest.estimation.fitting.training import TrainingData, held_out_mask
@@ -119,7 +120,7 @@ class BandLearner:
             pooled_frequency=pooled,
             mean=mean,
             centred_power=power,
-            frequency=frequency.plus_white(1e-7),
+            frequency=delay_profiles(self._centred, frequency, self.noise_variance, backend),
             pooled_space=space,
             power_spread=data.power_spread,
         )

@@ -35,14 +35,14 @@ from chanest.cache import Cache
 from chanest.estimation.mixture.basis import Basis, MirrorBasis
 from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
 from chanest.geometry import ArrayLayout, steering
-from chanest.types import Channels, Indices, Reals
+from chanest.types import Channels, Indices, Mask, Reals
 
 OVERSAMPLING = 3
 EXTRA_POINTS = 32
 SHAPES = 8
 FOLDED = 0.5
 CLEAR_ERRORS = 12.0
-HIDDEN = 0.3
+HIDDEN = 1.0
 SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.008, 0.05, 0.1
 USUAL_DECAY = 0.015
 EARLY_SHARE = 0.3
@@ -241,15 +241,18 @@ def frequency_modes(
     if is_shared:
         earliest = round(site.mean * scale - EARLY_SHARE * length)
         is_allowed = 1.0 * ((xp.arange(comb.points) - earliest) % comb.points < length)
-    smooth, profiles = _starting_profiles(looks, comb, shapes, is_allowed)
+    smooth, strays = _starting_profiles(looks, comb, shapes, is_allowed)
     if not is_shared:
         earliest = _period_starts(smooth, comb, site.mean * scale)[:, None]
-    places = xp.broadcast_to(earliest + steps, (len(profiles), length))
-    profiles = xp.take_along_axis(profiles, places % comb.points, 1)
-
-    first, end = _range(
-        profiles, xp.take_along_axis(looks.tapered, places % comb.points, 1), looks.count, comb
+    places = xp.broadcast_to(earliest + steps, (len(smooth), length))
+    smooth, strays, tapered = (
+        xp.take_along_axis(each, places % comb.points, 1) for each in (smooth, strays, looks.tapered)
     )
+    # From a low floor, paths that nothing foresaw can grow.
+    floors = 1e-4 * xp.minimum(smooth.sum(axis=1, keepdims=True), 30) / comb.points + 1e-30
+    profiles = xp.maximum(xp.maximum(smooth, strays), floors)
+
+    first, end = _range(profiles, strays > 0, tapered, looks.count, comb)
     ladder = np.ceil(np.log(on_host(end - first) + 2 * OVERSAMPLING) / math.log(WIDTH_STEP))
     counts = np.minimum(np.ceil(WIDTH_STEP**ladder), length).astype(int)
     parts = []
@@ -262,14 +265,14 @@ def frequency_modes(
         parts.append((rows, _modes(*own, double(places[rows[:, None], chosen]) / scale, comb, subspace)))
     modes = _joined(parts, len(profiles))
     # A profile that still has power at the period's ends is folded back, and between the pilots that is wrong.
-    folded = FOLDED * profiles[:, -(-3 * length // 4) - 1 :].sum(axis=1) / profiles.sum(axis=1)
+    folded = FOLDED * profiles[:, -(-7 * length // 8) - 1 :].sum(axis=1) / profiles.sum(axis=1)
     off_comb = (xp.arange(comb.width) - int(comb.tones[0])) % comb.stride > 0
     modes.missed[:] += single(2 * folded[:, None] * off_comb)
     return modes
 
 
 def _starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Reals) -> tuple[Reals, Reals]:
-    """The posterior mean, and that with the stray delays, (sample, delay). The likelihood is Whittle's, for all shifts by FFT."""
+    """The posterior mean, and the power at stray delays that it does not foresee, (sample, delay). The likelihood is Whittle's, for all shifts by FFT."""
     xp, tones, points = comb.xp, len(comb.tones), comb.points
     fft = scipy.fft if xp is np else xp.fft
     excess = (comb.periodogram(looks.values).sum(axis=1) - 1) * is_allowed
@@ -285,8 +288,7 @@ def _starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Rea
     smooth, foreseen = fft.irfft(transform, points), fft.irfft(transform * shapes.taper_transform, points)
 
     strays = xp.maximum(looks.tapered - _threshold(looks.count) * (1 + xp.maximum(foreseen, 0)), 0) / points
-    profiles = xp.maximum(xp.maximum(smooth, strays), 1e-4 * xp.minimum(power, 30) / points)
-    return xp.maximum(smooth, 0), profiles * is_allowed
+    return xp.maximum(smooth, 0), strays
 
 
 def _period_starts(profiles: Reals, comb: Comb, site_delay: float) -> Indices:
@@ -303,7 +305,9 @@ def _period_starts(profiles: Reals, comb: Comb, site_delay: float) -> Indices:
     return centres - before[(levels + ties).argmin(axis=1)]  # type: ignore[no-any-return]
 
 
-def _range(profiles: Reals, tapered: Reals, count: Reals, comb: Comb) -> tuple[Indices, Indices]:
+def _range(
+    profiles: Reals, is_stray: Mask, tapered: Reals, count: Reals, comb: Comb
+) -> tuple[Indices, Indices]:
     """The first delay that each link needs, and the one after its last.
 
     A shape decays for ever, so it counts only as far from its peak as the periodogram still shows power.
@@ -317,7 +321,7 @@ def _range(profiles: Reals, tapered: Reals, count: Reals, comb: Comb) -> tuple[I
     )
     is_shown = (steps >= low[:, None] - OVERSAMPLING) & (steps <= high[:, None] + OVERSAMPLING)
     is_expected = profiles * (comb.points * len(comb.tones) / comb.span) >= RANGE_LEVEL
-    is_needed = (is_shown & is_expected) | (tapered > _threshold(count)) | (steps == peak)
+    is_needed = (is_shown & is_expected) | is_stray | (steps == peak)
     return xp.amin(xp.where(is_needed, steps, len(steps)), axis=1), xp.amax(is_needed * steps, axis=1) + 1
 
 
@@ -340,10 +344,6 @@ def _modes(
     profiles = refined(
         start, waves, subspace.identity, parts, count * clearness / (1 + clearness), STEPS, SPARSITY
     )
-    # Paths that the steps removed may only have been too faint to show.
-    hidden = xp.minimum(xp.maximum(start - profiles, 0), HIDDEN / comb.points * count**-0.5).sum(
-        axis=1, keepdims=True
-    )
 
     powers, rotation = xp.linalg.eigh(covariances(profiles, waves))
     is_kept = powers >= xp.minimum(powers[:, -1:], WEAKEST_MODE)
@@ -354,6 +354,8 @@ def _modes(
     )
     in_band = times(single(weights), subspace.in_band) * turns
     total = profiles.sum(axis=1, keepdims=True)
+    # Where many modes only just stand over the noise, as many more lie just under it.
+    hidden = HIDDEN * (is_kept * powers / (1 + powers) ** 2).sum(axis=1, keepdims=True) / len(comb.tones)
     shares = is_kept * powers / (total * len(comb.tones))
     carried = (single(shares * len(comb.tones))[:, None] @ squared_magnitudes(in_band))[:, 0]
     mean = (profiles * delays).sum(axis=1, keepdims=True) / total

@@ -24,6 +24,7 @@ USUAL_SPREAD = 0.003
 TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
+COVERED_REACH = 0.12
 OFFSET_SCALE = 0.002
 MOST_LOOKS = 8.0
 SHARPNESS = 3.0
@@ -72,15 +73,26 @@ class TimeModes:
 
 
 class Symbols:
-    """The `observed` symbols of a slot of `count`, on which a link's evidence lies."""
+    """The `observed` symbols of a slot of `count`, on which a link's evidence lies.
 
-    def __init__(self, observed: Indices, count: int, xp: Library) -> None:
+    Under a cover code over time, another layer looks like a Doppler shift of ½, so each keeps to small ones.
+    """
+
+    def __init__(self, observed: Indices, count: int, has_cover_code: bool, xp: Library) -> None:
         self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
         self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
         shifts, spectra = spread_spectra(count)
+        is_allowed = abs(shifts) <= (COVERED_REACH if has_cover_code else 1)
+        shifts, spectra = (
+            shifts[is_allowed],
+            spectra[:, is_allowed] / spectra[:, is_allowed].sum(axis=1, keepdims=True),
+        )
         waves = steering(np.arange(count), shifts).T
         # Offsets are sought over one alias period, in steps that are fine near zero.
-        reach, points = self.period / 2 * (len(observed) > 1), 8 * round(self.period * np.ptp(observed)) + 64
+        reach, points = (
+            min(self.period / 2, shifts[-1] / 2 if has_cover_code else 1) * (len(observed) > 1),
+            8 * round(self.period * np.ptp(observed)) + 64,
+        )
         evenly = np.arange(-points, points + 1) / (points + 1)
         offsets = reach * evenly * (0.2 + 0.8 * abs(evenly))
         widths = np.gradient(offsets) + 1e-30
@@ -133,6 +145,11 @@ class Symbols:
         is_kept = mode_snrs > 1e-3
         in_slot = (vectors.mT @ cross) * (is_kept / mode_snrs)[..., None] * turns[:, None, None]
         carried = (mode_snrs[..., None] * squared_magnitudes(in_slot)).sum(axis=2)
+        if size == 1:  # nothing tells the speed, so the value is held while it still correlates by a half
+            correlation = (in_slot * vectors.conj() * xp.sqrt(precisions)[:, None, None]).real
+            gains = xp.minimum(xp.maximum(2 * correlation, 0), 1)
+            in_slot = gains * precisions[:, None, None] ** -0.5 + 0j
+            carried = powers[:, :, None] * (gains * (2 * correlation - gains))[:, :, 0]
         overall = spectra.sum(axis=1) / (powers.sum(axis=1, keepdims=True) + 1e-300)
         centre = overall @ self._shifts
         return TimeModes(

@@ -23,8 +23,8 @@ from chanest.estimation.vectors.posterior import VectorPrior
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
 MOST_DATA_ROUNDS = 10
-OFFSET_PRIOR, DELAY_PRIOR = 0.017, 0.15
-"""The `scale` of `weighed_aliases`: for a frequency offset in cycles per symbol, which is 480 Hz at a spacing
+OFFSET_PRIOR, DELAY_PRIOR = 0.013, 0.1
+"""The `scale` of `weighed_aliases`: for a frequency offset in cycles per symbol, which is 360 Hz at a spacing
 of 30 kHz, and for a timing offset as a share of the pilots' alias period."""
 
 
@@ -246,7 +246,7 @@ def _weigh_aliases(latest: Round, found: dict[str, Array], prior: SitePrior, win
                 (1, -1),
             ),
         ):
-            if period == 1 or not bool((abs(offsets) > period / 2 - 2.8 * scale).any()):
+            if period == 1 or not bool((abs(offsets) > period / 2 - 2 * scale).any()):
                 continue
             factors, doubts = (
                 each.reshape(len(offsets), 1, *shape)

@@ -20,7 +20,7 @@ from chanest.types import Channels, Reals
 
 MOST_BEAMS, MOST_TIME_LOOKS = 16, 2
 """Of a link's strongest directions over antennas and over symbols, so many give its looks."""
-DIFFUSE_SHARE = 0.03
+DIFFUSE_SHARE, FAST_DIFFUSE_SHARE = 0.15, 1e-3
 """On one symbol, a white floor this far below a link's power is as likely its own late paths as interference."""
 FLOOR_SCATTER = 7.0
 SITE_PULL = 6.0
@@ -188,7 +188,7 @@ def _floors(tapered: Reals, energies: Reals, least_noise: Reals, comb: Comb, sha
     floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
     if symbols > 1:  # late paths last from symbol to symbol, and leave the weaker look to the interference
         floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
-    diffuse = energies * (DIFFUSE_SHARE if symbols == 1 else DIFFUSE_SHARE**2)
+    diffuse = energies * (DIFFUSE_SHARE if symbols == 1 else FAST_DIFFUSE_SHARE)
     floors = xp.maximum(floors - diffuse, xp.minimum(floors, 1))
     return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
 

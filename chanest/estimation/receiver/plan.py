@@ -139,23 +139,23 @@ def link_grids(
     for layer, own in enumerate(is_sent):
         rows, tones = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.reshape(-1, width).any(axis=0))
         comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
-        axis = cache.get(
-            ("symbols", symbols[rows].tobytes(), count, xp), partial(Symbols, symbols[rows], count, xp)
-        )
-        period, is_shared = 1 / comb.stride, False
+        period, has_cover_code = 1 / comb.stride, False
         if pilots is not None:
             sharing = np.flatnonzero((is_sent & own).any(axis=(1, 2)))
             if len(sharing) > 1 or np.count_nonzero(own) < len(rows) * comb.span * (own.shape[1] // width):
-                period, is_shared = _alias_period(
+                period, has_cover_code = _alias_period(
                     pilots[layer, rows], pilots[sharing][:, rows], width, period
                 )
+        in_time = symbols[rows], count, has_cover_code, xp
+        axis = cache.get(("symbols", in_time[0].tobytes(), *in_time[1:]), partial(Symbols, *in_time))
         own_rows = slice(None) if len(rows) == len(symbols) else moved_to(xp, rows)
-        grids.append(LinkGrid(axis, comb, own_rows, period, is_shared))
+        grids.append(LinkGrid(axis, comb, own_rows, period, period < 0.99 / comb.stride))
     return grids
 
 
 def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) -> tuple[float, bool]:
-    """The least delay at which a layer's pilots look like themselves or another's, and if it is shorter.
+    """The least delay at which a layer's pilots look like themselves or another's, and whether
+    another's differ from them only by a cover code over time.
 
     A cover code or a cyclic shift is such a delay. So is the period of a comb that is staggered over time.
     """
@@ -166,4 +166,4 @@ def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) 
     is_peak = (likeness > np.roll(likeness, 1, 1)) & (likeness >= np.roll(likeness, -1, 1))
     delays = np.abs(scipy.fft.fftfreq(points))[(is_peak & (likeness > ALIAS_LEVEL)).any(axis=0)]
     period = float(delays[delays > 0].min(initial=longest))
-    return period, period < 0.99 * longest
+    return period, bool(np.count_nonzero(likeness[:, 0] > ALIAS_LEVEL) > 1)

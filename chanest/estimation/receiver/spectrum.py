@@ -78,7 +78,7 @@ def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Real
     xp = library_of(offsets)
     shifts = period * (xp.arange(3) - 1)
     distance = abs(offsets[:, None] + shifts)
-    odds = xp.exp(-(((distance - xp.amin(distance, axis=1, keepdims=True)) / scale) ** 1.5))
+    odds = xp.exp(-(((distance - xp.amin(distance, axis=1, keepdims=True)) / scale) ** 2))
     turns = phasors(shifts[:, None] * distances)
     factors = xp.asarray(odds / odds.sum(axis=1, keepdims=True), turns.dtype) @ turns
     return factors, xp.maximum(1 - squared_magnitudes(factors) - 1e-6, 0)

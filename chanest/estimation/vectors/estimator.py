@@ -36,14 +36,14 @@ UNEXPLAINED_ODDS = -9.0
 """The prior log-odds that the site leaves a part of a channel unexplained, at each SNR of the rest."""
 UNDERSTATED, UNDERSTATED_ODDS = 1.3, -3.0
 """A stated σ² may be this much too low, at these log-odds."""
-TRAINED_POWER_ODDS = 3.5
+TRAINED_POWER_ODDS = 6.0
 """The log-odds that an SNR refers to the training power, and not to the sample's own."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
 MOST_POOLED, FAINT_DB = 256, 0.0
 _ANY_SNR = np.where(SNRS_DB >= -12, 30.0, 1.0) / np.where(SNRS_DB >= -12, 30.0, 1.0).sum()
 """A lone sample may have any SNR from −12 dB up. Lower ones are 30 times less likely."""
-_MEDIANS_DB = np.arange(SNRS_DB[0], SNRS_DB[-1], 1.5)[:, None]
+_MEDIANS_DB = np.arange(SNRS_DB[0], 15, 1.5)[:, None]
 _BATCH_LAWS = np.vstack(
     [*(softmax(-0.5 * ((SNRS_DB - _MEDIANS_DB) / each) ** 2) for each in (1.5, 3, 6)), _ANY_SNR]
 )
@@ -121,6 +121,10 @@ class AdaptiveMixture(VectorEstimator):
         noise = noise if observation.is_noise_known else choices.expected
         estimate = Estimate(scaled(like(posterior.h, y), amplitudes), noise, errors, shares)
         unexplained = posterior.unexplained * (floors > 2 * xp.maximum(noise, floor))
+        if not observation.is_noise_known:  # a floor that is not confirmed as noise was passed on
+            unexplained = xp.where(
+                choices.odds > 0, 1 - posterior.other_share, xp.where(choices.higher > 0, unexplained, 1)
+            )
         explained = xp.exp(posterior.log_snr) * xp.where(
             posterior.unexplained > 0.5, floors, xp.maximum(noise, floor)
         )
@@ -144,7 +148,7 @@ class AdaptiveMixture(VectorEstimator):
             )
         if observation.signal_power is None:
             return NoiseChoices(stated, UNDERSTATED * stated, UNDERSTATED_ODDS * ones, stated)
-        own = powers * stated / (observation.signal_power + stated)
+        own = xp.where(powers > 0, powers * stated / (observation.signal_power + stated), stated)
         odds = xp.where(own < stated, TRAINED_POWER_ODDS, -TRAINED_POWER_ODDS * ones)
         return NoiseChoices(xp.minimum(own, stated), xp.maximum(own, stated), odds, stated)
 
@@ -162,14 +166,18 @@ class AdaptiveMixture(VectorEstimator):
             return moved_to(xp, _LOG_ANY_SNR)
         beams = AxisModes.site_beams(self._gaussian, observation.matrix, self._backend.cache)
         rows = moved_to(xp, evenly(len(y), MOST_POOLED))
-        some = on_host(y[rows] * xp.where(odds[rows] >= 0, other[rows], 1)[:, None] ** -0.5)
-        totals = beams.eigenvalues[0][:, None] * SNRS + 1
-        scores = -squared_magnitudes(some @ beams.vectors[0].conj().T) @ (1 / totals) - np.log(totals).sum(
-            axis=0
+        some = y[rows] * xp.where(odds[rows] >= 0, other[rows], 1)[:, None] ** -0.5
+        totals = like(beams.eigenvalues[0][:, None] * SNRS + 1, other)
+        scores = -squared_magnitudes(some @ like(beams.vectors[0].conj().T, y)) @ (1 / totals) - xp.log(
+            totals
+        ).sum(axis=0)
+        evidence = on_host(xp.log(softmax(scores) @ like(_BATCH_LAWS.T, other)).sum(axis=0)) * (
+            1 - 1 / len(y)
         )
-        evidence = np.log(softmax(scores) @ _BATCH_LAWS.T).sum(axis=0) * (1 - 1 / len(y))
         law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
-        faintness = law[SNRS_DB <= FAINT_DB].sum() ** 2  # a vector that stands out needs no other's help
+        faintness = max(
+            1.5 * law[SNRS_DB <= FAINT_DB].sum() - 0.5, 0
+        )  # a vector that stands out needs no other's help
         return moved_to(xp, single(_LOG_ANY_SNR + faintness * (np.log(law) - _LOG_ANY_SNR)))
 
     def _with_means(
@@ -219,13 +227,15 @@ class AdaptiveCnn(VectorEstimator):
 
     def estimate_vectors(self, observation: Observation) -> Estimate:
         if observation.matrix is not None:
-            raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS)
+            raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS, fields=["method"])
         first, unexplained, power = self._of_gaussian.posterior(observation)
         noise = np.maximum(np.asarray(first.noise_variance), LEAST_NOISE * power)
         h, passed = self._cnn(observation.vectors, power, noise)
         # By Stein's formula, a residual of twice the expected power makes the network worse than no filter.
         excess = sample_powers(observation.vectors - h) / (noise * (1 - passed) + 1e-300)
-        is_foreign = (unexplained > 0.5) | (excess > 1.3 + 3 / h.shape[1] ** 0.5)
+        is_foreign = (
+            (unexplained > 0.5) | (noise <= LEAST_NOISE * power) | (excess > 1.3 + 3 / h.shape[1] ** 0.5)
+        )
         is_foreign |= (
             not observation.is_noise_known and sample_powers(observation.vectors - first.h) < 1e-3 * noise
         )

@@ -77,7 +77,8 @@ def _measurable(y: Channels, prior: VectorPrior) -> Channels:
     filled, entries = np.flatnonzero(sample_powers(y) > LEAST_POWER), y.shape[1]
     if len(filled) == 0:
         raise InvalidInputError(
-            "The noise level cannot be estimated from y, which is all zeros. Give noise_variance or snr_db."
+            "The noise level cannot be estimated from y, which is all zeros. Give noise_variance or snr_db.",
+            fields=["noise_variance"],
         )
     eigenvalues, weights = prior.observed.eigenvalues, prior.observed.mixture.weights
     weakest = weights @ (eigenvalues.min(axis=1) / (eigenvalues.mean(axis=1) + 1e-300))
@@ -85,7 +86,8 @@ def _measurable(y: Channels, prior: VectorPrior) -> Channels:
         raise InvalidInputError(
             f"The noise level cannot be estimated from y: in {len(filled):,} sample(s) of {entries} "
             "value(s), noise looks the same to this model as a stronger channel. "
-            "Give noise_variance or snr_db, or send more antennas."
+            "Give noise_variance or snr_db, or send more antennas.",
+            fields=["noise_variance"],
         )
     return y[filled[evenly(len(filled), MOST_VECTORS)]].astype(np.complex128)
 

@@ -34,7 +34,7 @@ from chanest.types import Channels, Indices, Mask, Reals
 
 LEAST_NOISE = 1e-6
 """Relative to the channel's power. The prior is not trusted 60 dB down, where single precision ends too."""
-SHORTLIST_NATS = 7.0
+SHORTLIST_NATS = 5.0
 """In a large batch, all components are first scored at one SNR. Those further behind are ruled out."""
 SHORTLIST_PRODUCTS = 2**23
 """A batch is that large if projecting it on every component would take more multiplications than this."""

@@ -41,6 +41,7 @@ class WidebandEstimator(Estimator):
 
     def __init__(self, prior: BandPrior, geometry: Geometry, power: float, backend: Backend) -> None:
         self._prior, self._geometry, self._backend, self._whole = prior, geometry, backend, None
+        self._power = power
         self._delays = lru_cache(maxsize=16)(prior.delays)
         if prior.whole is not None and prior.joint is not None:
             self._whole = AdaptiveMixture(prior.whole, prior.joint, power, backend)
@@ -59,7 +60,7 @@ class WidebandEstimator(Estimator):
         include = (*observation.include, "error_variance")
         centred = observation = replace(observation.moved_to(np), include=include)
         if prior.mean is not None:
-            mean = fitted_mean(prior.mean, observation)
+            mean = fitted_mean(prior, self._power, observation)
             centred = replace(
                 observation, y=observation.y - observation.seen(mean)[..., observation.subcarriers.pilots]
             )
@@ -151,8 +152,11 @@ class WidebandEstimator(Estimator):
         on_pilots = y if len(rows) == y.shape[2] else xp.take(y, rows, axis=2)
         powers = double((squared_magnitudes(on_pilots).mean(axis=1) * weights).sum(axis=(1, 2)))
         stated = observation.noise_variance if observation.is_noise_known else 0 * powers
-        if observation.signal_power is not None:  # of the two powers that the SNR may refer to, the lower
-            stated = xp.minimum(stated, powers * stated / (sent_power * observation.signal_power + stated))
+        if (
+            observation.signal_power is not None
+        ):  # the slot shows the level, above either that the SNR may mean
+            own = powers * stated / (sent_power * observation.signal_power + stated)
+            stated = xp.where(own < stated / 4, own / 4, xp.minimum(stated, own))
         powers = xp.maximum(powers, 1e-3 * stated) + 1e-300
         y = single(y * like(xp.where(powers > 1e-290, powers, 1) ** -0.5, y.real)[:, None, None, None])
         noise = Noise(single(stated / powers))

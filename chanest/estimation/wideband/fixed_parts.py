@@ -17,6 +17,8 @@ from chanest.types import Array, Channels, Reals
 
 SHARPNESS = 6
 """Two estimates count by this power of their precision. With 2, measured Wi-Fi loses up to 1.4 dB."""
+LEAST_MODES = 4
+"""The part around a mean is taken to spread over so many dimensions, of which the mean is one."""
 TIMING_NATS = 3.0
 """A link keeps the site's timing unless another is this much likelier."""
 TIMING_MODES, TIMING_OVERSAMPLING = 24, 16
@@ -50,11 +52,20 @@ def timing_ramps(observation: Observation, patterns: Channels, powers: Reals) ->
     return steering(np.arange(observation.subcarriers.size), cycles / stride).astype(y.dtype)[:, None, None]
 
 
-def fitted_mean(mean: Channels, observation: Observation) -> Channels:
-    """`mean` (antenna, subcarrier) at each link's timing and complex gain, (sample, antenna, 1, subcarrier)."""
-    timed = mean[:, None] * timing_ramps(observation, mean[None], np.ones(1))
+def fitted_mean(prior: BandPrior, power: float, observation: Observation) -> Channels:
+    """The prior's mean at each link's timing and complex gain, (sample, antenna, 1, subcarrier).
+
+    The gain stays as it was trained, unless it differs by more than the rest of y could make it seem.
+    """
+    assert prior.mean is not None
+    timed = prior.mean[:, None] * timing_ramps(observation, prior.mean[None], np.ones(1))
     seen = observation.seen(timed)[..., observation.subcarriers.pilots]
-    gains = (observation.y * seen.conj()).mean(axis=(1, 2, 3)) / (sample_powers(seen) + 1e-300)
+    own = sample_powers(seen) + 1e-300
+    gains = (observation.y * seen.conj()).mean(axis=(1, 2, 3)) / own
+    scatter = (
+        np.nan_to_num(observation.noise_variance) / seen[0].size + power * prior.centred_power / LEAST_MODES
+    )
+    gains = np.where(squared_magnitudes(gains - power**0.5) * own > TIMING_NATS * scatter, gains, power**0.5)
     return np.asarray(gains[:, None, None, None] * timed, observation.y.dtype)
 
 
