@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, PositiveInt
 
 from chanest.errors import InvalidInputError
-from chanest.extraction.options import ExtractionOptions
-from chanest.extraction.route import RouteExtractor, summarise
+from chanest.extraction.options import ExtractionOptions, Measurements
+from chanest.extraction.route import RouteExtractor
+from chanest.extraction.snapshot_rows import summarise
 from chanest.extraction.sounder import Sounder
+from chanest.formats.patterns import as_pattern
 from chanest.geometry import AntennaOrder, Geometry
 from chanest.keywords import checked
 from chanest.paths import PathSet, is_path
@@ -119,10 +121,13 @@ def extract_paths(
     if uploaded := {name: fields.pop(name) for name in _UploadFields.model_fields if name in fields}:
         given = checked(_UploadFields, uploaded).model_dump(exclude_unset=True)
         geometry = Geometry.from_fields((geometry.to_fields() if geometry else {}) | given, values.shape[1])
+    measured = Measurements(
+        *(as_pattern(fields.pop(name, None)) for name in ("bs_pattern", "ut_pattern")),
+        None if (calibration := fields.pop("calibration", None)) is None else np.asarray(calibration),
+    )
     lists = {name: value.tolist() for name, value in fields.items() if isinstance(value, np.ndarray)}
     options = checked(ExtractionOptions, fields | lists)
-    sounder = Sounder.of(values.shape, kind, geometry, options)
-    extractor = RouteExtractor(values, sounder, options)
+    extractor = RouteExtractor(values, Sounder.of(values.shape, kind, geometry, options, measured), options)
     paths, rows = extractor.stretch(range(len(values)))
     snapshots = pd.DataFrame(rows)
     summary = summarise(snapshots, paths.dtype.names or (), extractor.sage.sounder, options.max_paths)

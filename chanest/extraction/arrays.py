@@ -47,6 +47,7 @@ class PlanarArray:
     bearing_rad: float
     tilt_rad: float
     half_view_rad: ClassVar[float] = np.pi / 2
+    fields: ClassVar[int] = 1
 
     @property
     def elements(self) -> int:
@@ -60,6 +61,10 @@ class PlanarArray:
     def measures(self) -> tuple[bool, bool]:
         """Whether it measures the azimuth, and the elevation."""
         return self.columns > 1, self.rows > 1
+
+    @property
+    def radius_wavelengths(self) -> float:
+        return float(np.hypot(*self._cells_per_sine)) / 2 * (self.elements > 1)
 
     @property
     def _frame(self) -> Reals:
@@ -119,6 +124,7 @@ class ElementArray:
     bearing_rad: float
     """The azimuth that counts as in front, where two directions give the same response."""
     half_view_rad: ClassVar[float] = np.pi
+    fields: ClassVar[int] = 1
 
     @property
     def elements(self) -> int:
@@ -157,7 +163,11 @@ class ElementArray:
     @cached_property
     def cells_per_rad(self) -> float:
         """The aperture in wavelengths, but no less than a sector element's pattern amounts to."""
-        return max(2 * float(np.linalg.norm(self.positions_wavelengths, axis=1).max()), 1.5)
+        return max(2 * self.radius_wavelengths, 1.5)
+
+    @property
+    def radius_wavelengths(self) -> float:
+        return float(np.linalg.norm(self.positions_wavelengths, axis=1).max())
 
     @cached_property
     def grid(self) -> Reals:
@@ -181,11 +191,11 @@ class ElementArray:
         angles_rad[:, list(self.measures)] = cells / self.cells_per_rad
         return angles_rad
 
-    def responses(self, cells: Reals) -> Channels:
+    def responses(self, cells: Reals, stretch: float = 1.0) -> Channels:
         """The derivatives are differences, since a sector element's pattern has corners."""
         steps = _STEP_CELLS * np.eye(1 + cells.shape[1], cells.shape[1], -1)
         azimuth, elevation = self.angles((cells + steps[:, None]).reshape(-1, cells.shape[1])).T
-        waves = steering(self.positions_wavelengths, unit_vectors(azimuth, elevation))
+        waves = steering(stretch * self.positions_wavelengths, unit_vectors(azimuth, elevation))
         if self.bearings_rad is not None:
             waves *= sector_gain(azimuth[:, None] - self.bearings_rad, elevation[:, None])
         waves = waves.reshape(len(steps), len(cells), self.size)

@@ -11,8 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy.fft
 
-from chanest.errors import InvalidInputError
-from chanest.extraction.axes import Subcarriers, Taps, spectrum_of
+from chanest.extraction.axes import Subcarriers, Taps, Tones, spectrum_of
 from chanest.extraction.options import ExtractionOptions
 from chanest.types import Array, Channels, Mask, Reals
 
@@ -27,7 +26,7 @@ _GUARD_LEVEL, _WINDOW_LEVEL = 0.25, 0.05
 """The power at the band's ends, over the mean, below which guard bands or windows are worth a trial."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Band:
     form: Form
     size: int
@@ -37,6 +36,16 @@ class Band:
     window: str = "none"
     places: tuple[int, ...] | None = None
     """The bin of each of the data's subcarriers, if they are in FFT order or have gaps."""
+    shift: float = 0.0
+    """By how many bins number `size // 2` lies above the carrier."""
+    tones: tuple[float, ...] = ()
+    """For frequencies on no common grid: `Tones.places`."""
+    calibration: Array | None = None
+    """The back-to-back response in the data's form: (entry,), or arranged as a sample is."""
+    estimate: Channels | None = None
+    """(occupied bin,): without one, a response that all paths were found to share."""
+    earliest: float | None = None
+    """The lowest delay that is reported, in cells."""
 
     @cached_property
     def _weights(self) -> Reals:
@@ -51,13 +60,34 @@ class Band:
         return np.maximum(self._weights, _LEAST_DIVISOR)
 
     @cached_property
+    def _equalizer(self) -> tuple[Reals | None, Array]:
+        """The gains, (bin,), that paths keep, and the factor that takes the rest of the response out.
+
+        The response's magnitude is not divided out, since that would raise the noise where it is low.
+        """
+        response = self.estimate
+        if self.calibration is not None:
+            response = self.whole(self.calibration)[..., self.occupied.start : self.occupied.stop]
+        if response is None:
+            return None if self.window == "none" else self._weights / self.divisor, 1 / self.divisor
+        powers = np.abs(response.reshape(-1, len(self.occupied))) ** 2
+        gains = np.sqrt(powers.mean(axis=0) / powers.mean()) * _is_filled(powers.min(axis=0))
+        factors = np.divide(gains, response * self.divisor, out=np.zeros_like(response), where=gains > 0)
+        return gains * self._weights / self.divisor, factors
+
+    @cached_property
     def axis(self) -> Subcarriers:
-        """Taps do not tell where the carrier is, so it is taken for the middle of the occupied bins."""
         if self.form == "sinc":
             return Taps(self.size)
+        arguments = len(self.occupied), self._equalizer[0], self.earliest
+        return Tones(*arguments, self.tones) if self.tones else Subcarriers(*arguments)
+
+    @property
+    def middle(self) -> float:
+        """How far the axis's middle lies above the carrier, in occupied bandwidths. Taps do not tell."""
         bins = len(self.occupied)
-        shift = self.occupied.start + bins // 2 - self.size // 2 if self.form == "subcarriers" else 0
-        return Subcarriers(bins, None if self.window == "none" else self._weights / self.divisor, shift)
+        shift = self.shift + self.occupied.start + bins // 2 - self.size // 2
+        return shift / bins if self.form == "subcarriers" else 0.0
 
     def whole(self, sample: Array) -> Channels:
         """(..., size): rising frequencies, or taps of the same energy. A path has its power in each entry."""
@@ -73,12 +103,12 @@ class Band:
         return spectrum_of(values) if self.form == "carrier first" else np.asarray(scipy.fft.fft(values))
 
     def arrange(self, sample: Array) -> tuple[Channels, Subcarriers]:
-        """A copy of the occupied bins without their window, and their axis. An empty bin was not sounded."""
+        """A copy of the occupied bins without window and response, and their axis. Empty ones were not sounded."""
         values = self.whole(sample)[..., self.occupied.start : self.occupied.stop]
         axis = self.axis
         if self.form != "sinc" and 0 < (sounded := _is_filled(_power(values))).sum() < axis.size:
-            axis = replace(axis, gains=sounded * self._weights / self.divisor)
-        return values * (1 / self.divisor), axis
+            axis = replace(axis, gains=sounded * (1.0 if axis.gains is None else axis.gains))
+        return values * self._equalizer[1], axis
 
     def notes(self) -> list[str]:
         notes = []
@@ -86,24 +116,19 @@ class Band:
             notes.append(f"The sounding fills {len(self.occupied):,} of the band's {self.size:,} bins.")
         if self.window != "none":
             notes.append(f"A {self.window.capitalize()} window was divided out. window=none leaves it in.")
+        if self.estimate is not None:
+            notes.append(
+                f"The paths share a response that varies by {np.ptp(20 * np.log10(np.abs(self.estimate))):.1f} "
+                "dB over the band. It is taken for the sounder's, and divided out. calibration replaces it."
+            )
         return notes
-
-
-def plain_band(size: int, has_taps: bool, options: ExtractionOptions, places: tuple[int, ...] | None) -> Band:
-    """The band as the fields describe it, before a look at the data."""
-    window = "none" if options.window == "auto" else options.window
-    if has_taps and options.pulse == "sinc" and window != "none":
-        raise InvalidInputError("pulse=sinc has no window. Give pulse=periodic, or leave window out.")
-    is_sinc = options.pulse != "periodic" and window == "none"
-    form: Form = "subcarriers" if not has_taps else "sinc" if is_sinc else "carrier first"
-    return Band(form, size, range(size), window, places)
 
 
 def possible_bands(plain: Band, samples: Sequence[Array], options: ExtractionOptions) -> Iterator[Band]:
     """The bands that the fields and the power spectrum of `samples` leave open."""
-    if plain.form == "sinc":
+    if plain.form == "sinc" or plain.tones:
         yield plain
-        if options.pulse == "sinc":
+        if options.pulse == "sinc" or plain.tones:
             return
     dft_forms: tuple[Form, ...] = ("carrier first", "lowest first")
     for form in (plain.form,) if plain.form == "subcarriers" else dft_forms:
@@ -117,7 +142,7 @@ def possible_bands(plain: Band, samples: Sequence[Array], options: ExtractionOpt
         yield (band := replace(band, occupied=range(int(filled[0]), int(filled[-1]) + 1)))
         levels, rim = power[filled] / power[filled].mean(), max(len(filled) // 20, 1)
         ends = levels[:rim].mean(), levels[-rim:].mean()
-        if options.window == "auto" and max(ends) < _WINDOW_LEVEL:
+        if options.window == "auto" and plain.calibration is None and max(ends) < _WINDOW_LEVEL:
             yield from (replace(band, window=name) for name in _WINDOWS)
         if min(ends) < _GUARD_LEVEL and len(inner := filled[_between_guards(levels, min(ends))]) > 1:
             yield replace(band, occupied=range(int(inner[0]), int(inner[-1]) + 1))

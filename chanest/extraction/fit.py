@@ -1,99 +1,139 @@
 """The least-squares fit of given paths to a snapshot, and Levenberg-Marquardt steps on all of them at once.
 
-    y = Σₗ wₗ · a₁(θₗ) ⊗ … ⊗ aₖ(θₗ) + noise, on every port
+    y = Σₗ wₗ · a₁(θₗ) ⊗ … ⊗ aₖ(θₗ) + dense multipath + noise, on every port
 
 SAGE moves one path at a time, which takes hundreds of sweeps where two share a resolution cell. Here, as in
 Richter's RiMAX, they move together, and the weights w follow by least squares (variable projection). The
 inner product of two Kronecker products is the product of the axes' own, so no Jacobian of the data's size is
-ever formed.
+ever formed. With dense multipath, every inner product and energy is that of the whitened data.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from chanest.extraction.axes import Axis
+from chanest.extraction.model import Model, joined, slope_places
+from chanest.extraction.whitening import Whitening
 from chanest.types import Array, Channels, Mask, Reals
 
 _RIDGE = 1e-11  # keeps the normal equations solvable when two paths meet
+_FIELD_RIDGE = 1e-5  # and leaves at 0 the weight of a field that a pattern does not receive
 _LONGEST_STEP_CELLS = 0.4
 _DAMPING = (1e-4, 1e3)  # at first, and where the search for a better step ends
 
 
-class Model:
-    """Where each axis's parameters stand among a path's."""
+class Data:
+    """A snapshot `y`, (port, beam axes, delay axis), with its model and the whitening of its background."""
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
-        self.axes = axes
-        ends = np.cumsum([axis.grid.shape[1] for axis in axes]).tolist()
-        self.columns = list(map(slice, [0, *ends], ends))
-        self.parameters: int = ends[-1]
-        # Term 0 is a path's response, and term i its derivative by parameter i, which changes one axis only.
-        terms = np.arange(1 + self.parameters)
-        self.terms = [
-            np.where((terms > own.start) & (terms <= own.stop), terms - own.start, 0) for own in self.columns
-        ]
+    def __init__(self, model: Model, y: Channels, whitening: Whitening | None = None) -> None:
+        self.model, self.y, self.whitening = model, y, whitening
+        self.weighted = self.weigh(y)
 
-    def unambiguous(self, cells: Reals) -> Reals:
-        parts = [axis.unambiguous(cells[:, own]) for axis, own in zip(self.axes, self.columns, strict=True)]
-        return np.concatenate(parts, axis=1)
+    def weigh(self, values: Channels) -> Channels:
+        """σ²R⁻¹ `values`, where R is the covariance of dense multipath and noise."""
+        return self.whitening.weigh(values) if self.whitening else values
+
+    def energy(self, values: Channels) -> float:
+        return float(np.vdot(values, self.weigh(values)).real)
 
 
 class Fit:
-    """The best weights of paths at `cells`, (path, parameter), for `y`, (port, beam axes, delay axis).
+    """The best weights of paths at `cells`, (path, parameter).
 
     Attributes:
-        weights: (path, port).
+        weights: (wave × path, port).
         explained: The energy of the paths' sum.
     """
 
-    def __init__(self, model: Model, y: Channels, cells: Reals) -> None:
-        self.model, self.y, self.cells = model, y, model.unambiguous(cells)
-        self._responses = [
-            axis.responses(self.cells[:, own]) for axis, own in zip(model.axes, model.columns, strict=True)
-        ]
-        conjugates = [responses.conj() for responses in self._responses]
-        self._gram = _gram(model, self._responses, conjugates)
-        self._correlations = _correlations(y, conjugates)
-        self.gram = self._gram[: len(self), : len(self)]
-        """(path, path): AᴴA."""
-        self._inverse = np.linalg.inv(self.gram + np.diag(_RIDGE * self.gram.diagonal()))
-        self.weights = self._inverse @ self._correlations[: len(self)]
-        self.explained = float(np.vdot(self._correlations[: len(self)], self.weights).real)
+    def __init__(self, data: Data, cells: Reals) -> None:
+        self.data, self.model, self.cells = data, data.model, data.model.unambiguous(cells)
+        self._products = self.model.products(self.cells)
+        self._columns = columns = self.model.waves * len(self)
+        self._gram = _whole_gram(self._products, data.whitening)
+        self._correlations = sum(_correlations(data.weighted, factors) for factors in self._products)
+        self._own_gram = self._gram[:columns, :columns]
+        ridge = _RIDGE * (gains := self._own_gram.diagonal().real)
+        if self.model.waves > 1:
+            ridge += _FIELD_RIDGE * np.tile(self._by_path(gains), self.model.waves)
+        self._inverse = np.linalg.inv(self._own_gram + np.diag(ridge))
+        self.weights = self._inverse @ self._correlations[:columns]
+        self.explained = float(np.vdot(self._correlations[:columns], self.weights).real)
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def residual(self) -> Channels:
         """What the paths leave of `y`, in its shape."""
-        beams = self.weights
-        for responses in self._responses[:-1]:
-            beams = (beams[:, :, None] * responses[0][:, None]).reshape(len(self), -1)
-        return np.asarray(self.y - (beams.T @ self._responses[-1][0]).reshape(self.y.shape))
+        residual = self.data.y
+        for factors in self._products:
+            beams = self.weights
+            for factor in factors[:-1]:
+                beams = (beams[:, :, None] * factor[0][:, None]).reshape(self._columns, -1)
+            residual = residual - (beams.T @ factors[-1][0]).reshape(residual.shape)
+        return residual
+
+    def beams(self, stretch: float = 1.0) -> Channels:
+        """(wave, path, element): each path's response without its delay, at `stretch` times the carrier."""
+        values = [factor[:1] for factor in self.model.beam_factors(self.cells, stretch)]
+        return joined(values, self._columns).reshape(self.model.waves, len(self), -1)
+
+    def _by_path(self, values: Array) -> Array:
+        """Sums every axis of `values`, each of them (any × wave × path,), over the waves."""
+        if self.model.waves == 1:
+            return values
+        split = values.reshape([n for size in values.shape for n in (size // self._columns, -1, len(self))])
+        sums = split.sum(axis=tuple(range(1, split.ndim, 3)))
+        return np.asarray(sums.reshape([size // self.model.waves for size in values.shape]))
+
+    @cached_property
+    def _overlaps(self) -> Reals:
+        """(path, path): the real inner products of the paths, weights included."""
+        return self._by_path((self._own_gram * (self.weights.conj() @ self.weights.T)).real)
 
     def energies(self) -> Reals:
         """(path,): of each path on its own."""
-        return np.asarray(self.gram.diagonal().real * self._powers)
+        return np.abs(self._overlaps.diagonal())
+
+    @cached_property
+    def gains(self) -> Reals:
+        """(path,): the share of each path's energy that whitening leaves."""
+        if not self.data.whitening:
+            return np.ones(len(self))
+        waves = np.einsum("wpo,wpe->poe", self.weights.reshape(self.model.waves, len(self), -1), self.beams())
+        delays = self.model.delay_axis.responses(self.cells[:, -1:])[0]
+        plain = np.sum(np.abs(waves) ** 2, axis=(1, 2)) * np.vecdot(delays, delays).real
+        return np.asarray(self.energies() / plain)
+
+    def plain_energies(self) -> Reals:
+        return self.energies() / self.gains
+
+    def likeness(self) -> Reals:
+        """(path, path): the magnitude of the correlation between two paths' responses."""
+        squares = self._by_path(np.abs(self._own_gram) ** 2)
+        return np.asarray(np.sqrt(squares / np.sqrt(np.outer(squares.diagonal(), squares.diagonal()))))
 
     def contributions(self) -> Reals:
         """(path,): the energy that the other paths could not explain in its place."""
-        return np.asarray(self._powers / self._inverse.diagonal().real)
+        if self.model.waves == 1:
+            return np.asarray(self._powers / self._inverse.diagonal().real)
+        shape = (self.model.waves, len(self))
+        blocks = np.einsum("ipjp->pij", self._inverse.reshape(*shape, *shape))
+        weights = self.weights.reshape(*shape, -1).swapaxes(0, 1)
+        return np.asarray(np.sum(weights.conj() * np.linalg.solve(blocks, weights), axis=(1, 2)).real)
 
     def cancellations(self, groups: Mask) -> Reals:
         """(group,): for `groups`, (group, path), the paths' own energies over that of their sum."""
-        overlaps = (self.gram * (self.weights.conj() @ self.weights.T)).real
-        return np.asarray(groups @ overlaps.diagonal() / np.vecdot(groups @ overlaps, groups))
+        return np.asarray(groups @ self.energies() / np.vecdot(groups @ self._overlaps, groups))
 
     @cached_property
     def _powers(self) -> Reals:
-        return np.asarray(np.sum(np.abs(self.weights) ** 2, axis=1))
+        return self._by_path(np.sum(np.abs(self.weights) ** 2, axis=1))
 
     @cached_property
     def _leaks(self) -> Channels:
-        """(path, parameter × path): A⁺D, the part of each derivative that the weights can take up."""
-        return self._inverse @ self._gram[: len(self), len(self) :]
+        """(column, parameter × column): A⁺D, the part of each derivative that the weights can take up."""
+        return self._inverse @ self._gram[: self._columns, self._columns :]
 
     @cached_property
     def _tiled_weights(self) -> Channels:
@@ -102,16 +142,16 @@ class Fit:
     @cached_property
     def curvature(self) -> Reals:
         """(parameter × path, parameter × path): Re[DᴴP⊥D ∘ w*wᵀ], or σ²/2 × Fisher's information."""
-        paths, weights = len(self), self._tiled_weights
-        across = self._gram[paths:, paths:] - self._gram[paths:, :paths] @ self._leaks
-        return np.ascontiguousarray((across * (weights.conj() @ weights.T)).real)
+        own, weights = self._columns, self._tiled_weights
+        across = self._gram[own:, own:] - self._gram[own:, :own] @ self._leaks
+        return np.ascontiguousarray(self._by_path((across * (weights.conj() @ weights.T)).real))
 
     @cached_property
     def gradient(self) -> Reals:
         """(parameter × path,): half the slope of `explained`."""
-        paths = len(self)
-        left = self._correlations[paths:] - self._gram[paths:, :paths] @ self.weights
-        return np.asarray(np.vecdot(self._tiled_weights, left).real)
+        own = self._columns
+        left = self._correlations[own:] - self._gram[own:, :own] @ self.weights
+        return self._by_path(np.vecdot(self._tiled_weights, left).real)
 
     def step(self, damping: float) -> Reals:
         """(parameter × path,): the Gauss-Newton step, shortened by `damping`."""
@@ -132,18 +172,25 @@ class Fit:
         shape = (self.model.parameters, len(self))
         return np.asarray(np.einsum("ipjp->pij", self._covariance.reshape(*shape, *shape)))
 
+    @cached_property
+    def _weight_slopes(self) -> Channels:
+        """(port, column, parameter × path): how the best weights change with each parameter."""
+        slopes = self._leaks * self._tiled_weights.T[:, None]
+        by_wave = slopes.reshape(*slopes.shape[:2], self.model.parameters, self.model.waves, len(self))
+        return np.asarray(by_wave.sum(axis=3).reshape(*slopes.shape[:2], -1))
+
     def weight_variances(self) -> Reals:
-        """(path,): that bound on the weights, summed over the ports and relative to the path's power."""
-        weights = self._tiled_weights
-        moved = self._leaks @ (self._covariance * (weights @ weights.conj().T))
-        variances = weights.shape[1] * self._inverse.diagonal() + np.vecdot(self._leaks, moved)
-        return np.asarray(np.abs(variances.real) / self._powers)
+        """(path,): that bound on the weights, as the energy of their error over the path's."""
+        slopes = self._weight_slopes
+        covariance = len(slopes) * self._inverse + np.sum(slopes @ self._covariance @ slopes.conj().mT, axis=0)
+        return np.abs(self._by_path((self._own_gram.T * covariance).real).diagonal()) / self.energies()
 
     def amplitude_variances(self) -> Reals:
         """(path,): that bound on the logarithm of each path's amplitude."""
-        slopes = (self._leaks * (self.weights.conj() @ self._tiled_weights.T)).real / self._powers[:, None]
-        direct = self._inverse.diagonal().real / (2 * self._powers)
-        return np.asarray(direct + np.abs(np.vecdot(slopes @ self._covariance, slopes)))
+        slopes = np.sum(self.weights.conj().T[..., None] * self._weight_slopes, axis=0).real
+        slopes = slopes.reshape(self.model.waves, len(self), -1).sum(axis=0)
+        direct = self._by_path((self._inverse * (self.weights.conj() @ self.weights.T)).real).diagonal() / 2
+        return np.asarray(np.abs(direct + np.vecdot(slopes @ self._covariance, slopes)) / self._powers**2)
 
 
 def refine(fit: Fit, tolerance: float, steps: int) -> Fit:
@@ -154,26 +201,41 @@ def refine(fit: Fit, tolerance: float, steps: int) -> Fit:
         if step @ fit.gradient < tolerance or damping > _DAMPING[1]:
             break
         step = step.reshape(-1, len(fit)).T.clip(-_LONGEST_STEP_CELLS, _LONGEST_STEP_CELLS)
-        trial = Fit(fit.model, fit.y, fit.cells + step)
+        trial = Fit(fit.data, fit.cells + step)
         fit, damping = (trial, damping / 5) if trial.explained > fit.explained else (fit, 10 * damping + 1e-2)
     return fit
 
 
-def _gram(model: Model, responses: list[Channels], conjugates: list[Channels]) -> Channels:
-    """(term × path, term × path): [A D]ᴴ[A D], as the elementwise product of one matrix for each axis."""
-    paths = responses[0].shape[1]
-    product: Array = np.ones((1 + model.parameters, paths) * 2, complex)
-    for own, conjugate, terms in zip(responses, conjugates, model.terms, strict=True):
-        small = conjugate.reshape(-1, own.shape[2]) @ own.reshape(-1, own.shape[2]).T
-        product *= small.reshape(len(own), paths, len(own), paths).take(terms, 2).take(terms, 0)
-    return product.reshape(len(product) * paths, -1)
+def _whole_gram(products: list[list[Channels]], whitening: Whitening | None) -> Channels:
+    """(term × column, term × column): [A D]ᴴ[A D], where A holds the responses and D their slopes."""
+    parts = [whitening.parts(factors) if whitening else [factors] for factors in products]
+
+    def inner(one: int, two: int) -> Channels:
+        first, *rest = map(_gram, parts[one], parts[two])
+        return sum(rest, first)
+
+    gram = inner(0, 0)
+    for one in range(1, len(parts)):
+        across = sum((inner(one, two) for two in range(1, one)), inner(one, 0))
+        gram += inner(one, one) + across + across.conj().T
+    return gram
 
 
-def _correlations(y: Channels, conjugates: list[Channels]) -> Channels:
-    """(term × path, port): [A D]ᴴ y, summed over one axis after another, from the last."""
-    _, paths, size = conjugates[-1].shape
-    sums: Channels = (conjugates[-1].reshape(-1, size) @ y.reshape(-1, size).T).reshape(2, paths, -1)
-    for conjugate in conjugates[-2::-1]:
-        sums = sums.reshape(len(sums), paths, -1, conjugate.shape[2])
+def _gram(left: list[Channels], right: list[Channels]) -> Channels:
+    """The same between two Kronecker products, as the elementwise product of one matrix for each factor."""
+    columns, places = left[0].shape[1], slope_places(tuple(map(len, left)))
+    product: Array = np.ones((len(places[0]), columns) * 2, complex)
+    for one, two, terms in zip(left, right, places, strict=True):
+        small = one.reshape(-1, one.shape[2]).conj() @ two.reshape(-1, two.shape[2]).T
+        product *= small.reshape(len(one), columns, len(one), columns).take(terms, 2).take(terms, 0)
+    return product.reshape(len(product) * columns, -1)
+
+
+def _correlations(y: Channels, factors: list[Channels]) -> Channels:
+    """(term × column, port): [A D]ᴴ y, summed over one axis after another, from the last."""
+    _, columns, size = factors[-1].shape
+    sums: Channels = (factors[-1].reshape(-1, size).conj() @ y.reshape(-1, size).T).reshape(2, columns, -1)
+    for factor in factors[-2::-1]:
+        conjugate, sums = factor.conj(), sums.reshape(len(sums), columns, -1, factor.shape[2])
         sums = np.concatenate([sums[0] @ conjugate[..., None], sums[1:] @ conjugate[0, :, :, None]])
     return sums.reshape(-1, len(y))

@@ -1,16 +1,31 @@
 """What a user may say about a sounder. A field that is left out comes from the dataset's geometry."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from chanest.patterns import Pattern
 from chanest.simulation.config import Bearing, Element, Elements, Polarization, Settings, Tilt, Wavelengths
+from chanest.types import Array
 
 _Coordinate: TypeAlias = Annotated[float, Field(ge=-1e4, le=1e4)]
 Positions: TypeAlias = Annotated[
     tuple[Annotated[tuple[_Coordinate, ...], Field(min_length=3, max_length=3)], ...], Field(max_length=4096)
 ]
 Bearings: TypeAlias = Annotated[tuple[Bearing, ...], Field(max_length=4096)]
+Times: TypeAlias = Annotated[tuple[Annotated[float, Field(ge=-1e10, le=1e10)], ...], Field(max_length=4096)]
+Offsets: TypeAlias = Annotated[tuple[Annotated[float, Field(ge=-1e13, le=1e13)], ...], Field(max_length=2**15)]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What a lab measured of its sounder. On a server, each is a dataset."""
+
+    bs_pattern: Pattern | None = None
+    ut_pattern: Pattern | None = None
+    calibration: Array | None = None
+    """The back-to-back response, (subcarrier,) or (antenna, subcarrier). Of impulse responses, its taps."""
 
 
 class ExtractionOptions(Settings):
@@ -24,17 +39,22 @@ class ExtractionOptions(Settings):
     """Distance between subcarriers in Hz."""
     bandwidth_hz: float | None = Field(None, ge=1e3, le=1e12)
     """In Hz: the span of subcarriers that have no spacing, or the sampling rate of impulse responses."""
+    frequencies_hz: Offsets = ()
+    """For uneven subcarriers: the offset of each from the carrier in Hz, in the data's order."""
     subcarriers: int | None = Field(None, ge=1)
     """Their number, which is only checked against the data."""
     pulse: Literal["auto", "sinc", "periodic"] = "auto"
     """A path's shape in an impulse response: the sinc of an ideal low-pass, or periodic after an inverse DFT.
     auto takes the one that fits the data better."""
     window: Literal["auto", "none", "hann", "hamming", "blackman"] = "auto"
-    """The window that was laid over the band, which is divided out. auto takes one that fits much better."""
+    """The window that was laid over the band, which is divided out. auto takes one that fits much better, or
+    else a smooth response that all paths share. none takes the band for flat."""
     symbol_interval_s: float | None = Field(None, gt=0, le=1e3)
     """Time in s from one symbol to the next, for Doppler shifts."""
+    antenna_times_s: Times = ()
+    """For a switched array: when each antenna is sampled within a symbol, in s and in the data's order."""
     carrier_hz: float | None = Field(None, ge=1e6, le=1e13)
-    """Carrier in Hz. Only positions in metres need it."""
+    """Carrier in Hz. Positions in metres need it, and so do steering vectors that follow the frequency."""
     bs_end: Literal["auto", "departure", "arrival"] = "auto"
     """The paths' end at which the array bs_… stands. auto is departure."""
     bs_rows: Elements | None = None

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from chanest.extraction.ends import End
 from chanest.extraction.sage import Snapshot
-from chanest.extraction.sounder import End, Sounder
+from chanest.extraction.sounder import Sounder
+from chanest.geometry import steering
 from chanest.paths import PathSet, error_field, path_set
 from chanest.types import Array, Channels, Reals
 
@@ -14,12 +16,16 @@ def path_records(sounder: Sounder, snapshot: Snapshot, number: int, step_m: floa
     """The snapshot's paths, strongest first, or one padding row if it has none."""
     place = {"snapshot": number} | ({"distance_m": number * step_m} if step_m else {})
     if fit := snapshot.fit:
-        covariances = fit.covariances() * snapshot.noise[:, None, None]
+        # An array's error is the same on every subcarrier, so it does not move a path's own delay.
+        level, with_error = snapshot.background.level, snapshot.background.widened_level
+        foreign = 1 - fit.energies() / snapshot.background.at_delay
+        covariances = fit.covariances() * with_error[:, None, None]
+        covariances[:, -1, -1] *= (level + foreign.clip(0) * (with_error - level)) / with_error
         columns = _columns(sounder, fit.cells, covariances, fit.weights * snapshot.scale)
-        columns["power_error_db"] = _DB_PER_NEPER * np.sqrt(snapshot.noise * fit.amplitude_variances())
+        columns["power_error_db"] = _DB_PER_NEPER * np.sqrt(with_error * fit.amplitude_variances())
         return path_set(**place, **columns)[np.argsort(-columns["power_db"])]
     count = sounder.parameters
-    ports = np.ones((1, len(sounder.antenna_order)), complex)
+    ports = np.ones((sounder.terminal.array.fields * sounder.base_station.array.fields, len(sounder.antenna_order)), complex)
     names = _columns(sounder, np.zeros((1, count)), np.zeros((1, count, count)), ports)
     padding = dict.fromkeys([*names, "power_error_db"], 0.0) | {"delay_s": -1.0, "power_db": -np.inf}
     return path_set(**place, **padding)
@@ -33,17 +39,18 @@ def _columns(sounder: Sounder, cells: Reals, covariances: Reals, weights: Channe
 
     errors = np.sqrt(np.abs(np.diagonal(covariances, axis1=1, axis2=2)))
     add("delay_s", cells[:, -1] * sounder.cell_s, errors[:, -1] * sounder.cell_s)
-    if sounder.symbols > 1:
-        duration_s = sounder.symbols * sounder.symbol_interval_s
-        add("doppler_hz", cells[:, -2] / duration_s, errors[:, -2] / duration_s)
-        weights = weights * sounder.beam_axes[-1].responses(cells[:, -2:-1])[0, :, :1]  # at the first symbol
+    weights = weights.reshape(-1, len(cells), weights.shape[1])
+    weights = weights * np.exp(2j * np.pi * sounder.band.middle * cells[:, -1:])  # at the carrier
+    if clock := sounder.clock:
+        add("doppler_hz", cells[:, -2] / clock.duration_s, errors[:, -2] / clock.duration_s)
+        weights *= steering(clock.port_times_s, -columns["doppler_hz"])  # at time 0
     slants_rad = []
     for end, own in sounder.ends:
         angles_rad, errors_rad = _direction(end, cells[:, own], covariances[:, own, own])
         for index in np.flatnonzero(end.array.measures):
             add(end.fields[index], angles_rad[:, index], errors_rad[:, index])
         gains, turns_rad = end.array.pattern(angles_rad)
-        weights = weights / gains[:, None]
+        weights /= gains[:, None]
         slants_rad.append(end.slants_rad + turns_rad[:, None])
     return columns | _weight_columns(sounder, weights, *slants_rad)
 
@@ -66,10 +73,13 @@ def _weight_columns(
 ) -> dict[str, Array]:
     """Power, phase and, for dual-polarised arrays, the weights between vertical and horizontal fields.
 
-    Power and phase are those that give the same channel in path-channels. There a path keeps its
+    `weights` are (wave, path, port). Power and phase are those that give the same channel in path-channels. There a path keeps its
     polarisation, so antennas slanted by ζ₁ and ζ₂, each (path, polarisation), couple by cos(ζ₁ + ζ₂).
     """
-    ports = weights.reshape(len(weights), -1, terminal_rad.shape[1], base_station_rad.shape[1])
+    terminal, base_station, count = sounder.terminal, sounder.base_station, weights.shape[1]
+    fields = terminal.array.fields, base_station.array.fields
+    ports = weights.reshape(*fields, count, -1, terminal.ports, base_station.ports).transpose(2, 3, 0, 4, 1, 5)
+    ports = ports.reshape(count, -1, terminal_rad.shape[1], base_station_rad.shape[1])
     power = np.sum(np.abs(ports) ** 2, axis=(2, 3)).mean(axis=1) / min(ports.shape[2:])
     couplings = np.cos(terminal_rad[:, :, None] + base_station_rad[:, None]) + 1e-9
     phase_rad = np.angle(np.sum(couplings * ports[:, 0], axis=(1, 2)))

@@ -1,135 +1,167 @@
 """The paths of one snapshot: add the residual's peaks, refine all paths, drop the doubtful, and repeat.
 
 1. `search` the residual on a grid of half a resolution cell. A peak counts if noise would give it in under
-   one snapshot in 10,000, judged against the median over the beams near its delay, so that diffuse power
-   gives no paths. From 64 subcarriers on, it must also stand out within its beam, which a spur or an
-   interferer seldom does.
+   one snapshot in 10,000.
 2. `fit` all paths together, by Levenberg-Marquardt steps.
-3. Drop a path that the others can stand in for, whose weight's standard error exceeds the weight, or that
-   cancels its neighbours. Also drop what errors of up to 12° between the elements could scatter from a
-   stronger path.
+3. `judge` them, and drop those that the data do not support.
+
+At first only peaks are taken that stand clear of their own beam at the delays nearby. Once none is left,
+`dense` multipath is fitted to the residual, in turn with the paths, and all three steps whiten by it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chanest.extraction.axes import OVERSAMPLING, Subcarriers
-from chanest.extraction.fit import Fit, Model, refine
-from chanest.extraction.search import Search, leakage
+from chanest.extraction.array_error import without_array_error
+from chanest.extraction.beams import Beams
+from chanest.extraction.dense import Dense, DenseFitter
+from chanest.extraction.fit import Data, Fit, refine
+from chanest.extraction.judge import Background, background_of, doubtful
+from chanest.extraction.model import Model
+from chanest.extraction.rays import are_rays, strongest_ray
+from chanest.extraction.search import Peaks, Residual, Search, leakage, least_level
 from chanest.extraction.sounder import Sounder
-from chanest.types import Array, Channels, Mask, Reals
+from chanest.types import Array, Reals
 
-DYNAMIC_RANGE_DB = 70.0
-"""No path is sought this far below a snapshot's power. In data without noise it would be rounding."""
-CALIBRATION_ERROR = np.radians(12.0) ** 2
-"""The most of a path's power that an array's errors are taken to scatter over all beams. At 5°, elements that
-are off by 1 dB and 10° turn three paths into ten."""
-_CANCELLATION = 8.0
-"""The most energy that neighbours may have on their own, over that of their sum. Two true paths in opposite
-phase have 2.8 at half a cell apart, and 8 at 0.28 cells."""
-_CANCELLATION_AT_ONE_DELAY = (4.5, 1.6)
-"""The same for two and for more paths of one delay, which is how a curved wavefront splits. Without it, a
-source at a tenth of the Fraunhofer distance comes out up to 5 dB too strong."""
-_SAME_DELAY_CELLS = 0.1
-_NEIGHBOURS = 0.3  # the least correlation of two paths that can stand in for each other
 _STEPS, _FINAL_STEPS = 8, 30
+_DENSE_ROUNDS = 2
 _REFUSALS = 6  # rounds without gain after which the residual is taken to hold no more plane waves
+_TENTATIVE = 0.4
+"""The part of the threshold from which a peak is tried under dense multipath. Until a path is fitted, the
+dense multipath holds its power and hides it."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """What SAGE found. The fit is to the data over `scale`, so that single precision holds any level."""
 
-    y: Channels
     scale: float
-    delay_axis: Subcarriers
+    data: Data
     fit: Fit | None
     """None without a path."""
-    noise: Reals
-    """(path,): the residual's power per entry at each path's delay."""
+    residual: Residual
+    background: Background
+    dense: Dense | None = None
+
+    @property
+    def cells(self) -> Reals:
+        return self.fit.cells if self.fit else np.zeros((0, self.data.model.parameters))
 
     @property
     def explained_share(self) -> float:
-        return min(self.fit.explained / self.y.size, 1.0) if self.fit else 0.0
+        return max(1 - self.residual_share, 0.0) if self.fit else 0.0
+
+    @property
+    def residual_share(self) -> float:
+        return float(np.vdot(self.residual.values, self.residual.values).real / self.data.y.size)
 
 
 class Sage:
-    def __init__(self, sounder: Sounder, max_paths: int) -> None:
-        self.sounder = sounder
-        self._beam_axes = sounder.beam_axes
-        self.search = Search(self._beam_axes, len(sounder.antenna_order), sounder.band.axis.size)
-        self._max_paths = min(max_paths, max(self.search.elements * sounder.band.axis.size // 3, 1))
+    def __init__(self, sounder: Sounder, max_paths: int, search: Search | None = None) -> None:
+        """`search` may be that of a sounder with the same arrays and as many cells of delay."""
+        self.sounder, axis = sounder, sounder.band.axis
+        self.search = search or Search(Beams(sounder.beam_axes), len(sounder.antenna_order), axis.bins)
+        self.max_paths = min(max_paths, max(self.search.beams.elements * axis.size // 3, 1))
 
     def extract(self, sample: Array, check_in: Callable[[], object] = lambda: None) -> Snapshot:
         """`sample` is finite. `check_in` is called in every round, and may raise to cancel."""
         y, delay_axis = self.sounder.arrange(sample)
-        if not (scale := float(np.sqrt(np.vdot(y, y).real / y.size))):
-            return Snapshot(y, 1.0, delay_axis, None, np.zeros(0))
+        scale = float(np.sqrt(np.vdot(y, y).real / y.size)) or 1.0
         y *= 1 / scale
-        model, threshold = Model([*self._beam_axes, delay_axis]), self.search.threshold
-        state = _State(self.search, delay_axis, y, None)
-        barred, refusals = np.zeros(len(delay_axis.grid)), 0
+        data = Data(Model(self.search.beams.axes, delay_axis, self.sounder.squint), y)
+        return _Run(self, scale, data, check_in).finish()
+
+
+class _Run:
+    """The rounds on one snapshot."""
+
+    def __init__(self, sage: Sage, scale: float, data: Data, check_in: Callable[[], object]) -> None:
+        self._search, self._max_paths, self._scale, self._check_in = sage.search, sage.max_paths, scale, check_in
+        self._white, self._axis = data, data.model.delay_axis
+        self._fitter: DenseFitter | None = None
+        self._strongest_ray = 0.0
+
+    def finish(self) -> Snapshot:
+        search = self._search
+        suits_dense = DenseFitter.suits(search.beams, self._axis)
+        state, is_done = self._grown(self._state(self._white, None, None), only_clear=suits_dense)
+        if suits_dense:
+            self._fitter = DenseFitter(search.beams, self._axis, least_level(search, self._white.y.size))
+            if dense := self._refitted(state.fit, state, not is_done):
+                state = self._settled(state.fit, replace(state, dense=dense), state.residual.floor)
+            if dense or not is_done:
+                state = self._grown(state, only_clear=False)[0]
+            else:
+                self._fitter = None
+        if state.fit:
+            tolerance = 0.05 * state.background.level.min()
+            if (final := refine(state.fit, tolerance, _FINAL_STEPS)) is not state.fit or state.dense:
+                state = self._settled(final, state, tolerance)
+        return state
+
+    def _grown(self, state: Snapshot, only_clear: bool) -> tuple[Snapshot, bool]:
+        """`state` with all the paths that can be added, and whether no peak is left."""
+        threshold, barred, refusals = self._search.threshold, np.zeros(len(self._axis.grid)), 0
         while (room := self._max_paths - len(state.cells)) > 0 and refusals < _REFUSALS:
-            check_in()
-            least = np.maximum(threshold * state.diffuse, barred)
-            peaks = self.search.peaks(state.taps, delay_axis, least, -(-room // 2))
-            if not len(peaks.cells):
+            self._check_in()
+            least = (_TENTATIVE if state.dense else 1) * threshold * state.residual.level
+            if not (peaks := state.residual.peaks(np.maximum(least, barred), -(-room // 2))):
+                return state, True
+            if only_clear and not (peaks := self._clear(state.residual, peaks)):
                 break
-            cells = np.vstack([state.cells, peaks.cells]) if state.fit else peaks.cells
-            tolerance = 1e-3 * peaks.energies[-1]
-            trial = state.settle(refine(Fit(model, y, cells), tolerance, _STEPS), tolerance)
-            if trial.explained > state.explained + peaks.energies[-1] / 2:
+            if state.dense and not (peaks := self._no_rays(state, state.dense, peaks)):
+                break
+            tolerance = max(1e-3 * peaks.energies[-1], state.residual.floor)
+            fit = refine(Fit(state.data, np.vstack([state.cells, peaks.cells])), tolerance, _STEPS)
+            trial = self._settled(fit, state, tolerance)
+            gain = trial.data.energy(state.residual.values) - trial.data.energy(trial.residual.values)
+            if gain > peaks.energies[-1] / 2:
                 state = trial
             else:  # these peaks are no plane waves, and must not hide weaker ones at other delays
-                barred = np.maximum(barred, 2 * peaks.energies @ leakage(delay_axis, peaks.cells[:, -1]))
+                barred = np.maximum(barred, 2 * peaks.energies @ leakage(self._axis, peaks.cells[:, -1]))
                 refusals += 1
-        if state.fit:
-            tolerance = 0.05 * state.noise.min()
-            if (final := refine(state.fit, tolerance, _FINAL_STEPS)) is not state.fit:
-                state = state.settle(final, tolerance)
-        return Snapshot(y, scale, delay_axis, state.fit, state.noise)
+        return state, False
 
+    def _clear(self, residual: Residual, peaks: Peaks) -> Peaks:
+        levels = residual.beam_levels(self._search.beams.vectors(peaks.beams), peaks.cells[:, -1])
+        return peaks[peaks.energies > self._search.threshold * levels]
 
-class _State:
-    """A fit with its residual on the delay grid, and that residual's levels."""
+    def _no_rays(self, state: Snapshot, dense: Dense, peaks: Peaks) -> Peaks:
+        gains, fit = state.residual.gains(peaks), state.fit
+        seen = (np.r_[fit.energies(), peaks.energies], np.r_[fit.gains, gains]) if fit else (peaks.energies, gains)
+        self._strongest_ray = self._strongest_ray or strongest_ray(dense, state.data.y.size, *seen)
+        return peaks[~are_rays(dense, self._strongest_ray, peaks.energies, gains)]
 
-    def __init__(self, search: Search, delay_axis: Subcarriers, y: Channels, fit: Fit | None) -> None:
-        self._search, self._delay_axis, self._y, self.fit = search, delay_axis, y, fit
-        self.cells: Reals = fit.cells if fit else np.zeros((0, 1))
-        self.explained = fit.explained if fit else 0.0
-        self.taps = delay_axis.correlate((fit.residual() if fit else y).astype(np.complex64))
-        levels = search.levels(self.taps)
-        self.diffuse = np.maximum(levels.diffuse, y.size * 10 ** (-DYNAMIC_RANGE_DB / 10) / search.threshold)
-        points = np.rint(OVERSAMPLING * self.cells[:, -1]).astype(int) % len(self.diffuse)
-        self.noise = self.diffuse[points]
-        if fit:
-            at_delay = fit.energies() @ leakage(delay_axis, fit.cells[:, -1])[:, points]
-            scattered = CALIBRATION_ERROR * at_delay / (len(y) * search.elements)
-            self.noise = np.maximum(self.noise, np.minimum(levels.sharp[points], scattered))
-
-    def settle(self, fit: Fit | None, tolerance: float) -> "_State":
-        """The state of `fit`, once the paths that the data do not support have gone."""
+    def _settled(self, fit: Fit | None, state: Snapshot, tolerance: float) -> Snapshot:
+        """The state of `fit`, which follows `state`, once the paths that the data do not support have gone."""
         while True:
-            state = _State(self._search, self._delay_axis, self._y, fit)
-            if not fit or not (doubtful := state._doubtful(fit)).any():
+            data = self._white
+            if dense := self._refitted(fit, state):
+                data = Data(data.model, data.y, dense.whitening(self._axis))
+            if fit and fit.data is not data:
+                fit = refine(Fit(data, fit.cells), tolerance, 1)
+            state = self._state(data, fit, dense)
+            if not fit:
                 return state
-            kept = fit.cells[~doubtful]
-            fit = refine(Fit(fit.model, fit.y, kept), tolerance, _STEPS) if len(kept) else None
+            dropped = doubtful(fit, state.background, self._search.threshold)
+            if dense:
+                dropped |= are_rays(dense, self._strongest_ray, fit.energies(), fit.gains)
+            if not dropped.any():
+                return state
+            kept = fit.cells[~dropped]
+            fit = refine(Fit(data, kept), tolerance, _STEPS) if len(kept) else None
 
-    def _doubtful(self, fit: Fit) -> Mask:
-        """(path,): those to drop. Of doubtful neighbours only the least goes, which may mend the rest."""
-        norms = np.sqrt(fit.gram.diagonal().real)
-        are_near = np.abs(fit.gram) > _NEIGHBOURS * np.outer(norms, norms)
-        are_abreast = are_near & (np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) < _SAME_DELAY_CELLS)
-        limits = np.where(are_abreast.sum(axis=1) <= 2, *_CANCELLATION_AT_ONE_DELAY)
-        contributions = fit.contributions()
-        doubtful = (
-            (contributions < self._search.threshold * self.noise)
-            | (self.noise * fit.weight_variances() > 1)  # the weight's standard error exceeds the weight
-            | (fit.cancellations(are_near) > _CANCELLATION)
-            | (fit.cancellations(are_abreast) > limits)
-        )
-        least_near = np.where(are_near & doubtful, contributions, np.inf).argmin(axis=1)
-        return np.asarray(doubtful & (least_near == np.arange(len(fit))))
+    def _refitted(self, fit: Fit | None, state: Snapshot, has_peaks: bool = False) -> Dense | None:
+        """The dense multipath in what `fit` leaves, starting from that of `state`."""
+        if not self._fitter:
+            return None
+        residual = state.residual.values if fit is state.fit else fit.residual() if fit else self._white.y
+        if state.fit and state.background.array_error:
+            residual = without_array_error(state.fit, residual, state.background.error_level / state.residual.floor)
+        return self._fitter.refit(residual, state.dense, _DENSE_ROUNDS, has_peaks)
+
+    def _state(self, data: Data, fit: Fit | None, dense: Dense | None) -> Snapshot:
+        residual = Residual(self._search, data, fit.residual() if fit else data.y)
+        return Snapshot(self._scale, data, fit, residual, background_of(fit, residual), dense)

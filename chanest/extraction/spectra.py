@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from chanest.extraction.axes import Axis
+from chanest.extraction.ends import End
 from chanest.extraction.sage import Snapshot
-from chanest.extraction.sounder import End, Sounder
+from chanest.extraction.sounder import Sounder
 from chanest.types import Channels, Reals
 
 _ANGLE_POINTS = (181, 61)
@@ -35,10 +36,9 @@ class Spectra:
 
     @classmethod
     def of(cls, sounder: Sounder, found: Snapshot, number: int) -> "Spectra":
-        fit, axis = found.fit, found.delay_axis
-        both: Channels = np.stack([found.y, fit.residual() if fit else found.y])
-        both *= found.scale / math.sqrt(found.y.size)
-        cells = fit.cells if fit else np.zeros((0, sounder.parameters))
+        fit, axis, y, cells = found.fit, found.data.model.delay_axis, found.data.y, found.cells
+        both: Channels = np.stack([y, found.residual.values])
+        both *= found.scale / math.sqrt(y.size)
         delays = axis.unambiguous(axis.grid)[:, 0]
         order = np.argsort(delays)
         profiles = np.sum(np.abs(axis.correlate(both)) ** 2, axis=(1, 2))[:, order]
@@ -48,12 +48,12 @@ class Spectra:
             )
         }
         by_end = both.reshape(
-            2, len(found.y), sounder.terminal.array.elements, sounder.base_station.array.elements, -1
+            2, len(y), sounder.terminal.array.elements, sounder.base_station.array.elements, -1
         )
         for position, (end, own) in enumerate(sounder.ends, start=2):
             if end.array.axes:
                 by_field |= _angular(end, np.moveaxis(by_end, position, 1), cells[:, own])
-        powers = fit.energies() * found.scale**2 / found.y.size if fit else np.zeros(0)
+        powers = fit.plain_energies() * found.scale**2 / y.size if fit else np.zeros(0)
         return cls(number, found.explained_share, by_field, powers)
 
 
@@ -75,7 +75,8 @@ def _angular(end: End, both: Channels, path_cells: Reals) -> dict[str, Spectrum]
         beams = _unit_responses(
             array.axes, array.cells(np.column_stack([azimuths, 0 * azimuths + elevation]))
         )
-        powers[:, :, index] = np.sum(np.abs(beams.conj() @ vectors) ** 2, axis=2)
+        by_field = np.sum(np.abs(beams.conj() @ vectors) ** 2, axis=2).reshape(2, -1, len(azimuths))
+        powers[:, :, index] = by_field.max(axis=1)
     paths = array.angles(path_cells)
     paths[:, 0] = (paths[:, 0] - array.bearing_rad + np.pi) % (2 * np.pi) - np.pi + array.bearing_rad
     return {
@@ -88,10 +89,10 @@ def _angular(end: End, both: Channels, path_cells: Reals) -> dict[str, Spectrum]
 
 
 def _unit_responses(axes: list[Axis], cells: Reals) -> Channels:
-    """(direction, element). Two axes have one parameter each."""
+    """(field × direction, element). Two axes have one parameter each."""
     if len(axes) == 1:
         responses = axes[0].responses(cells)[0]
     else:
         rows, columns = (axis.responses(own[:, None])[0] for axis, own in zip(axes, cells.T, strict=True))
         responses = (rows[:, :, None] * columns[:, None]).reshape(len(cells), -1)
-    return np.asarray(responses / np.linalg.norm(responses, axis=1, keepdims=True), np.complex64)
+    return np.asarray(responses / (np.linalg.norm(responses, axis=1, keepdims=True) + 1e-300), np.complex64)

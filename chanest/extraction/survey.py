@@ -1,28 +1,29 @@
-"""A first look at a route, which settles what the fields leave open about the band.
+"""A first look at a route, which settles what the fields leave open about the sounder.
 
-It reads the same snapshots in every stretch of the route, so that all of them come to the same band.
+It reads the same snapshots in every stretch of the route, so that all of them come to the same sounder.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.extraction.band import Band, possible_bands
+from chanest.extraction.band import possible_bands
+from chanest.extraction.band_choice import best_band
+from chanest.extraction.band_response import with_common_response
+from chanest.extraction.misfit import refuse_misfit
 from chanest.extraction.options import ExtractionOptions
-from chanest.extraction.sage import DYNAMIC_RANGE_DB, Sage
+from chanest.extraction.sage import Sage
 from chanest.extraction.sounder import Sounder
-from chanest.threads import single_threaded_blas
-from chanest.types import Array, evenly
+from chanest.extraction.squint import with_squint
+from chanest.extraction.trial import Trial
+from chanest.types import Array
 
 _SPECTRUM_SNAPSHOTS, _SPECTRUM_ENTRIES = 32, 2**23
-_TRIAL_SNAPSHOTS, _TRIAL_PATHS = 3, 10
-_UNUSUAL_PATHS = 1.5
-"""What a window, or an inverse DFT from the lowest subcarrier, must save to be believed. It is over 1 because
-two paths in phase look like one under a window."""
-_PATH_NATS = 20.0  # about the gain in log-likelihood at which the search takes a peak for a path
+_TRIAL_SNAPSHOTS, _TRIAL_ENTRIES = 3, 2**20
+_PARTING_GAP = 4.0
+"""How many times as wide as the gap around delay 0 another must be, before the paths count as parted."""
 
 
 def finite_sample(responses: Array, number: int) -> Array:
@@ -31,22 +32,32 @@ def finite_sample(responses: Array, number: int) -> Array:
     return np.asarray(sample)
 
 
-def surveyed(sounder: Sounder, responses: Array, options: ExtractionOptions) -> Sounder:
-    """`sounder` with the band that fits `responses`, (sample, ...), best, and notes on what was found."""
+def survey(sounder: Sounder, responses: Array, options: ExtractionOptions, check_in: Callable[[], object]) -> Trial:
+    """The sounder that fits `responses`, (sample, ...), best, with notes on what was found."""
     count = int(np.clip(_SPECTRUM_ENTRIES // responses[0].size, _TRIAL_SNAPSHOTS, _SPECTRUM_SNAPSHOTS))
     # At random, so that a sounder that hops between subcarriers shows all of them.
-    numbers = np.sort(np.random.default_rng(0).permutation(len(responses))[:count])
-    samples = [finite_sample(responses, number) for number in numbers.tolist()]
+    numbers = np.sort(np.random.default_rng(0).permutation(len(responses))[:count]).tolist()
+    samples = [finite_sample(responses, number) for number in numbers]
     notes = [] if responses.dtype.kind == "c" else [_note_on_real_data(samples)]
+    trials = int(np.clip(_TRIAL_ENTRIES // responses[0].size, 1, _TRIAL_SNAPSHOTS))
+    tried = {numbers[at]: samples[at] for at in np.linspace(0, len(numbers) - 1, trials).astype(int)}
     bands = list(possible_bands(sounder.band, samples, options))
-    band = _best_band(sounder, bands, [samples[each] for each in evenly(len(samples), _TRIAL_SNAPSHOTS)])
-    if band.window == "none" and any(each.window != "none" for each in bands):
-        notes.append(
+    band = best_band(sounder, bands, list(tried.values()))
+    sounder = replace(sounder, band=band, notes=[*sounder.notes, *notes])
+
+    trial = _with_delay_range(Trial(Sage(sounder, options.max_paths), tried, check_in))
+    if options.window != "none":
+        trial = with_common_response(trial)
+    trial = with_squint(trial)
+    refuse_misfit(trial)
+    band = trial.sounder.band
+    trial.sounder.notes.extend(band.notes())
+    if band.window == "none" and band.estimate is None and any(each.window != "none" for each in bands):
+        trial.sounder.notes.append(
             "The power falls steeply towards the band's ends, but no known window fits. If a window or "
-            "the sounder's filter is the cause, divide it out first, or each path splits into several."
+            "the sounder's filter is the cause, give calibration, or each path splits into several."
         )
-    notes = [*sounder.notes, *notes, *band.notes()]
-    return replace(sounder, band=band, notes=notes)
+    return trial
 
 
 def _note_on_real_data(samples: Sequence[Array]) -> str:
@@ -59,28 +70,19 @@ def _note_on_real_data(samples: Sequence[Array]) -> str:
     return "The data are real. If they had imaginary parts, the paths are wrong."
 
 
-def _best_band(sounder: Sounder, bands: Sequence[Band], samples: Sequence[Array]) -> Band:
-    def cost(band: Band) -> float:
-        unusual = (band.window != "none") + (band.form == "lowest first")
-        return _cost_in_paths(sounder, band, samples) + unusual * _UNUSUAL_PATHS
-
-    return min(bands, key=cost) if len(bands) > 1 else bands[0]
-
-
-def _cost_in_paths(sounder: Sounder, band: Band, samples: Sequence[Array]) -> float:
-    """The paths that a sample needs under `band`, plus its misfit in units of the weakest path that counts.
-
-    The misfit is the negative log-likelihood of what the paths leave of the data as they were given.
-    """
-    sage, cost = Sage(replace(sounder, band=band), _TRIAL_PATHS), 0.0
-    for sample in samples:
-        with single_threaded_blas():
-            found = sage.extract(sample)
-        if found.fit:
-            total = float(np.linalg.norm(band.whole(sample) / found.scale)) ** 2
-            inside, left = (
-                float(np.linalg.norm(each * band.divisor)) ** 2 for each in (found.y, found.fit.residual())
-            )
-            share = max(1 - (inside - left) / total, 10 ** (-DYNAMIC_RANGE_DB / 10))
-            cost += len(found.fit) + sample.size * math.log(share) / _PATH_NATS
-    return cost / len(samples)
+def _with_delay_range(trial: Trial) -> Trial:
+    """Delays repeat, and their range begins a little under 0. If that parts the paths, it begins before them."""
+    if not trial.fits or trial.sounder.band.form == "sinc" or trial.sounder.band.tones:
+        return trial
+    axis = next(iter(trial.fits.values())).model.delay_axis
+    delays = np.sort(np.concatenate([fit.cells[:, -1] for fit in trial.fits.values()]))
+    gaps = np.diff(delays, prepend=delays[-1] - axis.period)
+    widest = int(gaps.argmax())
+    if gaps[widest] < max(_PARTING_GAP * gaps[0], axis.period / 4):
+        return trial
+    earliest = float(delays[widest] - axis.period - gaps[widest] / 4)
+    note = (
+        f"The paths lie on both sides of delay 0, so delays count from {1e9 * earliest * trial.sounder.cell_s:.4g} ns."
+    )
+    band = replace(trial.sounder.band, earliest=earliest)
+    return trial.of(replace(trial.sounder, band=band, notes=[*trial.sounder.notes, note]))

@@ -1,0 +1,81 @@
+"""Which fitted paths the data support, and the levels that their standard errors follow from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chanest.extraction.array_error import array_error
+from chanest.extraction.fit import Fit
+from chanest.extraction.search import Residual, leakage
+from chanest.types import Mask, Reals
+
+_GHOST_CREST = 3.0
+"""A path must have this many times the energy that the array's error scatters at its delay."""
+_ERROR_CREST = 5.0
+"""An array's error moves a path more than noise of its power would, since it comes mostly from the edge
+elements. With this factor, errors under coupling of −15 dB are about as large as their standard errors."""
+_STRONGEST_GHOST = 0.12
+"""Of the energy at its delay. A path above this is never put down to the array's error."""
+_BEAM_DOUBT = 2.0
+"""A beam's own level rests on few delays, and counts only where it is this many times the common one."""
+_CANCELLATION = 8.0
+"""The most energy that neighbours may have on their own, over that of their sum. Two true paths in opposite
+phase have 2.8 at half a cell apart, and 8 at 0.28 cells."""
+_CANCELLATION_AT_ONE_DELAY = (4.5, 1.6)
+"""The same for two and for more paths of one delay, which is how a curved wavefront splits. Without it, a
+source at a tenth of the Fraunhofer distance comes out up to 5 dB too strong."""
+_SAME_DELAY_CELLS = 0.1
+_NEIGHBOURS = 0.3  # the least correlation of two paths that can stand in for each other
+
+
+@dataclass(frozen=True)
+class Background:
+    """What each path is seen against. Arrays are (path,), and levels are powers per entry."""
+
+    level: Reals
+    """Of noise and whitened dense multipath."""
+    at_delay: Reals
+    """The energy of all paths at this one's delay."""
+    array_error: float
+    """The share of that which the array scatters."""
+    error_level: Reals
+
+    @property
+    def widened_level(self) -> Reals:
+        """For standard errors."""
+        return self.level + _ERROR_CREST * self.error_level
+
+
+def background_of(fit: Fit | None, residual: Residual) -> Background:
+    if not fit:
+        return Background(np.zeros(0), np.zeros(0), 0.0, np.zeros(0))
+    delays = fit.cells[:, -1]
+    points = residual.points(delays)
+    level = residual.level[points]
+    if fit.data.whitening:  # one Kronecker product does not fit the dense multipath of several clusters
+        level = np.maximum(level, residual.beam_levels(fit.beams(), delays) / _BEAM_DOUBT)
+    at_delay = fit.energies() @ leakage(fit.model.delay_axis, delays)[:, points]
+    per_entry = at_delay / np.prod(fit.data.y.shape[:2])
+    error = array_error(fit, residual, per_entry)
+    return Background(level, at_delay, error, error * per_entry)
+
+
+def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
+    """(path,): those to drop. Of doubtful neighbours only the least goes, which may mend the rest.
+
+    A path is doubtful if the others can stand in for it, if its weight's standard error exceeds the weight,
+    or if it cancels its neighbours.
+    """
+    are_near = fit.likeness() > _NEIGHBOURS
+    are_abreast = are_near & (np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) < _SAME_DELAY_CELLS)
+    limits = np.where(are_abreast.sum(axis=1) <= 2, *_CANCELLATION_AT_ONE_DELAY)
+    ghosts = min(_GHOST_CREST * background.array_error, _STRONGEST_GHOST) * background.at_delay
+    level, contributions = background.level, fit.contributions()
+    is_doubtful = (
+        (contributions < np.maximum(threshold * level, ghosts))
+        | (level * fit.weight_variances() > 1)
+        | (fit.cancellations(are_near) > _CANCELLATION)
+        | (fit.cancellations(are_abreast) > limits)
+    )
+    least_near = np.where(are_near & is_doubtful, contributions, np.inf).argmin(axis=1)
+    return np.asarray(is_doubtful & (least_near == np.arange(len(fit))))
