@@ -5,6 +5,8 @@ directions at the path's own delay, where parts of it look like further paths. �
 is measured on all strong paths together.
 """
 
+import math
+
 import numpy as np
 
 from chanest.extraction.fit import Fit
@@ -14,33 +16,36 @@ from chanest.types import Channels, Reals
 _SAME_DELAY_CELLS = 0.25
 _LEAST_WITNESSES = 3  # delays that must agree before paths are put down to the array
 _LARGEST_FOCUSED_ERROR = 0.08  # beyond which the delays rather hold clusters of true paths
-_VISIBLE = 100.0  # a path shows ε once its energy on each antenna is this many levels
+_MOST_WITNESSES = 12
+_VISIBLE = 20.0  # a path can show ε once its energy on each antenna is this many levels
 
 
-def array_error(fit: Fit, residual: Residual, per_entry: Reals) -> float:
-    """ε, where `per_entry`, (path,), is the energy of all paths at each one's delay over the antennas.
+def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float, float]:
+    """Two measures of ε. `per_entry`, (path,), is the energy of all paths at each one's delay over the antennas.
 
     Errors that differ from element to element fill all beams, and show in their median. Regular coupling
     errs at the array's edges, and fills a few beams. It shows in what two plane waves leave at each delay.
     """
     delays, energies = fit.cells[:, -1], fit.energies()
-    points, entries = residual.points(delays), np.prod(fit.data.y.shape[:2])
+    entries = math.prod(fit.data.y.shape[:2])
     abreast = (np.abs(delays[:, None] - delays) < _SAME_DELAY_CELLS) * energies
-    leads = abreast.argmax(axis=1) == np.arange(len(fit))
-    votes = leads / (1 + _VISIBLE * residual.floor / per_entry)
-    even = _median(np.maximum(residual.sharp[points] - 2 * residual.floor, 0) / per_entry, votes)
-    if votes.sum() ** 2 < (_LEAST_WITNESSES - 0.5) * (votes @ votes):
-        return even
-    left = np.maximum(residual.mean_levels(points) - (1 + 2 / entries**0.5) * residual.floor, 0)
-    left += np.sort(abreast)[:, :-2].sum(axis=1) / entries
+    leads = np.flatnonzero(abreast.argmax(axis=1) == np.arange(len(fit)))
+    leads = leads[np.argsort(-energies[leads])[:_MOST_WITNESSES]]
+    per_entry, votes = per_entry[leads], np.sqrt(per_entry[leads])
+    medians, means = residual.across_beams(fit.cells[leads])
+    even = _median(np.maximum(medians - 2 * residual.floor, 0) / per_entry, votes) / residual.symbols
+    if np.count_nonzero(per_entry > _VISIBLE * residual.floor) < _LEAST_WITNESSES:
+        return even, 0.0
+    left = np.maximum(means - (1 + 2 / entries**0.5) * residual.floor, 0)
+    left += np.sort(abreast[leads])[:, :-2].sum(axis=1) / entries
     focused = _median(left / per_entry, votes)
-    return max(even, focused) if focused < _LARGEST_FOCUSED_ERROR else even
+    return even, focused * (focused < _LARGEST_FOCUSED_ERROR)
 
 
 def _median(values: Reals, votes: Reals) -> float:
-    """The weighted median, since some delays hold true paths that are yet to be found."""
+    """The weighted median, since some delays hold true paths that are yet to be found. None decides alone."""
     order = np.argsort(values)
-    totals = np.cumsum(votes[order])
+    totals = np.cumsum(np.minimum(votes, np.sort(votes)[-min(_LEAST_WITNESSES, len(votes))])[order])
     return float(values[order[np.searchsorted(totals, totals[-1] / 2)]])
 
 

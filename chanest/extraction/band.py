@@ -119,7 +119,8 @@ class Band:
         if self.estimate is not None:
             notes.append(
                 f"The paths share a response that varies by {np.ptp(20 * np.log10(np.abs(self.estimate))):.1f} "
-                "dB over the band. It is taken for the sounder's, and divided out. calibration replaces it."
+                f"dB and {np.degrees(np.ptp(np.unwrap(np.angle(self.estimate)))):.0f}° over the band. It is "
+                "taken for the sounder's, and divided out. calibration replaces it."
             )
         return notes
 

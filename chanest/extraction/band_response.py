@@ -22,6 +22,7 @@ _HIGHEST_ORDER, _MOST_STEPS = 24, 8
 _ROUNDS, _PASSES = 6, 2
 _TERM_PATHS = 0.5
 """What each term of g must save, in paths. A few close paths in one beam look like one path and some g."""
+_LEAST_GAIN = 0.2  # see `_Estimate.gained`. Of dense multipath, a smooth g explains about a tenth
 _DEEPEST_DB = 30.0  # below its mean. A response with such notches is rather the channel's
 _ROUGH_SHARE = 0.01  # of the power: what only a g without any smoothness explains, before the data are refused
 
@@ -30,14 +31,18 @@ _ROUGH_SHARE = 0.01  # of the power: what only a g without any smoothness explai
 class _Estimate:
     response: Channels
     terms: int
-    rough_share: float
+    gained: float = 0.0
+    """The part that it explains of what the same paths leave without it, beyond noise."""
+    rough_share: float = 0.0
     """The part of the power that a free g on every subcarrier would explain beyond this one and chance."""
 
 
 def with_common_response(trial: Trial) -> Trial:
     """`trial`, or a better one with an estimated response. Refuses a common response that is not smooth."""
     sounder = trial.sounder
-    if sounder.band.calibration is not None or len(sounder.band.occupied) < _LEAST_TONES or not _is_split(trial):
+    if sounder.band.calibration is not None or len(sounder.band.occupied) < _LEAST_TONES:
+        return trial
+    if not (_is_split(trial) or any(trial.found[number].dense for number in trial.fits)):
         return trial
     if sounder.band.form == "sinc":  # frequencies need an inverse DFT
         sounder = replace(sounder, band=replace(sounder.band, form="carrier first"))
@@ -45,7 +50,7 @@ def with_common_response(trial: Trial) -> Trial:
     best, least, leaders = trial, trial.cost, min(map(len, cells.values()))
     for _ in range(_PASSES):
         estimate = _fitted(trial, sounder, cells)
-        if not estimate.terms or np.abs(estimate.response).min() < 10 ** (-_DEEPEST_DB / 20):
+        if estimate.gained < _LEAST_GAIN * (best is trial) or np.abs(estimate.response).min() < 10 ** (-_DEEPEST_DB / 20):
             break
         sounder = _with_response(sounder, estimate.response)
         better = trial.of(sounder)
@@ -80,10 +85,11 @@ def _fitted(trial: Trial, sounder: Sounder, cells: dict[int, Reals]) -> _Estimat
     """The response that best serves the paths at `cells`, which move with it."""
     count = len(sounder.band.occupied)
     response = np.ones(count, complex) if sounder.band.estimate is None else sounder.band.estimate
-    for _ in range(_ROUNDS):
+    lefts = []
+    for done in range(_ROUNDS):
         trial.check_in()
         sounder = _with_response(sounder, response)
-        sums, weights, left, entries = np.zeros(count, complex), np.zeros(count), 0.0, 0
+        sums, weights, left, floor, entries = np.zeros(count, complex), np.zeros(count), 0.0, 0.0, 0
         for number in cells:
             found, (y, axis) = trial.found[number], sounder.arrange(trial.samples[number])
             data = Data(Model(sounder.beam_axes, axis, sounder.squint), y / found.scale)
@@ -92,11 +98,15 @@ def _fitted(trial: Trial, sounder: Sounder, cells: dict[int, Reals]) -> _Estimat
             sums += np.sum(paths.conj() * data.y, axis=(0, 1))
             weights += np.sum(np.abs(paths) ** 2, axis=(0, 1))
             left, entries = left + data.y.size - fit.explained, entries + data.y.size
+            floor += found.residual.floor * data.y.size
         noise = max(left / entries, 1e-9)
         measured = response * np.divide(sums, weights, out=np.ones(count, complex), where=weights > 0)
         estimate = _smoothed(measured, weights / noise, 2 * sounder.band.axis.positions, noise / entries)
         response = estimate.response
-    return estimate
+        lefts.append(max(left - floor, 1e-30))
+        if (gained := 1 - lefts[-1] / lefts[0]) < _LEAST_GAIN / 2 and done:
+            break
+    return replace(estimate, gained=gained)
 
 
 def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: float) -> _Estimate:
@@ -130,4 +140,4 @@ def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: 
     smooth = np.interp(np.arange(len(smooth)), np.flatnonzero(heard), smooth[heard])
     is_sloping = factors[1].real ** 2 * (weights @ places**2) > price
     rough_share = max(misfit - 3 * heard.sum(), 0) * share_per_nat
-    return _Estimate(smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + is_sloping, rough_share)
+    return _Estimate(smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + is_sloping, 0.0, rough_share)

@@ -21,13 +21,21 @@ from chanest.extraction.beams import Beams, summed_energy
 from chanest.extraction.whitening import Whitening
 from chanest.types import Channels, Reals
 
-LEAST_BINS = 24
+_LEAST_BINS = 24
 """With fewer cells of delay, a profile cannot be told from a few paths."""
 _LARGEST_AXIS = 512  # whose covariance is decomposed many times for each snapshot
 _DECAY_RATIO = 1.15  # between the decays that are tried, from 1 cell to a flat profile
 _WHITE_SHARE = 1e-4
 _EVIDENCE_NATS = 30.0
 """The gain in log-likelihood from which dense multipath is believed. White noise gives under 15."""
+_FIRST_ROUNDS, _ROUNDS = (3, 3), 2
+_FADING = 2.5  # what dense multipath and noise may have in one bin, over their mean
+_MOST_SPIKES = 0.3  # of the power, beyond that
+_SHORTEST_DECAY_CELLS, _LEAST_CELLS = 2.4, 100
+"""Power that decays faster, or stands out in fewer modes and bins, is as well described by a few paths."""
+_MOST_UNEVENNESS = 1.0
+"""The log of arithmetic over geometric mean, of the measured profile over the fitted one. Gaussian dense
+multipath has up to 0.6, and 300 rays up to 0.9. Simulated and ray-traced clusters mostly have 1.2 or more."""
 _BINS_PER_LOOK = 2.0  # under Hann's window, neighbouring bins are much alike
 _SMOOTHING_BINS, _HINT_DEVIATIONS = 8, 4.5
 
@@ -74,31 +82,42 @@ class DenseFitter:
 
     def __init__(self, beams: Beams, delay_axis: Subcarriers, least_noise: float) -> None:
         self._beams, self._axis, self._least_noise = beams, delay_axis, least_noise
-        # Hann's window keeps the sidelobes of the onset out of the other bins. Noise keeps its power in each.
-        taper, sounded = delay_axis.tapers(np.zeros(1)), 1 if delay_axis.gains is None else delay_axis.gains > 0
-        self._taper = taper * np.sqrt(delay_axis.bins / np.sum(taper**2 * sounded))
+        is_small = all(axis.size <= _LARGEST_AXIS for axis in beams.axes)
+        self.is_suited = delay_axis.period >= _LEAST_BINS and is_small
 
-    @staticmethod
-    def suits(beams: Beams, delay_axis: Subcarriers) -> bool:
-        return delay_axis.period >= LEAST_BINS and all(axis.size <= _LARGEST_AXIS for axis in beams.axes)
+    @cached_property
+    def _taper(self) -> Reals:
+        """Hann's window keeps the sidelobes of the onset out of the other bins. Noise keeps its power in each."""
+        taper, sounded = self._axis.tapers(np.zeros(1)), 1 if self._axis.gains is None else self._axis.gains > 0
+        return np.asarray(taper * np.sqrt(self._axis.bins / np.sum(taper**2 * sounded)))
 
-    def refit(self, residual: Channels, dense: Dense | None, rounds: int, has_peaks: bool = False) -> Dense | None:
-        """`dense` after so many rounds on `residual`, (port, element, delay axis). None if that is white.
+    def first(self, residual: Channels, has_peaks: bool) -> Dense | None:
+        """The dense multipath in `residual`, (port, element, delay axis), if that looks like any.
 
         A residual that is even over the delays is taken for white at once, unless it `has_peaks`.
         """
         bins = self._axis.to_bins(residual, self._taper)
-        if dense is None:
-            energies = summed_energy(bins) / len(bins)
-            if not (has_peaks or self._is_hinted(energies)):
+        energies = summed_energy(bins) / len(bins)
+        if not (has_peaks or self._is_hinted(energies)):
+            return None
+        dense: Dense | None = self._first_guess(bins, energies)
+        for rounds in _FIRST_ROUNDS:
+            dense = dense and self._improved(dense, bins, rounds)
+            if not dense or _is_clustered(dense, _mode_energies(dense, bins), has_peaks):
                 return None
-            dense, rounds = self._first_guess(bins, energies), 3 * rounds
+        return dense
+
+    def refit(self, residual: Channels, dense: Dense) -> Dense | None:
+        """`dense` after the paths have changed. None if they leave white noise."""
+        return self._improved(dense, self._axis.to_bins(residual, self._taper), _ROUNDS)
+
+    def _improved(self, dense: Dense, bins: Channels, rounds: int) -> Dense | None:
         for _ in range(rounds):
             dense = self._with_spreads(self._with_profile(dense, bins), bins)
         energies, variances = _mode_energies(dense, bins), _variances(dense)
         white = max(float(energies.mean()), self._least_noise)
-        misfit = np.mean(np.log(variances / white) + energies / variances - energies / white)
-        gain = -float(misfit) * bins.size - _BINS_PER_LOOK * (_EVIDENCE_NATS + sum(axis.size for axis in self._beams.axes))
+        gain = bins.size * float(np.mean(np.log(white / variances) + energies / white - energies / variances))
+        gain -= _BINS_PER_LOOK * (_EVIDENCE_NATS + sum(axis.size for axis in self._beams.axes))
         return replace(dense, gain_nats=gain) if gain > 0 else None
 
     def _is_hinted(self, energies: Reals) -> bool:
@@ -171,6 +190,20 @@ class DenseFitter:
             powers /= np.abs(former) ** 2 @ own
             spreads[index] = Spread(spread.former, powers / powers.sum())
         return Dense(spreads, dense.profile, dense.onset_cells, dense.decay_cells, dense.noise)
+
+
+def _is_clustered(dense: Dense, energies: Reals, has_peaks: bool) -> bool:
+    """Whether a residual with these `energies`, (mode, bin), rather holds clusters of paths."""
+    variances = _variances(dense)
+    is_strong = variances > 4 * dense.noise
+    profile, counts = energies.mean(axis=0), is_strong.sum(axis=0)
+    spikes = np.maximum(profile - _FADING * variances.mean(axis=0), 0).sum()
+    if dense.decay_cells < _SHORTEST_DECAY_CELLS or spikes > _MOST_SPIKES * (profile - dense.noise).clip(0).sum():
+        return True
+    if has_peaks and counts.sum() < _LEAST_CELLS:
+        return True
+    ratios = np.sum(energies / variances, axis=0, where=is_strong)[counts > 0] / counts[counts > 0] + 1e-30
+    return bool(len(ratios) and np.log(ratios.mean()) - np.log(ratios).mean() > _MOST_UNEVENNESS)
 
 
 def _modes(spreads: Sequence[Spread]) -> Reals:

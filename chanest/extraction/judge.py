@@ -1,16 +1,17 @@
 """Which fitted paths the data support, and the levels that their standard errors follow from."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from chanest.extraction.array_error import array_error
+from chanest.extraction.array_error import array_errors
 from chanest.extraction.fit import Fit
 from chanest.extraction.search import Residual, leakage
 from chanest.types import Mask, Reals
 
 _GHOST_CREST = 3.0
-"""A path must have this many times the energy that the array's error scatters at its delay."""
+"""A path must have this many times the energy that the array's error scatters at its delay into a few beams."""
 _ERROR_CREST = 5.0
 """An array's error moves a path more than noise of its power would, since it comes mostly from the edge
 elements. With this factor, errors under coupling of −15 dB are about as large as their standard errors."""
@@ -39,6 +40,8 @@ class Background:
     array_error: float
     """The share of that which the array scatters."""
     error_level: Reals
+    ghost_share: float
+    """The share of `at_delay` up to which a path may be a part of that error."""
 
     @property
     def widened_level(self) -> Reals:
@@ -46,18 +49,20 @@ class Background:
         return self.level + _ERROR_CREST * self.error_level
 
 
-def background_of(fit: Fit | None, residual: Residual) -> Background:
+def background_of(fit: Fit | None, residual: Residual, threshold: float) -> Background:
     if not fit:
-        return Background(np.zeros(0), np.zeros(0), 0.0, np.zeros(0))
+        return Background(np.zeros(0), np.zeros(0), 0.0, np.zeros(0), 0.0)
     delays = fit.cells[:, -1]
     points = residual.points(delays)
     level = residual.level[points]
     if fit.data.whitening:  # one Kronecker product does not fit the dense multipath of several clusters
         level = np.maximum(level, residual.beam_levels(fit.beams(), delays) / _BEAM_DOUBT)
     at_delay = fit.energies() @ leakage(fit.model.delay_axis, delays)[:, points]
-    per_entry = at_delay / np.prod(fit.data.y.shape[:2])
-    error = array_error(fit, residual, per_entry)
-    return Background(level, at_delay, error, error * per_entry)
+    entries = math.prod(fit.data.y.shape[:2])
+    even, focused = array_errors(fit, residual, at_delay / entries)
+    ghost_share = max(threshold * even * residual.symbols / entries, _GHOST_CREST * focused)
+    error = max(even, focused)
+    return Background(level, at_delay, error, error * at_delay * residual.symbols / entries, min(ghost_share, _STRONGEST_GHOST))
 
 
 def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
@@ -69,7 +74,7 @@ def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
     are_near = fit.likeness() > _NEIGHBOURS
     are_abreast = are_near & (np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) < _SAME_DELAY_CELLS)
     limits = np.where(are_abreast.sum(axis=1) <= 2, *_CANCELLATION_AT_ONE_DELAY)
-    ghosts = min(_GHOST_CREST * background.array_error, _STRONGEST_GHOST) * background.at_delay
+    ghosts = background.ghost_share * background.at_delay
     level, contributions = background.level, fit.contributions()
     is_doubtful = (
         (contributions < np.maximum(threshold * level, ghosts))
@@ -77,5 +82,6 @@ def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
         | (fit.cancellations(are_near) > _CANCELLATION)
         | (fit.cancellations(are_abreast) > limits)
     )
-    least_near = np.where(are_near & is_doubtful, contributions, np.inf).argmin(axis=1)
+    are_linked = are_near @ are_near.astype(np.float32) > 0  # near each other, or near one path
+    least_near = np.where(are_linked & is_doubtful, contributions, np.inf).argmin(axis=1)
     return np.asarray(is_doubtful & (least_near == np.arange(len(fit))))

@@ -1,37 +1,55 @@
-"""Refuses data that the sounder's fields plainly do not describe."""
+"""Refuses data that the sounder's arrays plainly do not describe.
+
+A path, or a cluster of them, arrives at a sharp delay and in a few beams. Dense multipath has no sharp delay.
+Power that has one, and yet fills all beams, was not received by the array that the fields describe.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from chanest.errors import InvalidInputError
-from chanest.extraction.dense import LEAST_BINS
-from chanest.extraction.sage import Snapshot
-from chanest.extraction.trial import Trial
+from chanest.extraction.axes import OVERSAMPLING
+from chanest.extraction.beams import Beams, summed_energy
+from chanest.extraction.sage import Sage
+from chanest.types import Array
 
-_MOST_STRAY_SHARE = 0.25
-"""Coupling of −15 dB leaves up to 0.12, and Gaussian dense multipath up to 0.1."""
-_SHARP_DECAY_CELLS = 1.5
-_FADING = 2.5  # what dense multipath and noise may have in one bin, over their mean
+_PEAKS, _LEAST_DELAYS = 6, 24
+_SHARP = 5.0  # a peak of the delay profile over the median of the 8 cells on either side
+_NEARBY = np.arange(1, 8 * OVERSAMPLING + 1)
+_BEST_BEAM, _BEST_BEAM_PER_ELEMENT = 0.6, 0.03
+"""The share of a peak's power that the best beam holds is over 0.66 for a plane wave between grid
+points. On few elements, two paths at one delay can lower it too, so they are allowed less."""
+_EVENNESS = 0.3  # the median beam's share over that of evenly spread power. A plane wave has under 0.2, even with coupling
 
 
-def refuse_misfit(trial: Trial) -> None:
-    """Refuses a sounder that leaves much power at sharp delays, as paths have, but in no direction."""
-    sounder = trial.sounder
-    import os
-    if os.environ.get("DBG"): print([(round(_stray_share(f), 3), round(f.background.array_error, 4), len(f.cells)) for f in trial.found.values()]); return
-    if not sounder.beam_axes or sounder.band.axis.period < LEAST_BINS:
+def refuse_misfit(sage: Sage, samples: Iterable[Array]) -> None:
+    sounder = sage.sounder
+    beams = Beams(sounder.beam_axes[:-1]) if sounder.clock else sage.search.beams
+    if sounder.band.axis.period < _LEAST_DELAYS or (sounder.clock and sounder.clock.is_switched):
         return
-    shares = [_stray_share(each) * (len(each.cells) < trial.sage.max_paths) for each in trial.found.values()]
-    if (share := float(np.median(shares))) > _MOST_STRAY_SHARE:
-        raise InvalidInputError(
-            f"{share:.0%} of the power arrives at sharp delays, but fits no plane wave on this array. Check "
-            "bs_rows, bs_columns and the order of the antennas. For a horn or an uncalibrated array, give "
-            "bs_pattern or ut_pattern, and for a switched one antenna_times_s."
+    misfit = whole = 0.0
+    for sample in samples:
+        y, axis = sounder.arrange(sample)
+        taps = axis.correlate((y / (np.abs(y).max() or 1)).astype(np.complex64))
+        # Symbols count as ports, since a path keeps its direction whatever its Doppler shift.
+        taps = np.moveaxis(taps.reshape(len(taps), beams.elements, -1, taps.shape[-1]), 2, 0)
+        taps = taps.reshape(-1, *taps.shape[2:])
+        profile = summed_energy(taps).sum(axis=0)
+        points = np.flatnonzero(profile == maximum_filter1d(profile, 2 * OVERSAMPLING + 1, mode="wrap"))
+        points = points[np.argsort(-profile[points])[:_PEAKS]]
+        around = np.median(profile[(points[:, None, None] + [-_NEARBY, _NEARBY]) % len(profile)], axis=2)
+        shares = beams.spectrum(taps, points, None) / (profile[points] + 1e-30)
+        is_misfit = (
+            (profile[points] > _SHARP * around.max(axis=1))
+            & (shares.max(axis=0) < min(_BEST_BEAM, _BEST_BEAM_PER_ELEMENT * beams.elements))
+            & (np.median(shares, axis=0) * beams.elements > _EVENNESS * beams.fields)
         )
-
-
-def _stray_share(found: Snapshot) -> float:
-    axis, dense = found.data.model.delay_axis, found.dense
-    taper = axis.tapers(np.zeros(1))
-    profile = np.mean(np.abs(axis.to_bins(found.residual.values, taper)) ** 2, axis=(0, 1))
-    expected = np.median(profile) + (dense.profile if dense and dense.decay_cells > _SHARP_DECAY_CELLS else 0)
-    return found.residual_share * float(np.maximum(profile - _FADING * expected, 0).sum() / (profile.sum() or 1))
+        misfit, whole = misfit + profile[points] @ is_misfit / (profile[points].sum() or 1), whole + 1
+    if misfit > whole / 2:
+        raise InvalidInputError(
+            "The strongest arrivals fit no direction of this array. Check bs_rows, bs_columns and the order "
+            "of the antennas. For a horn or an uncalibrated array, give bs_pattern or ut_pattern, and for a "
+            "switched one antenna_times_s."
+        )

@@ -26,7 +26,6 @@ from chanest.extraction.sounder import Sounder
 from chanest.types import Array, Reals
 
 _STEPS, _FINAL_STEPS = 8, 30
-_DENSE_ROUNDS = 2
 _REFUSALS = 6  # rounds without gain after which the residual is taken to hold no more plane waves
 _TENTATIVE = 0.4
 """The part of the threshold from which a peak is tried under dense multipath. Until a path is fitted, the
@@ -62,7 +61,7 @@ class Sage:
     def __init__(self, sounder: Sounder, max_paths: int, search: Search | None = None) -> None:
         """`search` may be that of a sounder with the same arrays and as many cells of delay."""
         self.sounder, axis = sounder, sounder.band.axis
-        self.search = search or Search(Beams(sounder.beam_axes), len(sounder.antenna_order), axis.bins)
+        self.search = search or Search(Beams(sounder.beam_axes), len(sounder.antenna_order), axis.bins, bool(sounder.clock))
         self.max_paths = min(max_paths, max(self.search.beams.elements * axis.size // 3, 1))
 
     def extract(self, sample: Array, check_in: Callable[[], object] = lambda: None) -> Snapshot:
@@ -80,38 +79,42 @@ class _Run:
     def __init__(self, sage: Sage, scale: float, data: Data, check_in: Callable[[], object]) -> None:
         self._search, self._max_paths, self._scale, self._check_in = sage.search, sage.max_paths, scale, check_in
         self._white, self._axis = data, data.model.delay_axis
-        self._fitter: DenseFitter | None = None
+        self._fitter = DenseFitter(sage.search.beams, self._axis, least_level(sage.search, data.y.size))
         self._strongest_ray = 0.0
 
     def finish(self) -> Snapshot:
-        search = self._search
-        suits_dense = DenseFitter.suits(search.beams, self._axis)
-        state, is_done = self._grown(self._state(self._white, None, None), only_clear=suits_dense)
-        if suits_dense:
-            self._fitter = DenseFitter(search.beams, self._axis, least_level(search, self._white.y.size))
-            if dense := self._refitted(state.fit, state, not is_done):
-                state = self._settled(state.fit, replace(state, dense=dense), state.residual.floor)
-            if dense or not is_done:
-                state = self._grown(state, only_clear=False)[0]
-            else:
-                self._fitter = None
+        state = self._state(self._white, None, None)
+        if self._fitter.is_suited:
+            state = self._without_dense(state)
+        if state.dense or not self._fitter.is_suited:
+            state = self._grown(state, self._no_rays)
         if state.fit:
             tolerance = 0.05 * state.background.level.min()
             if (final := refine(state.fit, tolerance, _FINAL_STEPS)) is not state.fit or state.dense:
                 state = self._settled(final, state, tolerance)
         return state
 
-    def _grown(self, state: Snapshot, only_clear: bool) -> tuple[Snapshot, bool]:
-        """`state` with all the paths that can be added, and whether no peak is left."""
+    def _without_dense(self, state: Snapshot) -> Snapshot:
+        """Adds paths until the residual looks like dense multipath, which the result then has, or like noise."""
+        dense, is_clustered = None, False
+
+        def chosen(state: Snapshot, peaks: Peaks) -> Peaks:
+            nonlocal dense, is_clustered
+            if peaks and not is_clustered and (clear := self._clear(state.residual, peaks)):
+                return clear
+            dense, is_clustered = self._fitter.first(state.residual.values, bool(peaks)), True
+            return peaks[np.full(len(peaks), not dense)]
+
+        state = self._grown(state, chosen)
+        return self._settled(state.fit, replace(state, dense=dense), state.residual.floor) if dense else state
+
+    def _grown(self, state: Snapshot, chosen: Callable[[Snapshot, Peaks], Peaks]) -> Snapshot:
+        """`state` with paths at the peaks that are `chosen`, round after round until none is."""
         threshold, barred, refusals = self._search.threshold, np.zeros(len(self._axis.grid)), 0
         while (room := self._max_paths - len(state.cells)) > 0 and refusals < _REFUSALS:
             self._check_in()
             least = (_TENTATIVE if state.dense else 1) * threshold * state.residual.level
-            if not (peaks := state.residual.peaks(np.maximum(least, barred), -(-room // 2))):
-                return state, True
-            if only_clear and not (peaks := self._clear(state.residual, peaks)):
-                break
-            if state.dense and not (peaks := self._no_rays(state, state.dense, peaks)):
+            if not (peaks := chosen(state, state.residual.peaks(np.maximum(least, barred), -(-room // 2)))):
                 break
             tolerance = max(1e-3 * peaks.energies[-1], state.residual.floor)
             fit = refine(Fit(state.data, np.vstack([state.cells, peaks.cells])), tolerance, _STEPS)
@@ -122,13 +125,15 @@ class _Run:
             else:  # these peaks are no plane waves, and must not hide weaker ones at other delays
                 barred = np.maximum(barred, 2 * peaks.energies @ leakage(self._axis, peaks.cells[:, -1]))
                 refusals += 1
-        return state, False
+        return state
 
     def _clear(self, residual: Residual, peaks: Peaks) -> Peaks:
         levels = residual.beam_levels(self._search.beams.vectors(peaks.beams), peaks.cells[:, -1])
         return peaks[peaks.energies > self._search.threshold * levels]
 
-    def _no_rays(self, state: Snapshot, dense: Dense, peaks: Peaks) -> Peaks:
+    def _no_rays(self, state: Snapshot, peaks: Peaks) -> Peaks:
+        if not (peaks and (dense := state.dense)):
+            return peaks
         gains, fit = state.residual.gains(peaks), state.fit
         seen = (np.r_[fit.energies(), peaks.energies], np.r_[fit.gains, gains]) if fit else (peaks.energies, gains)
         self._strongest_ray = self._strongest_ray or strongest_ray(dense, state.data.y.size, *seen)
@@ -153,15 +158,15 @@ class _Run:
             kept = fit.cells[~dropped]
             fit = refine(Fit(data, kept), tolerance, _STEPS) if len(kept) else None
 
-    def _refitted(self, fit: Fit | None, state: Snapshot, has_peaks: bool = False) -> Dense | None:
+    def _refitted(self, fit: Fit | None, state: Snapshot) -> Dense | None:
         """The dense multipath in what `fit` leaves, starting from that of `state`."""
-        if not self._fitter:
+        if not state.dense:
             return None
         residual = state.residual.values if fit is state.fit else fit.residual() if fit else self._white.y
-        if state.fit and state.background.array_error:
+        if state.fit and state.data.whitening and state.background.array_error:
             residual = without_array_error(state.fit, residual, state.background.error_level / state.residual.floor)
-        return self._fitter.refit(residual, state.dense, _DENSE_ROUNDS, has_peaks)
+        return self._fitter.refit(residual, state.dense)
 
     def _state(self, data: Data, fit: Fit | None, dense: Dense | None) -> Snapshot:
         residual = Residual(self._search, data, fit.residual() if fit else data.y)
-        return Snapshot(self._scale, data, fit, residual, background_of(fit, residual), dense)
+        return Snapshot(self._scale, data, fit, residual, background_of(fit, residual, self._search.threshold), dense)

@@ -19,6 +19,7 @@ DYNAMIC_RANGE_DB = 70.0
 _PROBES = 48  # beams whose median is the level at a delay
 _LOOKS = 64  # beams × delay cells in such a median, where there are few beams
 _BEAM_WINDOW = np.arange(OVERSAMPLING, 9 * OVERSAMPLING + 1)  # grid points from a peak, for its beam's level
+_EVERY_POINT = slice(None)
 _CELLS_AT_ONCE = 2**22
 _ROUND_DB = 20.0
 """One search takes peaks this far below its highest. Lower ones wait until that is out of their way."""
@@ -43,10 +44,10 @@ class Peaks:
 class Search:
     """What holds for every snapshot of a sounder: its beams, and the threshold that noise does not reach."""
 
-    def __init__(self, beams: Beams, ports: int, delays: int) -> None:
-        self.beams, self.ports = beams, ports
-        chosen = np.random.default_rng(0).choice(len(beams), min(len(beams), _PROBES), replace=False)
-        self.probes = beams.vectors(chosen)[:1]
+    def __init__(self, beams: Beams, ports: int, delays: int, has_doppler: bool) -> None:
+        self.beams, self.ports, self.has_doppler = beams, ports, has_doppler and len(beams.axes) > 1
+        self.probe_beams = np.random.default_rng(0).choice(len(beams), min(len(beams), _PROBES), replace=False)
+        self.probes = beams.vectors(self.probe_beams)[:1]
         # A beam's energy in noise follows a gamma law. A level from few entries needs a margin, as in CFAR.
         chance = FALSE_ALARM / (len(beams) * OVERSAMPLING * delays)
         known = float(gammainccinv(ports * beams.fields, chance))
@@ -71,6 +72,7 @@ class Residual:
     def __init__(self, search: Search, data: Data, values: Channels) -> None:
         self._search, self._whitening, self._delay_axis = search, data.whitening, data.model.delay_axis
         self.values = values
+        self.symbols = search.beams.axes[-1].size if search.has_doppler else 1
         self._taps = self._delay_axis.correlate(data.weigh(values).astype(np.complex64))
         self.sharp = _median(self._in_beams(search.probes).T) / search.median_energy
         least = data.whitening.noise if data.whitening else least_level(search, values.size)
@@ -79,21 +81,31 @@ class Residual:
         medians = median_filter(self.sharp, search.window, mode="wrap")
         self.level = np.maximum(maximum_filter1d(medians, search.window // 2 | 1, mode="wrap"), self.floor)
 
-    def _in_beams(self, vectors: Channels) -> Reals:
+    def _in_beams(self, vectors: Channels, points: slice | Indices = _EVERY_POINT) -> Reals:
         """(beam, point): the mean over the fields of unit `vectors`, (field, beam, element)."""
-        energies = summed_energy(vectors.conj() @ self._taps[:, None])
+        energies = summed_energy(vectors.conj() @ self._taps[..., points][:, None])
         if self._whitening:
-            energies /= self._whitening.gains(vectors)
+            energies /= self._whitening.gains(vectors)[..., points]
         return np.asarray(energies[0] if len(energies) == 1 else energies.mean(axis=0))
 
     def points(self, delay_cells: Reals) -> Indices:
         """The nearest points of the delay grid."""
         return np.asarray(np.rint(OVERSAMPLING * delay_cells).astype(int) % len(self.level))
 
-    def mean_levels(self, points: Indices) -> Reals:
-        """As `sharp` at `points`, but the mean over the antennas."""
-        energies = summed_energy(self._taps[..., points]).mean(axis=0) / len(self._taps)
-        return np.asarray(energies / self._whitening.mean_gains(points) if self._whitening else energies)
+    def across_beams(self, cells: Reals) -> tuple[Reals, Reals]:
+        """Each (path,): the median level over the directions at each path's delay and Doppler shift, and the
+        mean level at its delay."""
+        points, beams = self.points(cells[:, -1]), self._search.beams
+        means = summed_energy(self._taps[..., points]).mean(axis=0) / len(self._taps)
+        means = means / self._whitening.mean_gains(points) if self._whitening else means
+        if not self._search.has_doppler:
+            return self.sharp[points], means
+        shifts = beams.axes[-1].unambiguous(beams.axes[-1].grid)[:, 0]
+        medians = []
+        for point, shift in zip(points, cells[:, -2], strict=True):
+            probes = self._search.probe_beams // len(shifts) * len(shifts) + np.abs(shifts - shift).argmin()
+            medians.append(_median(self._in_beams(beams.vectors(probes)[:1], point[None])[:, 0]))
+        return np.array(medians) / self._search.median_energy, means
 
     def gains(self, peaks: Peaks) -> Reals:
         """(peak,): the share of a path's energy that whitening leaves there."""
@@ -120,7 +132,7 @@ class Residual:
         order = np.arange(count) if block >= count else np.argsort(-summed_energy(self._taps).sum(axis=0))
         for start in range(0, count, block):
             points = order[start : start + block]
-            spectrum = all_beams.spectrum(self._taps, slice(None) if block >= count else points, self._whitening)
+            spectrum = all_beams.spectrum(self._taps, _EVERY_POINT if block >= count else points, self._whitening)
             beams[points] = best = spectrum.argmax(axis=0)
             energies[points] = spectrum[best, np.arange(len(points))]
             if np.count_nonzero(energies > least) >= min(most, count // 16 + 1):

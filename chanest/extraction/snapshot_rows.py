@@ -21,13 +21,14 @@ _NOTABLE_ARRAY_ERROR = 1e-3
 def snapshot_row(sounder: Sounder, found: Snapshot, number: int) -> Array:
     """One record. Without dense multipath, its share is 0 and its shape NaN."""
     dense, cell_s = found.dense, sounder.cell_s
+    unexplained = found.residual_share - found.background.array_error * found.explained_share
     row = {
         "snapshot": number,
         "paths": len(found.cells),
         "power_db": 20 * math.log10(found.scale) if found.data.y.any() else -math.inf,
         "explained_share": found.explained_share,
         "array_error_share": found.background.array_error,
-        "diffuse_share": min(dense.power, found.residual_share) if dense else 0.0,
+        "diffuse_share": max(unexplained - dense.noise, 0.0) if dense else 0.0,
         "diffuse_onset_s": math.nan,
         "diffuse_decay_s": dense.decay_cells * cell_s if dense else math.nan,
     }

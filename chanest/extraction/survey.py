@@ -45,11 +45,12 @@ def survey(sounder: Sounder, responses: Array, options: ExtractionOptions, check
     band = best_band(sounder, bands, list(tried.values()))
     sounder = replace(sounder, band=band, notes=[*sounder.notes, *notes])
 
-    trial = _with_delay_range(Trial(Sage(sounder, options.max_paths), tried, check_in))
+    sage = Sage(sounder, options.max_paths)
+    refuse_misfit(sage, tried.values())
+    trial = _with_delay_range(Trial(sage, tried, check_in))
     if options.window != "none":
         trial = with_common_response(trial)
     trial = with_squint(trial)
-    refuse_misfit(trial)
     band = trial.sounder.band
     trial.sounder.notes.extend(band.notes())
     if band.window == "none" and band.estimate is None and any(each.window != "none" for each in bands):

@@ -24,6 +24,10 @@ class Clock:
     port_times_s: Reals
     """(port,): the mean time of each port's samples. Time 0 is the first sample."""
 
+    @property
+    def is_switched(self) -> bool:
+        return isinstance(self.axis, SwitchedSymbols)
+
 
 def clock_of(
     symbols: int, interval_s: float | None, times_s: Sequence[float], order: Indices, array_axes: Sequence[Axis]

@@ -190,7 +190,8 @@ def test_a_stretch_goes_on_from_its_checkpoint():
     whole = extractor.stretch(range(1, 6))
     extractor.stretch(range(1, 4), checkpoint=memory)
     h[:4] = np.nan  # which would be refused, if it were read again
-    assert all(map(np.array_equal, extractor.stretch(range(1, 6), checkpoint=memory), whole))
+    resumed = extractor.stretch(range(1, 6), checkpoint=memory)
+    assert [part.tobytes() for part in resumed] == [part.tobytes() for part in whole]  # which counts NaN too
 
 
 def test_round_trip_of_a_ray_traced_route():

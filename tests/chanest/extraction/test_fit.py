@@ -6,7 +6,8 @@ import pytest
 from benchmarks.sounding import noise
 from chanest.extraction.arrays import ElementArray
 from chanest.extraction.axes import Subcarriers, Taps, Uniform
-from chanest.extraction.fit import Fit, Model, refine
+from chanest.extraction.fit import Data, Fit, refine
+from chanest.extraction.model import Model
 
 
 def whole_responses(model, cells):
@@ -19,10 +20,10 @@ def whole_responses(model, cells):
 def test_weights_residual_and_bounds(seed):
     rng = np.random.default_rng(seed)
     elements = ElementArray(rng.normal(0, 0.5, (5, 3)), rng.normal(0, 0.5, 5) if seed % 3 else None, 0.0)
-    model = Model([elements, Uniform(4), (Subcarriers, Taps)[seed % 2](9)])
+    model = Model([elements, Uniform(4)], (Subcarriers, Taps)[seed % 2](9))
     cells, ports = rng.uniform([-1, -1, -1.5, 0], [1, 1, 1.5, 6], (3, 4)), 2
     y = noise((ports, 20, 9), rng)
-    fit, responses = Fit(model, y, cells), whole_responses(model, cells)
+    fit, responses = Fit(Data(model, y), cells), whole_responses(model, cells)
 
     weights = np.linalg.lstsq(responses, y.reshape(ports, -1).T)[0]
     np.testing.assert_allclose(fit.weights, weights, rtol=1e-7)
