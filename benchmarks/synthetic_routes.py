@@ -170,3 +170,30 @@ RECIPES = {
     "a grid of 10 ns and 5°": Recipe(grid=(10, 5)),
     "one cluster": Recipe(clusters=1),
 }
+
+
+def steady_clusters(snapshots: int, seed: int = 0, most_paths: int = 1, faint: int = 0, faint_db: float = -50) -> PathSet:
+    """Six clusters, well apart and over 15 dB, of one to `most_paths` paths that drift slowly.
+
+    Each snapshot also has `faint` paths anywhere, at about `faint_db`. The clusters do not depend on them.
+    """
+    rng = np.random.default_rng(seed)
+    spans = ((40, 380), (-55, 55), (-18, 18))
+    centres = np.column_stack([rng.permutation(np.linspace(*span, 6)) for span in spans])
+    centres += rng.normal(size=(6, 3)) * [8, 3, 1]
+    owners = np.repeat(np.arange(6), rng.integers(1, most_paths + 1, 6))
+    starts = centres[owners] + rng.normal(size=(len(owners), 3)) * [3, 1.5, 1]
+    drifts = (rng.normal(size=(6, 3)) * [0.2, 0.1, 0.05])[owners]
+    places = starts + np.arange(snapshots)[:, None, None] * drifts
+    places += rng.normal(size=places.shape) * [0.1, 0.1, 0.1]
+    levels_db = rng.permutation(np.linspace(0, -15, 6))[owners] - 6 * rng.random(len(owners))
+    levels_db = levels_db + rng.normal(0, 0.5, places.shape[:2])
+    places = np.concatenate([places, rng.uniform([0, -60, -25], [600, 60, 25], (snapshots, faint, 3))], axis=1)
+    return path_set(
+        snapshot=np.arange(snapshots)[:, None],
+        true_cluster=np.r_[owners, np.full(faint, -1)],
+        power_db=np.c_[levels_db, rng.normal(faint_db, 2, (snapshots, faint))],
+        delay_s=1e-9 * places[..., 0],
+        aod_rad=np.radians(places[..., 1]),
+        eod_rad=np.radians(places[..., 2]),
+    )

@@ -14,7 +14,7 @@ from chanest.tracking.mcd import Space, paper_scales
 from chanest.tracking.online import OnlineTracker, unbiased
 from chanest.tracking.options import TrackingOptions
 from chanest.tracking.route import Route
-from chanest.types import Array, Reals
+from chanest.types import Array, Reals, evenly
 
 # Delay in seconds and angle in degrees.
 _NARROWEST = (1e-9, 1.0)
@@ -27,6 +27,9 @@ _TRIALS, _TRIAL_WINDOWS, _TRIAL_LENGTH = 6, 8, 16
 _NEIGHBOUR_SPREADS = 1.5
 _CELL_SPREADS = 0.4  # the least spread, in steps of a grid
 _PAIRS = 20_000
+_FEW_PATHS = 24  # in a snapshot. With more, trial tracks measure the spreads well
+_LASTING = 0.3  # a path's step over the distance to its neighbour. Paths that come afresh have about 1
+_CLUMPED = 0.4  # that distance over its value by chance. Clusters of two or three paths have about 0.1
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,52 @@ class Scales:
 
 
 def calibrate(route: Route, space: Space, points: Reals, options: TrackingOptions) -> Scales:
-    """Guess the spreads from pairs of paths, then measure them on trial tracks of short stretches."""
     # A dozen ray-traced paths cannot show how narrow clusters are: each would end up as its own.
     sparsity = np.clip(48 / np.median(np.diff(route.starts)), 1, 3)
     resolution = _CELL_SPREADS * np.array([grid_step(route, field) for field in space.terms])
     bounds = np.maximum(sparsity * space.by_term(*_NARROWEST), resolution), space.by_term(*_WIDEST)
+    fallback = np.maximum(space.by_term(*_UNMEASURED), resolution)
+    if (jitter := _jitter_of_lone_paths(route, space, points, bounds[0])) is not None:
+        spreads = np.maximum(fallback, jitter)
+        speeds = _measure_trial(route, space, points, spreads)[1]
+    else:
+        spreads, speeds = _of_clusters(route, space, points, bounds, fallback)
+    if options.delay_weight is not None:
+        weights = paper_scales(space, route, options.delay_weight)
+        spreads = weights * np.max(spreads / weights)
+    return Scales(spreads, np.maximum(speeds / spreads, _SLOWEST))
+
+
+def _jitter_of_lone_paths(route: Route, space: Space, points: Reals, narrowest: Reals) -> Reals | None:
+    """(term,): how far paths stray from one snapshot to the next, if most are clusters of their own.
+
+    Such paths are far nearer to their next selves than to any other, and no nearer to others than paths are
+    whose delays and angles have been paired at random. Nothing then shows a cluster's spread.
+    """
+    if np.median(np.diff(route.starts)) > _FEW_PATHS:
+        return None
+    rng, steps, ratios, gaps = np.random.default_rng(0), [], [], []
+    for index in evenly(len(route) - 1, 20):
+        now, following = points[route.span(index)], points[route.span(index + 1)]
+        if len(now) < 2:
+            continue
+        units = np.maximum(np.sqrt(space.sum_terms(now.var(axis=0))), narrowest)[space.term_of]
+        moved, successors = KDTree(following / units).query(now / units)
+        orders = rng.permuted(np.tile(np.arange(len(now)), (4, len(space.terms), 1)), axis=2)
+        clouds = [now, *(np.take_along_axis(now, order[space.term_of].T, axis=0) for order in orders)]
+        own, *paired = (KDTree(cloud / units).query(cloud / units, [2])[0][:, 0] for cloud in clouds)
+        steps.append(space.sum_terms((following[successors] - now) ** 2))
+        ratios.append(moved / (own + 1e-9))
+        gaps.append(own / (np.median(paired) + 1e-9))
+    if not steps or np.median(np.concatenate(ratios)) > _LASTING or np.median(np.concatenate(gaps)) < _CLUMPED:
+        return None
+    return np.asarray(np.sqrt(np.median(np.concatenate(steps), axis=0)))
+
+
+def _of_clusters(
+    route: Route, space: Space, points: Reals, bounds: tuple[Reals, Reals], fallback: Reals
+) -> tuple[Reals, Reals]:
+    """Each (term,): the spreads and speeds, guessed from pairs of paths and measured on trial tracks."""
     spreads = _spreads_of_pairs(route, space, points, bounds)
     # Too narrow a guess would leave every path alone, and the trials with no cluster to measure.
     loneliness = _neighbour_distance(route, points, spreads[space.term_of]) / _NEIGHBOUR_SPREADS
@@ -52,7 +96,6 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
         tried, spreads = spreads, np.clip(measured, *bounds)
         if np.abs(np.log(spreads / tried)).max() < 0.2:
             break
-    fallback = np.maximum(space.by_term(*_UNMEASURED), resolution)
     is_diffuse = _is_diffuse(route, points / spreads[space.term_of])
     widest = space.by_term(*_WIDEST_DIFFUSE) if is_diffuse else bounds[1]
     if measured[0] > widest[0] or (clusters < 2.5 and np.any(measured > widest)):
@@ -61,10 +104,7 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
         speeds = _measure_trial(route, space, points, spreads)[1]
     elif measured[0] < bounds[0][0] / 2:
         spreads[0] = fallback[0]  # a channel model's taps, whose rays share one delay
-    if options.delay_weight is not None:
-        weights = paper_scales(space, route, options.delay_weight)
-        spreads = weights * np.max(spreads / weights)
-    return Scales(spreads, np.maximum(speeds / spreads, _SLOWEST))
+    return spreads, speeds
 
 
 def _spreads_of_pairs(route: Route, space: Space, points: Reals, bounds: tuple[Reals, Reals]) -> Reals:

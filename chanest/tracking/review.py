@@ -11,11 +11,11 @@ import numpy as np
 from numba import njit
 from scipy.special import gammaln
 
+from chanest.tracking.chance import beyond_chance, stray_volume
 from chanest.tracking.courses import Courses, fit_courses
 from chanest.tracking.joining import join_tracks, link_tracks
 from chanest.tracking.labelled import Sightings, renumber
 from chanest.tracking.mcd import Space
-from chanest.tracking.online import GATE, VARIANCE_RANGE
 from chanest.tracking.route import Route
 from chanest.tracking.splitting import split_tracks
 from chanest.types import Array, Reals
@@ -32,7 +32,9 @@ def review(route: Route, space: Space, points: Reals, tracks: Array, max_gap: in
     snapshots = route.snapshot_indices()
     sightings = Sightings.of(tracks, snapshots)
     peaks = np.maximum.reduceat(sightings.total(route.shares), sightings.bounds()[0])
-    kept, stray_density = _beyond_chance(route, space, points, sightings, peaks >= _DOMINANT_SHARE)
+    kept, strays = beyond_chance(route, space, points, sightings, peaks >= _DOMINANT_SHARE)
+    # Where all paths lie close together, the supposed strays are the clusters' own tails.
+    stray_density = strays / stray_volume(space, points, 3 * _FRINGE)
     if route.shares[kept[tracks]].sum() < len(route) / 2:
         # Nothing lasts, as with independent snapshots of few paths. Power is then the only evidence.
         return renumber(np.where((kept | (peaks >= min(0.01, peaks.max())))[tracks], tracks, -1))
@@ -55,38 +57,6 @@ def review(route: Route, space: Space, points: Reals, tracks: Array, max_gap: in
             break
         tracks = link_tracks(fit_courses(route, space, points, tracks), tracks, max_gap)
     return renumber(tracks)
-
-
-def _beyond_chance(
-    route: Route, space: Space, points: Reals, sightings: Sightings, kept: Array
-) -> tuple[Array, float]:
-    """(track,): those already `kept`, and those that gather more paths than strays would by chance.
-
-    Also returns the strays per snapshot and unit volume. At first every path is taken for a stray.
-    """
-    firsts, lasts = sightings.bounds()
-    lives = sightings.snapshots[lasts] - sightings.snapshots[firsts] + 1
-    paths = np.add.reduceat(sightings.counts(), firsts)
-    further = np.maximum(paths - 1, 1e-9)  # the first path only sets the place
-    dimensions = len(space.terms)
-    gate_volume = np.exp(dimensions / 2 * np.log(np.pi * GATE**2) - gammaln(dimensions / 2 + 1))
-    widths = np.sqrt(12 * space.sum_terms(points.var(axis=0)))
-    volume = max(np.prod(np.maximum(widths, GATE)), gate_volume)
-    # A gate that follows strays sweeps more than its volume, and more still once it has widened on them.
-    centres = sightings.mean(points, np.ones(len(points)))
-    scatters = space.sum_terms(np.add.reduceat(sightings.scatter(points, centres), firsts))
-    variances = (scatters + 3) / (paths - (lasts - firsts + 1) + 3)[:, None]
-    swept = 3 * gate_volume * lives * np.sqrt(np.prod(np.clip(variances, *VARIANCE_RANGE), axis=1))
-    flickering = paths < 0.8 * lives  # kept or not, these must not make the strays look rarer
-    for _ in range(20):
-        density = (paths[~kept | flickering].sum() + 1) / len(route) / volume
-        expected = density * swept
-        # Chernoff's bound on the Poisson tail, against the number of tracks that had the chance.
-        surprise = further * np.log(further / expected) - further + expected
-        kept |= (paths >= 3) & (further > expected) & (surprise > np.log(len(paths)) + 3)
-    # Where all paths lie close together, the supposed strays are the clusters' own tails.
-    density *= volume / max(np.prod(np.maximum(widths, 3 * _FRINGE)), volume)
-    return kept, float(density)
 
 
 def _trim_ends(route: Route, tracks: Array, snapshots: Array) -> Array:

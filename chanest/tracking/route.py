@@ -6,7 +6,7 @@ import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.paths import ANGLE_FIELDS, PathSet, has_field, is_path
-from chanest.types import Array, Reals
+from chanest.types import Array, Mask, Reals
 
 _WEAKEST_DB = -300.0
 """Below a snapshot's strongest path. Weaker paths get this weight, which cannot underflow."""
@@ -55,6 +55,13 @@ class Route:
         paths = np.array(self.paths)
         paths["delay_s"][self.rows] -= offsets_s[self.snapshot_indices()]
         return replace(self, paths=paths)
+
+    def only(self, kept: Mask) -> "Route":
+        """The route of the paths that are `kept`, (path,), among which is the strongest of each snapshot."""
+        starts = np.r_[0, np.cumsum(kept)][self.starts]
+        totals = np.add.reduceat(self.shares[kept], starts[:-1])
+        shares = self.shares[kept] / np.repeat(totals, np.diff(starts))
+        return Route(self.paths, self.rows[kept], starts, shares, self.power_db + 10 * np.log10(totals))
 
     def has(self, field: str) -> bool:
         return has_field(self.paths, field)

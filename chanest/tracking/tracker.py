@@ -11,7 +11,7 @@
 4. A `review` of the whole route drops chance tracks, joins parts, and splits a track where some 500 paths
    show a valley. Each path goes to the likeliest track by place and power.
 
-With `kalman="off"`, the Davies-Bouldin and Calinski-Harabasz indices choose 2 to 10 clusters in each
+`faint` paths take no part in these steps unless they have company. With `kalman="off"`, the Davies-Bouldin and Calinski-Harabasz indices choose 2 to 10 clusters in each
 snapshot, and there is no review.
 """
 
@@ -21,13 +21,14 @@ import numpy as np
 
 from chanest.paths import PathSet
 from chanest.tracking.alignment import clock_offsets, plain_offsets
-from chanest.tracking.calibration import calibrate
-from chanest.tracking.mcd import embed
+from chanest.tracking.calibration import Scales, calibrate
+from chanest.tracking.faint import WEAK_DB, is_below, taking_part, tracks_of_faint
+from chanest.tracking.mcd import Space, embed
 from chanest.tracking.online import OnlineTracker
 from chanest.tracking.options import TrackingOptions
 from chanest.tracking.review import review
 from chanest.tracking.route import Route
-from chanest.types import Array, Progress, Reals, ignore_progress, progress_within
+from chanest.types import Array, Mask, Progress, Reals, ignore_progress, progress_within
 
 
 @dataclass(frozen=True)
@@ -52,28 +53,43 @@ def track_clusters(
 ) -> Tracking:
     """Find the clusters of every snapshot and follow them along the route. Nothing in it is random."""
     options = options or TrackingOptions()
-    route = Route.of(paths)
+    route, offsets_s = Route.of(paths), None
     space, points = embed(route)
-    scales = calibrate(route, space, points, options)
+    scales, takes_part = _calibrated(route, space, points, options)
+    if find_offsets := {"on": clock_offsets, "auto": plain_offsets}.get(options.align_delays):
+        scaled = points[takes_part] / scales.spreads[space.term_of]
+        if (offsets := find_offsets(route.only(takes_part), scaled, progress_within(progress, 0, 0.2))) is not None:
+            offsets_s = offsets * scales.spreads[0]
+            points[:, 0] -= offsets_s[route.snapshot_indices()]
+            scales, takes_part = _calibrated(route, space, points, options)
+            route, progress = route.earlier_by(offsets_s), progress_within(progress, 0.2, 1)
     points /= scales.spreads[space.term_of]
-    offsets_s = None
-    find_offsets = {"on": clock_offsets, "auto": plain_offsets}.get(options.align_delays)
-    offsets = find_offsets(route, points, progress_within(progress, 0, 0.2)) if find_offsets else None
-    if offsets is not None:
-        offsets_s = offsets * scales.spreads[0]
-        points *= scales.spreads[space.term_of]
-        points[:, 0] -= offsets_s[route.snapshot_indices()]
-        scales = calibrate(route, space, points, options)
-        points /= scales.spreads[space.term_of]
-        route = route.earlier_by(offsets_s)
-        progress = progress_within(progress, 0.2, 1)
+    tracks = np.full(len(points), -1)
+    tracks[takes_part] = _follow(route.only(takes_part), space, points[takes_part], scales, options, progress)
+    if not takes_part.all():
+        tracks[~takes_part] = tracks_of_faint(route, points, tracks, takes_part)
+    progress(1.0)
+    return Tracking(route, tracks, dict(zip(space.terms, scales.spreads.tolist(), strict=True)), offsets_s)
+
+
+def _calibrated(route: Route, space: Space, points: Reals, options: TrackingOptions) -> tuple[Scales, Mask]:
+    """The route's scales, and which of its paths, (path,), take part in tracking."""
+    strong = ~is_below(route, WEAK_DB)
+    scales = calibrate(route.only(strong), space, points[strong], options)
+    takes_part = taking_part(route, space, points / scales.spreads[space.term_of])
+    if takes_part[~strong].any():
+        scales = calibrate(route.only(takes_part), space, points[takes_part], options)
+    return scales, takes_part
+
+
+def _follow(
+    route: Route, space: Space, points: Reals, scales: Scales, options: TrackingOptions, progress: Progress
+) -> Array:
+    """(path,): the tracks of `points`, which are in spreads."""
     tracker = OnlineTracker(space, scales.speeds, options)
     tracks = np.empty(len(points), np.int64)
     for index, step in enumerate(np.diff(route.clock(), prepend=0.0).tolist()):
         span = route.span(index)
         tracks[span] = tracker.advance(points[span], route.shares[span], step)
         progress(0.85 * (index + 1) / len(route))
-    if options.kalman != "off":
-        tracks = review(route, space, points, tracks, options.max_gap)
-    progress(1.0)
-    return Tracking(route, tracks, dict(zip(space.terms, scales.spreads.tolist(), strict=True)), offsets_s)
+    return tracks if options.kalman == "off" else review(route, space, points, tracks, options.max_gap)
