@@ -149,7 +149,9 @@ def switched(scene: Scene, symbols: int = 4, is_shuffled: bool = True) -> tuple[
     when_s, h = times_s[:, None] + 5e-3 * np.arange(symbols), []
     for paths, weights in zip(scene.paths, scene.weights, strict=True):
         shifts_hz = (163 if is_shuffled else 82) * phases(len(paths), scene.rng).real
-        waves = SOUNDER.across(*paths.T[1:])[..., None] * np.exp(2j * np.pi * np.multiply.outer(shifts_hz, when_s))
+        waves = SOUNDER.across(*paths.T[1:])[..., None] * np.exp(
+            2j * np.pi * np.multiply.outer(shifts_hz, when_s)
+        )
         h.append(np.einsum("p,pas,pf->asf", weights, waves, SOUNDER.along(paths[:, 0])))
     fields = SOUNDER.fields | {"antenna_times_s": times_s, "symbol_interval_s": 5e-3}
     return scene.noisy(np.array(h)), fields

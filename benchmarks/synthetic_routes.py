@@ -172,7 +172,9 @@ RECIPES = {
 }
 
 
-def steady_clusters(snapshots: int, seed: int = 0, most_paths: int = 1, faint: int = 0, faint_db: float = -50) -> PathSet:
+def steady_clusters(
+    snapshots: int, seed: int = 0, most_paths: int = 1, faint: int = 0, faint_db: float = -50
+) -> PathSet:
     """Six clusters, well apart and over 15 dB, of one to `most_paths` paths that drift slowly.
 
     Each snapshot also has `faint` paths anywhere, at about `faint_db`. The clusters do not depend on them.
@@ -188,7 +190,9 @@ def steady_clusters(snapshots: int, seed: int = 0, most_paths: int = 1, faint: i
     places += rng.normal(size=places.shape) * [0.1, 0.1, 0.1]
     levels_db = rng.permutation(np.linspace(0, -15, 6))[owners] - 6 * rng.random(len(owners))
     levels_db = levels_db + rng.normal(0, 0.5, places.shape[:2])
-    places = np.concatenate([places, rng.uniform([0, -60, -25], [600, 60, 25], (snapshots, faint, 3))], axis=1)
+    places = np.concatenate(
+        [places, rng.uniform([0, -60, -25], [600, 60, 25], (snapshots, faint, 3))], axis=1
+    )
     return path_set(
         snapshot=np.arange(snapshots)[:, None],
         true_cluster=np.r_[owners, np.full(faint, -1)],

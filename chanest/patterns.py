@@ -81,7 +81,9 @@ class Pattern:
     @cached_property
     def bounds_rad(self) -> Reals:
         """(2, 2): the lowest azimuth and elevation, then the highest."""
-        azimuths = self.azimuth_deg[0] + np.array([0, 360]) if self.is_whole_circle else self.azimuth_deg[[0, -1]]
+        azimuths = (
+            self.azimuth_deg[0] + np.array([0, 360]) if self.is_whole_circle else self.azimuth_deg[[0, -1]]
+        )
         return np.radians(np.column_stack([azimuths, self.elevation_deg[[0, -1]]]))
 
     def unwrapped(self, angles_rad: Reals) -> Reals:
@@ -97,7 +99,11 @@ class Pattern:
 
     @cached_property
     def _spline(self) -> NdBSpline:
-        azimuths, elevations, values = self.azimuth_deg, self.elevation_deg, self.response.transpose(2, 1, 3, 0)
+        azimuths, elevations, values = (
+            self.azimuth_deg,
+            self.elevation_deg,
+            self.response.transpose(2, 1, 3, 0),
+        )
         if self.is_whole_circle:
             turns, columns = np.divmod(np.arange(-_WRAPPED, len(azimuths) + _WRAPPED), len(azimuths))
             azimuths, values = azimuths[columns] + 360 * turns, values[columns]
@@ -105,7 +111,9 @@ class Pattern:
             elevations, values = elevations + np.arange(2), np.repeat(values, 2, axis=1)
         splines = []
         for angles_deg in (azimuths, elevations):
-            splines.append(make_interp_spline(np.radians(angles_deg), values, min(_DEGREE, len(angles_deg) - 1)))
+            splines.append(
+                make_interp_spline(np.radians(angles_deg), values, min(_DEGREE, len(angles_deg) - 1))
+            )
             values = splines[-1].c.swapaxes(0, 1)
         return NdBSpline(tuple(each.t for each in splines), values, tuple(each.k for each in splines))
 
@@ -129,7 +137,9 @@ def _response(given: Any, elevations: int, azimuths: int) -> Channels:
     if response.ndim == 2 and elevations == 1:
         response = response[:, None]
     shape = response.shape
-    if response.dtype.kind not in "iufc" or shape[1:] not in [(elevations, azimuths, *n) for n in ((), (1,), (2,))]:
+    if response.dtype.kind not in "iufc" or shape[1:] not in [
+        (elevations, azimuths, *n) for n in ((), (1,), (2,))
+    ]:
         raise InvalidInputError(
             f"A pattern's response must be numbers of the shape (antenna, {elevations}, {azimuths}) for its "
             f"elevations and azimuths, with a last axis of 2 for two polarisations. It is {shape}."

@@ -38,7 +38,8 @@ def _cost_in_paths(sounder: Sounder, band: Band, samples: Sequence[Array]) -> fl
             powers = np.abs(band.whole(sample)) ** 2
             occupied_share = powers[..., band.occupied.start : band.occupied.stop].sum() / powers.sum()
             inside, left = (
-                float(np.linalg.norm(each * band.divisor)) ** 2 for each in (found.data.y, found.residual.values)
+                float(np.linalg.norm(each * band.divisor)) ** 2
+                for each in (found.data.y, found.residual.values)
             )
             share = max(1 - occupied_share * (1 - left / inside), 10 ** (-DYNAMIC_RANGE_DB / 10))
             cost += len(found.cells) + sample.size * math.log(share) / PATH_NATS

@@ -24,7 +24,9 @@ _TERM_PATHS = 0.5
 """What each term of g must save, in paths. A few close paths in one beam look like one path and some g."""
 _LEAST_GAIN = 0.2  # see `_Estimate.gained`. Of dense multipath, a smooth g explains about a tenth
 _DEEPEST_DB = 30.0  # below its mean. A response with such notches is rather the channel's
-_ROUGH_SHARE = 0.01  # of the power: what only a g without any smoothness explains, before the data are refused
+_ROUGH_SHARE = (
+    0.01  # of the power: what only a g without any smoothness explains, before the data are refused
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ def with_common_response(trial: Trial) -> Trial:
     best, least, leaders = trial, trial.cost, min(map(len, cells.values()))
     for _ in range(_PASSES):
         estimate = _fitted(trial, sounder, cells)
-        if estimate.gained < _LEAST_GAIN * (best is trial) or np.abs(estimate.response).min() < 10 ** (-_DEEPEST_DB / 20):
+        if estimate.gained < _LEAST_GAIN * (best is trial) or np.abs(estimate.response).min() < 10 ** (
+            -_DEEPEST_DB / 20
+        ):
             break
         sounder = _with_response(sounder, estimate.response)
         better = trial.of(sounder)
@@ -61,7 +65,8 @@ def with_common_response(trial: Trial) -> Trial:
         raise InvalidInputError(
             f"All paths share a response over the band that is not smooth, and holds {estimate.rough_share:.0%} "
             "of their power. Give the sounder's back-to-back response as calibration, or frequencies_hz if "
-            "the subcarriers are uneven."
+            "the subcarriers are uneven.",
+            fields=["calibration", "frequencies_hz"],
         )
     return best
 
@@ -140,4 +145,6 @@ def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: 
     smooth = np.interp(np.arange(len(smooth)), np.flatnonzero(heard), smooth[heard])
     is_sloping = factors[1].real ** 2 * (weights @ places**2) > price
     rough_share = max(misfit - 3 * heard.sum(), 0) * share_per_nat
-    return _Estimate(smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + is_sloping, 0.0, rough_share)
+    return _Estimate(
+        smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + is_sloping, 0.0, rough_share
+    )

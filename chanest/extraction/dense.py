@@ -88,7 +88,10 @@ class DenseFitter:
     @cached_property
     def _taper(self) -> Reals:
         """Hann's window keeps the sidelobes of the onset out of the other bins. Noise keeps its power in each."""
-        taper, sounded = self._axis.tapers(np.zeros(1)), 1 if self._axis.gains is None else self._axis.gains > 0
+        taper, sounded = (
+            self._axis.tapers(np.zeros(1)),
+            1 if self._axis.gains is None else self._axis.gains > 0,
+        )
         return np.asarray(taper * np.sqrt(self._axis.bins / np.sum(taper**2 * sounded)))
 
     def first(self, residual: Channels, has_peaks: bool) -> Dense | None:
@@ -165,7 +168,9 @@ class DenseFitter:
         measured, floor = weights @ energies, dense.noise * weights.sum()
         power = max(float(measured.mean() - floor), 1e-3 * floor)
         expected = floor + power * self._shapes
-        misfits = scipy.fft.irfft(scipy.fft.rfft(measured) * scipy.fft.rfft(1 / expected).conj(), len(measured))
+        misfits = scipy.fft.irfft(
+            scipy.fft.rfft(measured) * scipy.fft.rfft(1 / expected).conj(), len(measured)
+        )
         misfits += np.log(expected).sum(axis=2, keepdims=True)
         decay, half, onset = np.unravel_index(misfits.argmin(), misfits.shape)
         profile, noise = power * np.roll(self._shapes[decay, half], onset), dense.noise
@@ -198,7 +203,10 @@ def _is_clustered(dense: Dense, energies: Reals, has_peaks: bool) -> bool:
     is_strong = variances > 4 * dense.noise
     profile, counts = energies.mean(axis=0), is_strong.sum(axis=0)
     spikes = np.maximum(profile - _FADING * variances.mean(axis=0), 0).sum()
-    if dense.decay_cells < _SHORTEST_DECAY_CELLS or spikes > _MOST_SPIKES * (profile - dense.noise).clip(0).sum():
+    if (
+        dense.decay_cells < _SHORTEST_DECAY_CELLS
+        or spikes > _MOST_SPIKES * (profile - dense.noise).clip(0).sum()
+    ):
         return True
     if has_peaks and counts.sum() < _LEAST_CELLS:
         return True

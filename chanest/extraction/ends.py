@@ -45,7 +45,9 @@ def both_ends(
     fields = [("aoa_rad", "eoa_rad"), ("aod_rad", "eod_rad")][:: -1 if options.bs_end == "arrival" else 1]
     carrier_hz = options.carrier_hz or (geometry.carrier_hz if geometry else None)
     terminal = _end("ut", options, {}, carrier_hz, fields[0], measured.ut_pattern)
-    is_described = bool(options.bs_rows or options.bs_columns or options.bs_positions_m or measured.bs_pattern)
+    is_described = bool(
+        options.bs_rows or options.bs_columns or options.bs_positions_m or measured.bs_pattern
+    )
     stored: dict[str, Any] = {}
     if geometry:
         stored = {
@@ -58,7 +60,8 @@ def both_ends(
     elif antennas > terminal.antennas and not (is_described or options.bs_polarization):
         raise InvalidInputError(
             f"Directions need the array of the {antennas} antennas. Give bs_rows and bs_columns, "
-            "bs_positions_m or bs_pattern."
+            "bs_positions_m or bs_pattern.",
+            fields=["bs_rows", "bs_columns", "bs_positions_m", "bs_pattern"],
         )
     base_station = _end("bs", options, stored, carrier_hz, fields[1], measured.bs_pattern)
 
@@ -70,7 +73,8 @@ def both_ends(
         raise InvalidInputError(
             f"The base station's {base_station.antennas} antennas and the terminal's {terminal.antennas} "
             f"make {described}, but the data have {antennas}. Correct bs_rows, bs_columns and "
-            "bs_polarization, or ut_rows, ut_columns and ut_polarization, or the pattern that replaces them."
+            "bs_polarization, or ut_rows, ut_columns and ut_polarization, or the pattern that replaces them.",
+            fields=["bs_rows", "bs_columns", "bs_polarization", "ut_rows", "ut_columns", "ut_polarization"],
         )
     if unplaced > 1:
         notes.append(
@@ -122,13 +126,15 @@ def _pattern_array(prefix: str, given: dict[str, Any], pattern: Pattern) -> Patt
     if given["positions_m"] or given["tilt_deg"]:
         raise InvalidInputError(
             f"{prefix}_pattern holds the elements' places and tilt. Leave out {prefix}_positions_m and "
-            f"{prefix}_tilt_deg."
+            f"{prefix}_tilt_deg.",
+            fields=[f"{prefix}_pattern", f"{prefix}_positions_m", f"{prefix}_tilt_deg"],
         )
     array = PatternArray(pattern, math.radians(given["bearing_deg"]))
     if array.size * array.fields * len(array.grid) > _MAX_STEERING_VALUES:
         raise LimitExceededError(
             f"{prefix}_pattern has {array.size:,} antennas and {len(array.grid):,} directions to search, whose "
-            f"product is over the limit of {_MAX_STEERING_VALUES:,}. Use fewer antennas, or a smaller sector."
+            f"product is over the limit of {_MAX_STEERING_VALUES:,}. Use fewer antennas, or a smaller sector.",
+            fields=[f"{prefix}_pattern"],
         )
     return array
 
@@ -136,17 +142,24 @@ def _pattern_array(prefix: str, given: dict[str, Any], pattern: Pattern) -> Patt
 def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None) -> ElementArray:
     positions_m, bearings_deg = np.array(given["positions_m"]), given["element_bearings_deg"]
     if len(positions_m) < 2 or not np.ptp(positions_m, axis=0).any():
-        raise InvalidInputError(f"{prefix}_positions_m needs at least two different positions.")
+        raise InvalidInputError(
+            f"{prefix}_positions_m needs at least two different positions.", fields=[f"{prefix}_positions_m"]
+        )
     if len(bearings_deg) not in (0, len(positions_m)):
         raise InvalidInputError(
-            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for {len(positions_m)} positions."
+            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for {len(positions_m)} positions.",
+            fields=[f"{prefix}_element_bearings_deg"],
         )
     if given["rows"] or given["columns"] or given["tilt_deg"]:
         raise InvalidInputError(
-            f"{prefix}_positions_m stands in place of {prefix}_rows, {prefix}_columns and {prefix}_tilt_deg."
+            f"{prefix}_positions_m stands in place of {prefix}_rows, {prefix}_columns and {prefix}_tilt_deg.",
+            fields=[f"{prefix}_positions_m", f"{prefix}_rows", f"{prefix}_columns", f"{prefix}_tilt_deg"],
         )
     if not carrier_hz:
-        raise InvalidInputError(f"{prefix}_positions_m needs the wavelength. Give carrier_hz.")
+        raise InvalidInputError(
+            f"{prefix}_positions_m needs the wavelength. Give carrier_hz.",
+            fields=[f"{prefix}_positions_m", "carrier_hz"],
+        )
     bearing_rad = math.radians(given["bearing_deg"])
     x, y, z = (positions_m - positions_m.mean(axis=0)).T * carrier_hz / SPEED_OF_LIGHT_MPS
     turned = (x + 1j * y) * np.exp(1j * bearing_rad)
@@ -156,6 +169,7 @@ def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None)
     if array.cells_per_rad > _MAX_APERTURE_WAVELENGTHS or array.size * len(array.grid) > _MAX_STEERING_VALUES:
         raise LimitExceededError(
             f"{prefix}_positions_m has {array.size:,} elements over {array.cells_per_rad:,.0f} wavelengths, "
-            "which is too many directions to search. Check that they are in metres, or give rows and columns."
+            "which is too many directions to search. Check that they are in metres, or give rows and columns.",
+            fields=[f"{prefix}_positions_m"],
         )
     return array

@@ -182,7 +182,9 @@ class Fit:
     def weight_variances(self) -> Reals:
         """(path,): that bound on the weights, as the energy of their error over the path's."""
         slopes = self._weight_slopes
-        covariance = len(slopes) * self._inverse + np.sum(slopes @ self._covariance @ slopes.conj().mT, axis=0)
+        covariance = len(slopes) * self._inverse + np.sum(
+            slopes @ self._covariance @ slopes.conj().mT, axis=0
+        )
         return np.abs(self._by_path((self._own_gram.T * covariance).real).diagonal()) / self.energies()
 
     def amplitude_variances(self) -> Reals:

@@ -62,7 +62,13 @@ def background_of(fit: Fit | None, residual: Residual, threshold: float) -> Back
     even, focused = array_errors(fit, residual, at_delay / entries)
     ghost_share = max(threshold * even * residual.symbols / entries, _GHOST_CREST * focused)
     error = max(even, focused)
-    return Background(level, at_delay, error, error * at_delay * residual.symbols / entries, min(ghost_share, _STRONGEST_GHOST))
+    return Background(
+        level,
+        at_delay,
+        error,
+        error * at_delay * residual.symbols / entries,
+        min(ghost_share, _STRONGEST_GHOST),
+    )
 
 
 def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:

@@ -47,7 +47,9 @@ class Model:
     A *factor* is (1 + its parameters, wave × path, size): the vectors of one axis, then their slopes.
     """
 
-    def __init__(self, beam_axes: Sequence[Axis], delay_axis: Subcarriers, squint: Squint | None = None) -> None:
+    def __init__(
+        self, beam_axes: Sequence[Axis], delay_axis: Subcarriers, squint: Squint | None = None
+    ) -> None:
         self.beam_axes, self.delay_axis, self.squint = beam_axes, delay_axis, squint
         self.axes = [*beam_axes, delay_axis]
         ends = np.cumsum([axis.grid.shape[1] for axis in self.axes]).tolist()

@@ -15,7 +15,9 @@ Positions: TypeAlias = Annotated[
 ]
 Bearings: TypeAlias = Annotated[tuple[Bearing, ...], Field(max_length=4096)]
 Times: TypeAlias = Annotated[tuple[Annotated[float, Field(ge=-1e10, le=1e10)], ...], Field(max_length=4096)]
-Offsets: TypeAlias = Annotated[tuple[Annotated[float, Field(ge=-1e13, le=1e13)], ...], Field(max_length=2**15)]
+Offsets: TypeAlias = Annotated[
+    tuple[Annotated[float, Field(ge=-1e13, le=1e13)], ...], Field(max_length=2**15)
+]
 
 
 @dataclass(frozen=True)

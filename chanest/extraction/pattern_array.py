@@ -50,7 +50,9 @@ class PatternArray:
         best = np.sum(np.abs(self.measured.response) ** 2, axis=(0, 3)).max()
         gains = np.sum(np.abs(self.measured.at(angles_rad)) ** 2, axis=(0, 2))
         if not (is_heard := gains > best * 10 ** (-_DEAF_DB / 10)).any():
-            raise InvalidInputError("The pattern is nearly 0 in all directions but a few. Check its response.")
+            raise InvalidInputError(
+                "The pattern is nearly 0 in all directions but a few. Check its response."
+            )
         return np.asarray(angles_rad[is_heard])
 
     def _stacked(self, angles_rad: Reals, derivative: tuple[int, int] = (0, 0)) -> Channels:
@@ -78,7 +80,9 @@ class PatternArray:
             energies = np.prod(np.sum(np.abs(self._slopes) ** 2, axis=2), axis=0)
             return True, bool(np.median(np.vecdot(*self._slopes).real ** 2 / (energies + 1e-30)) < _ALIKE)
         if not (has_azimuth or has_elevation):
-            raise InvalidInputError("The pattern's antennas all change alike with direction, so it gives none.")
+            raise InvalidInputError(
+                "The pattern's antennas all change alike with direction, so it gives none."
+            )
         return has_azimuth, has_elevation
 
     @cached_property
@@ -139,7 +143,9 @@ class PatternArray:
 
     def unambiguous(self, cells: Reals) -> Reals:
         local_rad = self._local(cells)
-        local_rad[:, 0] -= 2 * np.pi * np.rint((local_rad[:, 0] - self._bounds_rad[:, 0].mean()) / (2 * np.pi))
+        local_rad[:, 0] -= (
+            2 * np.pi * np.rint((local_rad[:, 0] - self._bounds_rad[:, 0].mean()) / (2 * np.pi))
+        )
         return self._cells(local_rad.clip(*self._bounds_rad))
 
     def pattern(self, angles_rad: Reals) -> tuple[Reals, Reals]:

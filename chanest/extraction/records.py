@@ -25,7 +25,10 @@ def path_records(sounder: Sounder, snapshot: Snapshot, number: int, step_m: floa
         columns["power_error_db"] = _DB_PER_NEPER * np.sqrt(with_error * fit.amplitude_variances())
         return path_set(**place, **columns)[np.argsort(-columns["power_db"])]
     count = sounder.parameters
-    ports = np.ones((sounder.terminal.array.fields * sounder.base_station.array.fields, len(sounder.antenna_order)), complex)
+    ports = np.ones(
+        (sounder.terminal.array.fields * sounder.base_station.array.fields, len(sounder.antenna_order)),
+        complex,
+    )
     names = _columns(sounder, np.zeros((1, count)), np.zeros((1, count, count)), ports)
     padding = dict.fromkeys([*names, "power_error_db"], 0.0) | {"delay_s": -1.0, "power_db": -np.inf}
     return path_set(**place, **padding)
@@ -78,7 +81,9 @@ def _weight_columns(
     """
     terminal, base_station, count = sounder.terminal, sounder.base_station, weights.shape[1]
     fields = terminal.array.fields, base_station.array.fields
-    ports = weights.reshape(*fields, count, -1, terminal.ports, base_station.ports).transpose(2, 3, 0, 4, 1, 5)
+    ports = weights.reshape(*fields, count, -1, terminal.ports, base_station.ports).transpose(
+        2, 3, 0, 4, 1, 5
+    )
     ports = ports.reshape(count, -1, terminal_rad.shape[1], base_station_rad.shape[1])
     power = np.sum(np.abs(ports) ** 2, axis=(2, 3)).mean(axis=1) / min(ports.shape[2:])
     couplings = np.cos(terminal_rad[:, :, None] + base_station_rad[:, None]) + 1e-9

@@ -61,7 +61,9 @@ class Sage:
     def __init__(self, sounder: Sounder, max_paths: int, search: Search | None = None) -> None:
         """`search` may be that of a sounder with the same arrays and as many cells of delay."""
         self.sounder, axis = sounder, sounder.band.axis
-        self.search = search or Search(Beams(sounder.beam_axes), len(sounder.antenna_order), axis.bins, bool(sounder.clock))
+        self.search = search or Search(
+            Beams(sounder.beam_axes), len(sounder.antenna_order), axis.bins, bool(sounder.clock)
+        )
         self.max_paths = min(max_paths, max(self.search.beams.elements * axis.size // 3, 1))
 
     def extract(self, sample: Array, check_in: Callable[[], object] = lambda: None) -> Snapshot:
@@ -77,7 +79,12 @@ class _Run:
     """The rounds on one snapshot."""
 
     def __init__(self, sage: Sage, scale: float, data: Data, check_in: Callable[[], object]) -> None:
-        self._search, self._max_paths, self._scale, self._check_in = sage.search, sage.max_paths, scale, check_in
+        self._search, self._max_paths, self._scale, self._check_in = (
+            sage.search,
+            sage.max_paths,
+            scale,
+            check_in,
+        )
         self._white, self._axis = data, data.model.delay_axis
         self._fitter = DenseFitter(sage.search.beams, self._axis, least_level(sage.search, data.y.size))
         self._strongest_ray = 0.0
@@ -135,7 +142,11 @@ class _Run:
         if not (peaks and (dense := state.dense)):
             return peaks
         gains, fit = state.residual.gains(peaks), state.fit
-        seen = (np.r_[fit.energies(), peaks.energies], np.r_[fit.gains, gains]) if fit else (peaks.energies, gains)
+        seen = (
+            (np.r_[fit.energies(), peaks.energies], np.r_[fit.gains, gains])
+            if fit
+            else (peaks.energies, gains)
+        )
         self._strongest_ray = self._strongest_ray or strongest_ray(dense, state.data.y.size, *seen)
         return peaks[~are_rays(dense, self._strongest_ray, peaks.energies, gains)]
 
@@ -164,9 +175,13 @@ class _Run:
             return None
         residual = state.residual.values if fit is state.fit else fit.residual() if fit else self._white.y
         if state.fit and state.data.whitening and state.background.array_error:
-            residual = without_array_error(state.fit, residual, state.background.error_level / state.residual.floor)
+            residual = without_array_error(
+                state.fit, residual, state.background.error_level / state.residual.floor
+            )
         return self._fitter.refit(residual, state.dense)
 
     def _state(self, data: Data, fit: Fit | None, dense: Dense | None) -> Snapshot:
         residual = Residual(self._search, data, fit.residual() if fit else data.y)
-        return Snapshot(self._scale, data, fit, residual, background_of(fit, residual, self._search.threshold), dense)
+        return Snapshot(
+            self._scale, data, fit, residual, background_of(fit, residual, self._search.threshold), dense
+        )

@@ -46,7 +46,9 @@ class Search:
 
     def __init__(self, beams: Beams, ports: int, delays: int, has_doppler: bool) -> None:
         self.beams, self.ports, self.has_doppler = beams, ports, has_doppler and len(beams.axes) > 1
-        self.probe_beams = np.random.default_rng(0).choice(len(beams), min(len(beams), _PROBES), replace=False)
+        self.probe_beams = np.random.default_rng(0).choice(
+            len(beams), min(len(beams), _PROBES), replace=False
+        )
         self.probes = beams.vectors(self.probe_beams)[:1]
         # A beam's energy in noise follows a gamma law. A level from few entries needs a margin, as in CFAR.
         chance = FALSE_ALARM / (len(beams) * OVERSAMPLING * delays)
@@ -132,7 +134,9 @@ class Residual:
         order = np.arange(count) if block >= count else np.argsort(-summed_energy(self._taps).sum(axis=0))
         for start in range(0, count, block):
             points = order[start : start + block]
-            spectrum = all_beams.spectrum(self._taps, _EVERY_POINT if block >= count else points, self._whitening)
+            spectrum = all_beams.spectrum(
+                self._taps, _EVERY_POINT if block >= count else points, self._whitening
+            )
             beams[points] = best = spectrum.argmax(axis=0)
             energies[points] = spectrum[best, np.arange(len(points))]
             if np.count_nonzero(energies > least) >= min(most, count // 16 + 1):
@@ -144,7 +148,9 @@ class Residual:
         while len(found) < most and amplitudes[point := int(amplitudes.argmax())] > 0:
             found.append(point)
             amplitudes -= 1.5 * math.sqrt(energies[point]) * sidelobes[count - point : 2 * count - point]
-        return Peaks(np.hstack([*all_beams.cells(beams[found]), axis.grid[found]]), energies[found], beams[found])
+        return Peaks(
+            np.hstack([*all_beams.cells(beams[found]), axis.grid[found]]), energies[found], beams[found]
+        )
 
 
 def least_level(search: Search, entries: int) -> float:

@@ -47,7 +47,9 @@ def _directions(end: End, spreads: list[Spread]) -> dict[str, float]:
     means = deviations = np.full(2, math.nan)
     if spreads:
         axes = end.array.axes
-        shares = [each.powers.reshape(axis.fields, -1).sum(axis=0) for each, axis in zip(spreads, axes, strict=True)]
+        shares = [
+            each.powers.reshape(axis.fields, -1).sum(axis=0) for each, axis in zip(spreads, axes, strict=True)
+        ]
         powers = reduce(np.multiply.outer, shares).ravel()
         points = np.indices([len(each) for each in shares]).reshape(len(axes), -1)
         cells = np.hstack([axis.unambiguous(axis.grid)[at] for axis, at in zip(axes, points, strict=True)])

@@ -144,13 +144,20 @@ def _arranged_calibration(calibration: Array | None, shape: Sequence[int], order
     if calibration is None:
         return None
     antennas, entries = order.size, shape[-1]
-    if calibration.dtype.kind not in "iufc" or calibration.shape not in [(entries,), (1, entries), (antennas, entries)]:
+    if calibration.dtype.kind not in "iufc" or calibration.shape not in [
+        (entries,),
+        (1, entries),
+        (antennas, entries),
+    ]:
         raise InvalidInputError(
             f"calibration must be numbers of the shape ({entries},) or ({antennas}, {entries}), like one "
-            f"snapshot of the data, not {calibration.shape}."
+            f"snapshot of the data, not {calibration.shape}.",
+            fields=["calibration"],
         )
     if not np.isfinite(calibration).all() or np.count_nonzero(calibration, axis=-1).min() < 1:
-        raise InvalidInputError("calibration must be finite, and not 0 throughout on any antenna.")
+        raise InvalidInputError(
+            "calibration must be finite, and not 0 throughout on any antenna.", fields=["calibration"]
+        )
     if calibration.size == entries:
         return calibration.ravel()
     return np.repeat(calibration[order], math.prod(shape[2:-1]), axis=1)

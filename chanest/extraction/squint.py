@@ -37,7 +37,9 @@ def with_squint(trial: Trial) -> Trial:
             if not _is_possible(sounder, period_s := period_s + _period_step(trial, guess, cells)[0]):
                 return trial
         sounder = replace(sounder, carrier_hz=1 / period_s)
-        notes[-1] += f" The data put the carrier at {1e-9 / period_s:.3g} GHz. Give carrier_hz if you know it."
+        notes[-1] += (
+            f" The data put the carrier at {1e-9 / period_s:.3g} GHz. Give carrier_hz if you know it."
+        )
     better = trial.of(replace(sounder, follows_frequency=True, notes=notes))
     return better if better.cost < trial.cost else trial
 

@@ -32,7 +32,9 @@ def finite_sample(responses: Array, number: int) -> Array:
     return np.asarray(sample)
 
 
-def survey(sounder: Sounder, responses: Array, options: ExtractionOptions, check_in: Callable[[], object]) -> Trial:
+def survey(
+    sounder: Sounder, responses: Array, options: ExtractionOptions, check_in: Callable[[], object]
+) -> Trial:
     """The sounder that fits `responses`, (sample, ...), best, with notes on what was found."""
     count = int(np.clip(_SPECTRUM_ENTRIES // responses[0].size, _TRIAL_SNAPSHOTS, _SPECTRUM_SNAPSHOTS))
     # At random, so that a sounder that hops between subcarriers shows all of them.
@@ -82,8 +84,6 @@ def _with_delay_range(trial: Trial) -> Trial:
     if gaps[widest] < max(_PARTING_GAP * gaps[0], axis.period / 4):
         return trial
     earliest = float(delays[widest] - axis.period - gaps[widest] / 4)
-    note = (
-        f"The paths lie on both sides of delay 0, so delays count from {1e9 * earliest * trial.sounder.cell_s:.4g} ns."
-    )
+    note = f"The paths lie on both sides of delay 0, so delays count from {1e9 * earliest * trial.sounder.cell_s:.4g} ns."
     band = replace(trial.sounder.band, earliest=earliest)
     return trial.of(replace(trial.sounder, band=band, notes=[*trial.sounder.notes, note]))

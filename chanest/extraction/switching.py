@@ -30,13 +30,23 @@ class Clock:
 
 
 def clock_of(
-    symbols: int, interval_s: float | None, times_s: Sequence[float], order: Indices, array_axes: Sequence[Axis]
+    symbols: int,
+    interval_s: float | None,
+    times_s: Sequence[float],
+    order: Indices,
+    array_axes: Sequence[Axis],
 ) -> Clock | None:
     """None if the data show no Doppler shift. `order` is (port, element), and gives each one's antenna."""
     if symbols > 1 and not interval_s:
-        raise InvalidInputError("Doppler shifts need the time between symbols. Give symbol_interval_s.")
+        raise InvalidInputError(
+            "Doppler shifts need the time between symbols. Give symbol_interval_s.",
+            fields=["symbol_interval_s"],
+        )
     if len(times_s) not in (0, order.size):
-        raise InvalidInputError(f"antenna_times_s has {len(times_s)} entries for {order.size} antennas.")
+        raise InvalidInputError(
+            f"antenna_times_s has {len(times_s)} entries for {order.size} antennas.",
+            fields=["antenna_times_s"],
+        )
     by_port_s = (np.array(times_s) - min(times_s))[order] if times_s else np.zeros(order.shape)
     port_times_s = by_port_s.mean(axis=1)
     lags_s = by_port_s - port_times_s[:, None]
@@ -44,14 +54,16 @@ def clock_of(
     if np.ptp(lags_s, axis=0).max() > 1e-3 * scan_s:
         raise InvalidInputError(
             "antenna_times_s must read the elements in one order and at one pace on every polarisation. "
-            "Otherwise describe the array by a pattern, in which each antenna is an element."
+            "Otherwise describe the array by a pattern, in which each antenna is an element.",
+            fields=["antenna_times_s"],
         )
     if symbols == 1 and not scan_s:
         return None
     cycle_s = interval_s if interval_s and symbols > 1 else scan_s
     if scan_s > _MOST_TURNS * cycle_s:
         raise InvalidInputError(
-            f"antenna_times_s spans {scan_s:g} s, but a symbol lasts {cycle_s:g} s. Give both in seconds."
+            f"antenna_times_s spans {scan_s:g} s, but a symbol lasts {cycle_s:g} s. Give both in seconds.",
+            fields=["antenna_times_s"],
         )
     axis = Uniform(symbols)
     if scan_s:
@@ -59,7 +71,8 @@ def clock_of(
         if symbols == turns == 1:
             raise InvalidInputError(
                 "In the order of antenna_times_s, a Doppler shift looks like a change of direction. Give "
-                "several symbols, or leave antenna_times_s out if nothing moves during a scan."
+                "several symbols, or leave antenna_times_s out if nothing moves during a scan.",
+                fields=["antenna_times_s"],
             )
         axis = SwitchedSymbols(symbols, lags_s[0] / (symbols * cycle_s), symbols * turns / 2)
     return Clock(axis, symbols * cycle_s, port_times_s + (symbols - 1) / 2 * cycle_s)

@@ -53,7 +53,9 @@ class Trial:
             beams, energies = np.concatenate(fit.beams(), axis=1), fit.plain_energies()
             beams /= np.linalg.norm(beams, axis=1, keepdims=True)
             apart = np.maximum(np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) / _TWIN_CELLS, 1 + 1e-9)
-            twins[number] = (np.abs(beams.conj() @ beams.T) > _SAME_BEAM) & (energies * apart**2 < energies[:, None])
+            twins[number] = (np.abs(beams.conj() @ beams.T) > _SAME_BEAM) & (
+                energies * apart**2 < energies[:, None]
+            )
         return twins
 
     @property

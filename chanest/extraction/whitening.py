@@ -79,7 +79,9 @@ class Whitening:
     def grid_gains(self, formers: Sequence[Channels], points: slice | Indices) -> Reals:
         """The same for the Kronecker product of `formers`, each (beam, element) and conjugate, at `points`."""
         shares = [np.abs(former @ basis) ** 2 for former, basis in zip(formers, self._bases, strict=True)]
-        return along_axes([each.astype(np.float32) for each in shares], self._grid_weights[None, :, points])[0]
+        return along_axes([each.astype(np.float32) for each in shares], self._grid_weights[None, :, points])[
+            0
+        ]
 
     def _in_modes(self, beams: Channels) -> Channels:
         columns = beams.reshape(-1, beams.shape[-1]).T

@@ -35,7 +35,9 @@ def read_pattern(source: Path, limits: Limits, scratch: Path | None = None) -> P
             raise InvalidInputError(
                 f"A pattern's file holds the arrays {', '.join(PATTERN_KEYS)}. Save them as .npz, .mat or .h5."
             )
-        arrays = {key: array for name, array in contents.items() for key in PATTERN_KEYS if name.endswith(key)}
+        arrays = {
+            key: array for name, array in contents.items() for key in PATTERN_KEYS if name.endswith(key)
+        }
         arrays |= {key: contents[key] for key in PATTERN_KEYS if key in contents}
         require_pattern_size(max((math.prod(array.shape) for array in arrays.values()), default=0))
         return Pattern.of({key: np.array(array.read(...)) for key, array in arrays.items()})

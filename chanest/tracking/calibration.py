@@ -78,7 +78,11 @@ def _jitter_of_lone_paths(route: Route, space: Space, points: Reals, narrowest: 
         steps.append(space.sum_terms((following[successors] - now) ** 2))
         ratios.append(moved / (own + 1e-9))
         gaps.append(own / (np.median(paired) + 1e-9))
-    if not steps or np.median(np.concatenate(ratios)) > _LASTING or np.median(np.concatenate(gaps)) < _CLUMPED:
+    if (
+        not steps
+        or np.median(np.concatenate(ratios)) > _LASTING
+        or np.median(np.concatenate(gaps)) < _CLUMPED
+    ):
         return None
     return np.asarray(np.sqrt(np.median(np.concatenate(steps), axis=0)))
 

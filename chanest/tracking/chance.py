@@ -26,7 +26,9 @@ def stray_volume(space: Space, points: Reals, least_width: float = GATE) -> floa
     return float(max(np.prod(np.maximum(widths, least_width)), ball_volume(len(space.terms), GATE)))
 
 
-def beyond_chance(route: Route, space: Space, points: Reals, sightings: Sightings, sure: Mask) -> tuple[Mask, float]:
+def beyond_chance(
+    route: Route, space: Space, points: Reals, sightings: Sightings, sure: Mask
+) -> tuple[Mask, float]:
     """(track,): those that are `sure` or no chance, and the number of strays in a snapshot.
 
     At first every track that could be a cluster is taken for one, and only the other paths for strays. A
@@ -35,8 +37,8 @@ def beyond_chance(route: Route, space: Space, points: Reals, sightings: Sighting
     firsts, lasts = sightings.bounds()
     lives = sightings.snapshots[lasts] - sightings.snapshots[firsts] + 1
     paths = np.add.reduceat(sightings.counts(), firsts)
-    further = np.maximum(paths - 1, 1e-9)  # the first path only sets the place
-    swept = lives * _swept_volumes(space, points, sightings) / stray_volume(space, points) / len(route)
+    further = np.maximum([paths - 1, lasts - firsts], 1e-9)  # the first path only sets the place
+    swept = lives * _swept_volumes(route, space, points, sightings) / stray_volume(space, points) / len(route)
     flickering = paths < 0.8 * lives  # kept or not, these must not make the strays look rarer
     levels_db = np.add.reduceat(sightings.total(10 * np.log10(route.shares)), firsts) / paths
     order = np.argsort(-levels_db, kind="stable")
@@ -47,22 +49,23 @@ def beyond_chance(route: Route, space: Space, points: Reals, sightings: Sighting
         expected = (strays[alike] + 0.1) * swept
         # Chernoff's bound on the Poisson tail, against the number of tracks that had the chance.
         surprise = further * np.log(further / expected) - further + expected
-        is_chance = kept & ~sure & ((further <= expected) | (surprise <= np.log(len(paths)) + 3))
+        is_chance = kept & ~sure & ((further <= expected) | (surprise <= np.log(len(paths)) + 3)).all(axis=0)
         if not is_chance.any():
             return kept, float(strays[-1] + 1) / len(route)
         kept &= ~is_chance
 
 
-def _swept_volumes(space: Space, points: Reals, sightings: Sightings) -> Reals:
-    """(track,): where a stray would have had to fall in a snapshot, to look like one of the track's paths."""
+def _swept_volumes(route: Route, space: Space, points: Reals, sightings: Sightings) -> Reals:
+    """(2, track): where a stray would have had to fall, to look like one of a track's paths or its centroid."""
     firsts = sightings.bounds()[0]
     freedoms = np.add.reduceat(sightings.counts() - 1, firsts)
     centres = sightings.mean(points, np.ones(len(points)))
     scatters = space.sum_terms(np.add.reduceat(sightings.scatter(points, centres), firsts))
     variances = np.clip((scatters + 3) / (freedoms + 3)[:, None], *VARIANCE_RANGE)
-    # A lone path that hardly moves needs far less than the gate.
-    steps = np.linalg.norm(np.diff(centres, axis=0, prepend=centres[:1]), axis=1)
+    centroids = sightings.mean(points, route.shares)
+    steps = np.linalg.norm(np.diff(centroids, axis=0, prepend=centroids[:1]), axis=1)
     steps[firsts] = 0
-    radii = np.where(freedoms > 0, GATE, np.clip(2 * np.maximum.reduceat(steps, firsts), _LEAST_RADIUS, GATE))
+    radii = np.maximum(2 * np.maximum.reduceat(steps, firsts), _LEAST_RADIUS)
+    gates = ball_volume(len(space.terms), GATE) * np.sqrt(np.prod(variances, axis=1))
     # A gate that follows strays sweeps more than its volume, and more still once it has widened on them.
-    return np.asarray(3 * ball_volume(len(space.terms), radii) * np.sqrt(np.prod(variances, axis=1)))
+    return np.asarray(3 * np.stack([gates, ball_volume(len(space.terms), radii)]))

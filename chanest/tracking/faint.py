@@ -19,7 +19,8 @@ from chanest.types import Array, Mask, Reals
 
 WEAK_DB, _FAINT_DB = -20.0, -35.0
 """Below the snapshot's strongest path."""
-_HARMLESS_SHARE = 0.4  # of the paths. So few strays are left to the review, which sees a track's whole life
+_HARMLESS_SHARES = (0.05, 0.4)
+"""The share of weak paths without company up to which they do not mislead the spreads, and the tracks."""
 _RADII = np.array([1.0, 2.0, 4.0, 8.0])  # spreads, from a path that stands still to a wide or fast cluster
 _WINDOW = 3  # snapshots to each side
 _NEIGHBOURS = 24
@@ -28,14 +29,18 @@ _CHANCE = 0.02  # the share of strays among the paths that have company (Benjami
 _REACH, _FADING_DB = 6.0, 20.0  # how far from a track, in spreads, and below its weakest path one may join
 
 
-def taking_part(route: Route, space: Space, points: Reals) -> Mask:
-    """(path,): those that are not set aside. `points`, (path, coordinate), are in spreads."""
+def sorted_out(route: Route, space: Space, points: Reals) -> tuple[Mask, Mask]:
+    """Each (path,): those to learn the spreads from, and those to track. `points` are in spreads."""
     weak, faint = is_below(route, WEAK_DB), is_below(route, _FAINT_DB)
     kept, snapshots = ~weak, route.snapshot_indices()
     for kind, peers in ((weak & ~faint, ~faint), (faint, np.ones_like(faint))):
         if kind.any():
-            kept[kind] = _has_company(space, points[kind], snapshots[kind], stray_volume(space, points[peers]))
-    return kept | (~faint & (np.mean(~kept[~faint]) < _HARMLESS_SHARE))
+            kept[kind] = _has_company(
+                space, points[kind], snapshots[kind], stray_volume(space, points[peers])
+            )
+    lone_share = np.mean(~kept[~faint])
+    teaches, takes_part = (kept | (~faint & (lone_share < most)) for most in _HARMLESS_SHARES)
+    return teaches, takes_part
 
 
 def is_below(route: Route, level_db: float) -> Mask:
@@ -54,9 +59,13 @@ def _has_company(space: Space, own: Reals, snapshots: Array, volume: float) -> M
         low, start, stop, high = by_snapshot[np.clip(first + _WINDOW * np.arange(-1, 3), 0, length)]
         if stop > start:
             tree = KDTree(own[low:high])
-            distances, which = tree.query(own[start:stop], np.arange(1, _NEIGHBOURS) + 1, distance_upper_bound=_RADII[-1])
+            distances, which = tree.query(
+                own[start:stop], np.arange(1, _NEIGHBOURS) + 1, distance_upper_bound=_RADII[-1]
+            )
             apart = np.abs(snapshots[np.minimum(low + which, high - 1)] - snapshots[start:stop, None])
-            counts[start:stop] = np.sum((distances[..., None] < _RADII) & (apart <= _WINDOW)[..., None], axis=1)
+            counts[start:stop] = np.sum(
+                (distances[..., None] < _RADII) & (apart <= _WINDOW)[..., None], axis=1
+            )
     shares = _UNEVENNESS * ball_volume(len(space.terms), _RADII) / volume
     chances = np.where(counts > 0, gammainc(np.maximum(counts, 1), (nearby - 1) * shares), 1)
     return np.asarray(false_discovery_control(np.minimum(len(_RADII) * chances.min(axis=1), 1)) < _CHANCE)
@@ -71,7 +80,9 @@ def tracks_of_faint(route: Route, points: Reals, tracks: Array, took_part: Mask)
     np.minimum.at(weakest_db, sightings.of_member, levels_db[sightings.members])
     # The snapshot is one more coordinate, on which neighbours lie beyond reach.
     tree = KDTree(np.c_[centres, 2 * _REACH * sightings.snapshots])
-    distances, nearest = tree.query(np.c_[points[aside], 2 * _REACH * snapshots[aside]], distance_upper_bound=_REACH)
+    distances, nearest = tree.query(
+        np.c_[points[aside], 2 * _REACH * snapshots[aside]], distance_upper_bound=_REACH
+    )
     nearest = np.minimum(nearest, len(sightings) - 1)
     joins = np.isfinite(distances) & (levels_db[aside] > weakest_db[nearest] - _FADING_DB)
     return np.where(joins, sightings.tracks[nearest], -1)

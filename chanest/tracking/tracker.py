@@ -22,7 +22,7 @@ import numpy as np
 from chanest.paths import PathSet
 from chanest.tracking.alignment import clock_offsets, plain_offsets
 from chanest.tracking.calibration import Scales, calibrate
-from chanest.tracking.faint import WEAK_DB, is_below, taking_part, tracks_of_faint
+from chanest.tracking.faint import WEAK_DB, is_below, sorted_out, tracks_of_faint
 from chanest.tracking.mcd import Space, embed
 from chanest.tracking.online import OnlineTracker
 from chanest.tracking.options import TrackingOptions
@@ -58,7 +58,9 @@ def track_clusters(
     scales, takes_part = _calibrated(route, space, points, options)
     if find_offsets := {"on": clock_offsets, "auto": plain_offsets}.get(options.align_delays):
         scaled = points[takes_part] / scales.spreads[space.term_of]
-        if (offsets := find_offsets(route.only(takes_part), scaled, progress_within(progress, 0, 0.2))) is not None:
+        if (
+            offsets := find_offsets(route.only(takes_part), scaled, progress_within(progress, 0, 0.2))
+        ) is not None:
             offsets_s = offsets * scales.spreads[0]
             points[:, 0] -= offsets_s[route.snapshot_indices()]
             scales, takes_part = _calibrated(route, space, points, options)
@@ -76,9 +78,9 @@ def _calibrated(route: Route, space: Space, points: Reals, options: TrackingOpti
     """The route's scales, and which of its paths, (path,), take part in tracking."""
     strong = ~is_below(route, WEAK_DB)
     scales = calibrate(route.only(strong), space, points[strong], options)
-    takes_part = taking_part(route, space, points / scales.spreads[space.term_of])
-    if takes_part[~strong].any():
-        scales = calibrate(route.only(takes_part), space, points[takes_part], options)
+    teaches, takes_part = sorted_out(route, space, points / scales.spreads[space.term_of])
+    if teaches[~strong].any():
+        scales = calibrate(route.only(teaches), space, points[teaches], options)
     return scales, takes_part
 
 
