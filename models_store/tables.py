@@ -10,7 +10,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from chanest.geometry import ArrayLayout, Geometry
 
-DatasetKind: TypeAlias = Literal["channels", "paths", "responses"]
+DatasetKind: TypeAlias = Literal["channels", "paths", "responses", "pattern"]
 JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE_STATES = ("queued", "running")
 

@@ -36,8 +36,11 @@ def read_file(kind: str, fields: dict[str, Any], source: Path, target: Path, lim
     """Write the array to `target`, and return the dataset's info. `fields` are the reader's keywords."""
     from chanest.formats.channels import import_channels
     from chanest.formats.paths import import_paths
+    from chanest.formats.patterns import import_pattern
     from chanest.formats.responses import import_responses
 
+    if kind == "pattern":
+        return import_pattern(source, target, limits=limits)
     if kind == "responses":
         return import_responses(source, target, limits=limits, **fields)
     if kind == "paths":

@@ -140,7 +140,7 @@ def store_upload(store: Store, upload: Upload) -> Steps[Dataset]:
 def _read(upload: Upload, source: Path, target: Path, limits: Limits) -> Steps[Info]:
     """A small file is not worth the second that a process takes to start, and .npy needs no parser."""
     names = {"responses": ("axes",), "paths": _PATH_FIELDS, "channels": tuple(ChannelFields.model_fields)}
-    fields = {name: getattr(upload, name) for name in ("variable", *names[upload.kind])}
+    fields = {name: getattr(upload, name) for name in ("variable", *names.get(upload.kind, ()))}
     fields["decimal"] = "" if upload.decimal == "auto" else upload.decimal
     given = {name: value for name, value in fields.items() if value != ""}
     if is_large(upload) and source.suffix.lower() != ".npy":

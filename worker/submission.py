@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from chanest.errors import InvalidInputError, concerning
 from chanest.limits import Limits
+from chanest.types import Array
 from models_store.models import require_successor
 from models_store.names import is_name
 from models_store.store import Store
@@ -38,6 +41,11 @@ class Submission:
                 )
         self.dataset_ids[name] = dataset.id
         return dataset
+
+    def data(self, dataset: Dataset) -> Array:
+        """A small dataset's whole array."""
+        with self._store.files.local(dataset.file, f"the dataset {dataset.name!r}") as path:
+            return np.asarray(np.load(path))
 
     def model(self, ref: str) -> ModelVersion:
         """The version that `ref` means now is the one that the job will use."""

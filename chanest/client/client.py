@@ -131,7 +131,7 @@ class Client:
         return Dataset.model_validate(answer)
 
     def datasets(self, kind: str | None = None) -> list[Dataset]:
-        """Newest first, of any kind or of one: "channels", "responses" or "paths"."""
+        """Newest first, of any kind or of one: "channels", "responses", "paths" or "pattern"."""
         return [Dataset.model_validate(item) for item in self._server.pages(route("datasets"), kind=kind)]
 
     def dataset(self, name: str) -> Dataset:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, PositiveInt
 
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, concerning
 from chanest.extraction.options import ExtractionOptions, Measurements
 from chanest.extraction.route import RouteExtractor
 from chanest.extraction.snapshot_rows import summarise
@@ -17,6 +17,7 @@ from chanest.formats.patterns import as_pattern
 from chanest.geometry import AntennaOrder, Geometry
 from chanest.keywords import checked
 from chanest.paths import PathSet, is_path
+from chanest.patterns import Pattern
 
 
 class _UploadFields(BaseModel):
@@ -40,16 +41,21 @@ class Extraction:
     Attributes:
         paths: One record for each path, with angles in radians, as `chanest.track` takes them. A snapshot
             without a path has one padding row. The columns of `table()` are:
-            delay_s: From just under 0 to 1 / the spacing of the sounded subcarriers.
+            delay_s: From just under 0 to 1 / the spacing of the sounded subcarriers, or from earlier if the
+                paths lie on both sides of 0.
             power_db, phase_rad: The phase is that at the arrays' centres, the carrier and the first symbol.
             aod_deg, eod_deg, aoa_deg, eoa_deg: Where that end's array measures them.
             doppler_hz: With several symbols.
             delay_error_s, power_error_db, aod_error_deg, …: Standard errors, which are the Cramér-Rao bound
-                at the residual's level.
+                under noise and dense multipath, widened by the array's error.
             weight_vv_real, weight_vv_imag, weight_vh_real, …: For dual-polarised arrays, from the vertical or
                 horizontal field at departure to that at arrival.
-        snapshots: A row for each snapshot: its number of paths, its power at one antenna, and the share of
-            that which they explain.
+        snapshots: A row for each snapshot, with its number of `paths` and its `power_db` at one antenna.
+            explained_share, diffuse_share: The parts of that power in paths and in dense multipath.
+            diffuse_onset_s, diffuse_decay_s: Where the dense multipath sets in, and the delay over which it
+                falls to 1/e. They are NaN without any.
+            diffuse_aod_deg, diffuse_aod_spread_deg, …: Its mean and RMS spread in each measured angle.
+            array_error_share: The part of a strong path's power that is left in other directions.
         summary: The job's result.
     """
 
@@ -74,7 +80,8 @@ def extract_paths(
 ) -> Extraction:
     """Find each snapshot's paths with SAGE (Fleury and others, 1999), and give their standard errors.
 
-        h = Σ weight · a_ut(direction) ⊗ a_bs(direction) ⊗ exp(j 2π Doppler t) ⊗ exp(−j 2π f delay) + noise
+        h = Σ weight · a_ut(direction) ⊗ a_bs(direction) ⊗ exp(j 2π Doppler t) ⊗ exp(−j 2π f delay)
+            + dense multipath + noise
 
     Args:
         responses: Complex, (sample, antenna, subcarrier) or (sample, antenna, symbol, subcarrier), with
@@ -87,6 +94,13 @@ def extract_paths(
             subcarrier_spacing_hz or bandwidth_hz: The band. Impulse responses need the second.
             bs_rows, bs_columns, bs_polarization, and ut_… likewise: Planar arrays, as in path-channels.
             bs_positions_m, bs_element_bearings_deg, ut_… and carrier_hz: Any other array.
+            bs_pattern, ut_pattern: A measured array, in place of those fields: a mapping or a file with
+                `azimuth_deg`, `elevation_deg` and a complex `response`, which includes each element's place
+                and is (antenna, elevation, azimuth[, polarisation]).
+            calibration: The back-to-back response, (subcarrier,) or (antenna, subcarrier). For impulse
+                responses it is one too, with as many taps.
+            frequencies_hz: Each subcarrier's offset from the carrier, (subcarrier,), if they are uneven.
+            antenna_times_s: When each antenna is sampled, (antenna,), for a switched array.
             symbol_interval_s: With a symbol axis.
             window: "none", "hann", "hamming" or "blackman", over the band. Left out, the data tell.
             max_paths: In a snapshot, by default 100. Fewer are given where the rest could be noise.
@@ -96,8 +110,8 @@ def extract_paths(
         the angles that the arrays measure.
 
     Raises:
-        InvalidInputError: A field is unknown, missing or does not fit the data, or the data are not finite or
-            are magnitudes.
+        InvalidInputError: A field is unknown, missing, contradicts another or does not fit the data, or the
+            data are not finite or are magnitudes.
 
     Example:
         Two paths reach a row of 8 antennas, at 10 dB SNR on each of 64 subcarriers.
@@ -124,7 +138,8 @@ def extract_paths(
         given = checked(_UploadFields, uploaded).model_dump(exclude_unset=True)
         geometry = Geometry.from_fields((geometry.to_fields() if geometry else {}) | given, values.shape[1])
     measured = Measurements(
-        *(as_pattern(fields.pop(name, None)) for name in ("bs_pattern", "ut_pattern")),
+        _pattern(fields, "bs_pattern"),
+        _pattern(fields, "ut_pattern"),
         None if (calibration := fields.pop("calibration", None)) is None else np.asarray(calibration),
     )
     lists = {name: value.tolist() for name, value in fields.items() if isinstance(value, np.ndarray)}
@@ -134,3 +149,8 @@ def extract_paths(
     snapshots = pd.DataFrame(rows)
     summary = summarise(snapshots, paths.dtype.names or (), extractor.sage.sounder, options.max_paths)
     return Extraction(paths, snapshots, summary)
+
+
+def _pattern(fields: dict[str, object], name: str) -> Pattern | None:
+    with concerning(name):
+        return as_pattern(fields.pop(name, None))

@@ -21,7 +21,8 @@ _VISIBLE = 20.0  # a path can show ε once its energy on each antenna is this ma
 
 
 def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float, float]:
-    """Two measures of ε. `per_entry`, (path,), is the energy of all paths at each one's delay over the antennas.
+    """Two measures of ε. `per_entry`, (path,), is the energy of all paths at each one's delay over the
+    antennas.
 
     Errors that differ from element to element fill all beams, and show in their median. Regular coupling
     errs at the array's edges, and fills a few beams. It shows in what two plane waves leave at each delay.

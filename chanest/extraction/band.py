@@ -103,7 +103,7 @@ class Band:
         return spectrum_of(values) if self.form == "carrier first" else np.asarray(scipy.fft.fft(values))
 
     def arrange(self, sample: Array) -> tuple[Channels, Subcarriers]:
-        """A copy of the occupied bins without window and response, and their axis. Empty ones were not sounded."""
+        """The occupied bins without window and response, and their axis. An empty bin was not sounded."""
         values = self.whole(sample)[..., self.occupied.start : self.occupied.stop]
         axis = self.axis
         if self.form != "sinc" and 0 < (sounded := _is_filled(_power(values))).sum() < axis.size:
@@ -118,9 +118,10 @@ class Band:
             notes.append(f"A {self.window.capitalize()} window was divided out. window=none leaves it in.")
         if self.estimate is not None:
             notes.append(
-                f"The paths share a response that varies by {np.ptp(20 * np.log10(np.abs(self.estimate))):.1f} "
-                f"dB and {np.degrees(np.ptp(np.unwrap(np.angle(self.estimate)))):.0f}° over the band. It is "
-                "taken for the sounder's, and divided out. calibration replaces it."
+                "The paths share a response that varies by "
+                f"{np.ptp(20 * np.log10(np.abs(self.estimate))):.1f} dB and "
+                f"{np.degrees(np.ptp(np.unwrap(np.angle(self.estimate)))):.0f}° over the band. It is taken "
+                "for the sounder's, and divided out. calibration replaces it."
             )
         return notes
 

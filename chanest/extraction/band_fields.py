@@ -121,7 +121,8 @@ def _check_tones(offsets_hz: Reals, size: int, options: ExtractionOptions) -> No
         )
     if options.bandwidth_hz and not 0.5 < span_hz / options.bandwidth_hz < 1.001:
         raise InvalidInputError(
-            f"frequencies_hz spans {span_hz:g} Hz, but bandwidth_hz is {options.bandwidth_hz:g}. Leave one out.",
+            f"frequencies_hz spans {span_hz:g} Hz, but bandwidth_hz is {options.bandwidth_hz:g}. Leave one "
+            "out.",
             fields=["frequencies_hz", "bandwidth_hz"],
         )
     if spacing_hz := options.subcarrier_spacing_hz:

@@ -63,16 +63,16 @@ def with_common_response(trial: Trial) -> Trial:
         best, least, cells = better, cost, {number: fit.cells for number, fit in better.fits.items()}
     if estimate.rough_share > _ROUGH_SHARE and leaders >= 3:
         raise InvalidInputError(
-            f"All paths share a response over the band that is not smooth, and holds {estimate.rough_share:.0%} "
-            "of their power. Give the sounder's back-to-back response as calibration, or frequencies_hz if "
-            "the subcarriers are uneven.",
+            "All paths share a response over the band that is not smooth, and holds "
+            f"{estimate.rough_share:.0%} of their power. Give the sounder's back-to-back response as "
+            "calibration, or frequencies_hz if the subcarriers are uneven.",
             fields=["calibration", "frequencies_hz"],
         )
     return best
 
 
 def _is_split(trial: Trial) -> bool:
-    """Whether most of the power is in paths that have a twin, as all strong ones do under a wrong response."""
+    """Whether most of the power is in paths that have a twin, as all strong ones have under a wrong g."""
     split = whole = 0.0
     for number, twins in trial.twins.items():
         if twins.any():

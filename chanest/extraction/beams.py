@@ -40,8 +40,8 @@ class Beams:
 
     def vectors(self, beams: Indices) -> Channels:
         """(field, beam, element): unit responses."""
-        vectors, points = np.ones((1, len(beams), 1), np.complex64), self._points(beams)
-        for axis, former, at in zip(self.axes, self.formers, points, strict=True):
+        vectors: Channels = np.ones((1, len(beams), 1), np.complex64)
+        for axis, former, at in zip(self.axes, self.formers, self._points(beams), strict=True):
             if self._turns is not None and axis is self.axes[-1]:
                 vectors = vectors * self._turns[at]
             own = former.reshape(axis.fields, -1, axis.size)[:, at]

@@ -87,7 +87,7 @@ class DenseFitter:
 
     @cached_property
     def _taper(self) -> Reals:
-        """Hann's window keeps the sidelobes of the onset out of the other bins. Noise keeps its power in each."""
+        """Hann's window, against the sidelobes of the onset. Noise keeps its power in each bin."""
         taper, sounded = (
             self._axis.tapers(np.zeros(1)),
             1 if self._axis.gains is None else self._axis.gains > 0,

@@ -132,8 +132,9 @@ def _pattern_array(prefix: str, given: dict[str, Any], pattern: Pattern) -> Patt
     array = PatternArray(pattern, math.radians(given["bearing_deg"]))
     if array.size * array.fields * len(array.grid) > _MAX_STEERING_VALUES:
         raise LimitExceededError(
-            f"{prefix}_pattern has {array.size:,} antennas and {len(array.grid):,} directions to search, whose "
-            f"product is over the limit of {_MAX_STEERING_VALUES:,}. Use fewer antennas, or a smaller sector.",
+            f"{prefix}_pattern has {array.size:,} antennas and {len(array.grid):,} directions to search, "
+            f"whose product is over the limit of {_MAX_STEERING_VALUES:,}. Use fewer antennas, or a smaller "
+            "sector.",
             fields=[f"{prefix}_pattern"],
         )
     return array
@@ -147,7 +148,8 @@ def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None)
         )
     if len(bearings_deg) not in (0, len(positions_m)):
         raise InvalidInputError(
-            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for {len(positions_m)} positions.",
+            f"{prefix}_element_bearings_deg has {len(bearings_deg)} entries for {len(positions_m)} "
+            "positions.",
             fields=[f"{prefix}_element_bearings_deg"],
         )
     if given["rows"] or given["columns"] or given["tilt_deg"]:
@@ -169,7 +171,8 @@ def _element_array(prefix: str, given: dict[str, Any], carrier_hz: float | None)
     if array.cells_per_rad > _MAX_APERTURE_WAVELENGTHS or array.size * len(array.grid) > _MAX_STEERING_VALUES:
         raise LimitExceededError(
             f"{prefix}_positions_m has {array.size:,} elements over {array.cells_per_rad:,.0f} wavelengths, "
-            "which is too many directions to search. Check that they are in metres, or give rows and columns.",
+            "which is too many directions to search. Check that they are in metres, or give rows and "
+            "columns.",
             fields=[f"{prefix}_positions_m"],
         )
     return array

@@ -8,7 +8,7 @@ inner product of two Kronecker products is the product of the axes' own, so no J
 ever formed. With dense multipath, every inner product and energy is that of the whitened data.
 """
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -51,7 +51,7 @@ class Fit:
         self._products = self.model.products(self.cells)
         self._columns = columns = self.model.waves * len(self)
         self._gram = _whole_gram(self._products, data.whitening)
-        self._correlations = sum(_correlations(data.weighted, factors) for factors in self._products)
+        self._correlations = reduce(np.add, (_correlations(data.weighted, each) for each in self._products))
         self._own_gram = self._gram[:columns, :columns]
         ridge = _RIDGE * (gains := self._own_gram.diagonal().real)
         if self.model.waves > 1:
@@ -213,12 +213,11 @@ def _whole_gram(products: list[list[Channels]], whitening: Whitening | None) -> 
     parts = [whitening.parts(factors) if whitening else [factors] for factors in products]
 
     def inner(one: int, two: int) -> Channels:
-        first, *rest = map(_gram, parts[one], parts[two])
-        return sum(rest, first)
+        return reduce(np.add, map(_gram, parts[one], parts[two]))
 
     gram = inner(0, 0)
     for one in range(1, len(parts)):
-        across = sum((inner(one, two) for two in range(1, one)), inner(one, 0))
+        across = reduce(np.add, (inner(one, two) for two in range(one)))
         gram += inner(one, one) + across + across.conj().T
     return gram
 

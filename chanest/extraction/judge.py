@@ -11,7 +11,8 @@ from chanest.extraction.search import Residual, leakage
 from chanest.types import Mask, Reals
 
 _GHOST_CREST = 3.0
-"""A path must have this many times the energy that the array's error scatters at its delay into a few beams."""
+"""A path must have this many times the energy that the array's error scatters at its delay into a few
+beams."""
 _ERROR_CREST = 5.0
 """An array's error moves a path more than noise of its power would, since it comes mostly from the edge
 elements. With this factor, errors under coupling of −15 dB are about as large as their standard errors."""

@@ -21,7 +21,8 @@ _NEARBY = np.arange(1, 8 * OVERSAMPLING + 1)
 _BEST_BEAM, _BEST_BEAM_PER_ELEMENT = 0.6, 0.03
 """The share of a peak's power that the best beam holds is over 0.66 for a plane wave between grid
 points. On few elements, two paths at one delay can lower it too, so they are allowed less."""
-_EVENNESS = 0.3  # the median beam's share over that of evenly spread power. A plane wave has under 0.2, even with coupling
+_EVENNESS = 0.3
+"""The median beam's share over that of evenly spread power. A plane wave has under 0.2, with coupling too."""
 
 
 def refuse_misfit(sage: Sage, samples: Iterable[Array]) -> None:

@@ -129,7 +129,7 @@ class PatternArray:
         return self._cells(angles_rad - [self.bearing_rad, 0])
 
     def angles(self, cells: Reals) -> Reals:
-        return self._local(cells) + np.array([self.bearing_rad, 0])
+        return np.asarray(self._local(cells) + np.array([self.bearing_rad, 0]))
 
     def responses(self, cells: Reals, stretch: float = 1.0) -> Channels:
         """A pattern is measured at one frequency, and does not follow `stretch`."""

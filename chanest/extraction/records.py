@@ -76,8 +76,9 @@ def _weight_columns(
 ) -> dict[str, Array]:
     """Power, phase and, for dual-polarised arrays, the weights between vertical and horizontal fields.
 
-    `weights` are (wave, path, port). Power and phase are those that give the same channel in path-channels. There a path keeps its
-    polarisation, so antennas slanted by ζ₁ and ζ₂, each (path, polarisation), couple by cos(ζ₁ + ζ₂).
+    `weights` are (wave, path, port). Power and phase are those that give the same channel in path-channels.
+    There a path keeps its polarisation, so antennas slanted by ζ₁ and ζ₂, each (path, polarisation), couple
+    by cos(ζ₁ + ζ₂).
     """
     terminal, base_station, count = sounder.terminal, sounder.base_station, weights.shape[1]
     fields = terminal.array.fields, base_station.array.fields

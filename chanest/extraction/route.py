@@ -1,4 +1,4 @@
-"""The paths of many snapshots. After one survey each is extracted on its own, so a route can be cut anywhere."""
+"""The paths of many snapshots. After a survey each is extracted on its own, so a route can be cut."""
 
 from collections.abc import Callable
 from functools import partial

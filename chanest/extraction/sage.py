@@ -6,7 +6,8 @@
 3. `judge` them, and drop those that the data do not support.
 
 At first only peaks are taken that stand clear of their own beam at the delays nearby. Once none is left,
-`dense` multipath is fitted to the residual, in turn with the paths, and all three steps whiten by it.
+`dense` multipath is fitted to the residual, in turn with the paths, and all three steps whiten by it. While
+the residual looks like clusters of paths instead, every peak is taken.
 """
 
 from collections.abc import Callable
@@ -102,7 +103,7 @@ class _Run:
         return state
 
     def _without_dense(self, state: Snapshot) -> Snapshot:
-        """Adds paths until the residual looks like dense multipath, which the result then has, or like noise."""
+        """Adds paths until the residual looks like noise, or like dense multipath, which is then fitted."""
         dense, is_clustered = None, False
 
         def chosen(state: Snapshot, peaks: Peaks) -> Peaks:
@@ -151,7 +152,7 @@ class _Run:
         return peaks[~are_rays(dense, self._strongest_ray, peaks.energies, gains)]
 
     def _settled(self, fit: Fit | None, state: Snapshot, tolerance: float) -> Snapshot:
-        """The state of `fit`, which follows `state`, once the paths that the data do not support have gone."""
+        """The state of `fit`, which follows `state`, once its doubtful paths have gone."""
         while True:
             data = self._white
             if dense := self._refitted(fit, state):

@@ -106,7 +106,7 @@ class Residual:
         medians = []
         for point, shift in zip(points, cells[:, -2], strict=True):
             probes = self._search.probe_beams // len(shifts) * len(shifts) + np.abs(shifts - shift).argmin()
-            medians.append(_median(self._in_beams(beams.vectors(probes)[:1], point[None])[:, 0]))
+            medians.append(_median(self._in_beams(beams.vectors(probes)[:1], np.array([point]))[:, 0]))
         return np.array(medians) / self._search.median_energy, means
 
     def gains(self, peaks: Peaks) -> Reals:

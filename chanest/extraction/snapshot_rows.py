@@ -72,14 +72,14 @@ def summarise(snapshots: pd.DataFrame, fields: Sequence[str], sounder: Sounder, 
         notes.append(f"Snapshots that reached max_paths, and may hold more: {full:,}.")
     if (array_error := snapshots["array_error_share"].median()) > _NOTABLE_ARRAY_ERROR:
         notes.append(
-            f"The strong paths leave {10 * math.log10(array_error):.0f} dB of their power in other directions. "
-            "That hides weaker paths at their delays, and widens the standard errors. If the array's errors "
-            "are the cause, give its measured pattern."
+            f"The strong paths leave {10 * math.log10(array_error):.0f} dB of their power in other "
+            "directions. That hides weaker paths at their delays, and widens the standard errors. If the "
+            "array's errors are the cause, give its measured pattern."
         )
     if counts.any() and (explained + snapshots["diffuse_share"]).median() < _LITTLE_EXPLAINED:
         notes.append(
-            "Paths and dense multipath explain under half the power. Unless the rest is noise, check the array's "
-            "fields and the order of its antennas."
+            "Paths and dense multipath explain under half the power. Unless the rest is noise, check the "
+            "array's fields and the order of its antennas."
         )
     measured = ("delay_s", "aod_rad", "eod_rad", "aoa_rad", "eoa_rad", "doppler_hz")
     return {

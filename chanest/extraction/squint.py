@@ -51,7 +51,7 @@ def _is_possible(sounder: Sounder, period_s: float) -> bool:
 
 
 def _period_step(trial: Trial, sounder: Sounder, cells: dict[int, Reals]) -> tuple[float, float]:
-    """A Gauss-Newton step in 1 / the carrier, and its gain in log-likelihood. The paths at `cells` move too."""
+    """A Gauss-Newton step in 1 / the carrier, and its gain in nats. The paths at `cells` move too."""
     slope = curvature = 0.0
     for number in cells:
         found, (y, axis) = trial.found[number], sounder.arrange(trial.samples[number])

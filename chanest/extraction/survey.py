@@ -74,7 +74,7 @@ def _note_on_real_data(samples: Sequence[Array]) -> str:
 
 
 def _with_delay_range(trial: Trial) -> Trial:
-    """Delays repeat, and their range begins a little under 0. If that parts the paths, it begins before them."""
+    """Delays repeat, from a little under 0. If that parts the paths, the range begins before them."""
     if not trial.fits or trial.sounder.band.form == "sinc" or trial.sounder.band.tones:
         return trial
     axis = next(iter(trial.fits.values())).model.delay_axis
@@ -84,6 +84,7 @@ def _with_delay_range(trial: Trial) -> Trial:
     if gaps[widest] < max(_PARTING_GAP * gaps[0], axis.period / 4):
         return trial
     earliest = float(delays[widest] - axis.period - gaps[widest] / 4)
-    note = f"The paths lie on both sides of delay 0, so delays count from {1e9 * earliest * trial.sounder.cell_s:.4g} ns."
+    earliest_ns = 1e9 * earliest * trial.sounder.cell_s
+    note = f"The paths lie on both sides of delay 0, so delays count from {earliest_ns:.4g} ns."
     band = replace(trial.sounder.band, earliest=earliest)
     return trial.of(replace(trial.sounder, band=band, notes=[*trial.sounder.notes, note]))

@@ -12,7 +12,8 @@ from chanest.geometry import steering
 from chanest.types import Indices, Reals
 
 _MOST_TURNS = 4
-"""Of a path's phase from one symbol to the next, or over one scan of the antennas. Faster shifts are not sought."""
+"""Of a path's phase from one symbol to the next, or over one scan of the antennas. Faster shifts are not
+sought."""
 _AMBIGUOUS = 0.5  # the share of a path's energy from which another direction can stand in for a shift
 
 

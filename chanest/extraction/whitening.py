@@ -50,7 +50,9 @@ class Whitening:
     def _whitened(self, values: Channels, groups: int | slice) -> Channels:
         """([group,] row, bin) of `values`, (row, delay axis)."""
         bins = self._axis.to_bins(values, self._tapers[groups]) * self._roots[groups]
-        return bins if self._gaps is None else bins - bins @ self._gaps[groups].conj() @ self._gaps[groups].mT
+        if self._gaps is not None:
+            bins -= bins @ self._gaps[groups].conj() @ self._gaps[groups].mT
+        return np.asarray(bins)
 
     def weigh(self, values: Channels) -> Channels:
         """σ²R⁻¹ `values`, which are (port, element, delay axis)."""
@@ -77,11 +79,10 @@ class Whitening:
         return np.asarray(self._grid_weights[:, points].mean(axis=0))
 
     def grid_gains(self, formers: Sequence[Channels], points: slice | Indices) -> Reals:
-        """The same for the Kronecker product of `formers`, each (beam, element) and conjugate, at `points`."""
+        """The same at `points` for the Kronecker product of conjugate `formers`, each (beam, element)."""
         shares = [np.abs(former @ basis) ** 2 for former, basis in zip(formers, self._bases, strict=True)]
-        return along_axes([each.astype(np.float32) for each in shares], self._grid_weights[None, :, points])[
-            0
-        ]
+        weights = self._grid_weights[None, :, points]
+        return np.asarray(along_axes([each.astype(np.float32) for each in shares], weights)[0])
 
     def _in_modes(self, beams: Channels) -> Channels:
         columns = beams.reshape(-1, beams.shape[-1]).T

@@ -63,8 +63,13 @@ def explained_figure(snapshots: pd.DataFrame) -> Figure:
     figure = new_figure(6.4, 4.0)
     explained, counts = figure.subplots(2, sharex=True)
     style = {"marker": ".", "markersize": 3, "linewidth": 0.8, "rasterized": True}
-    explained.plot(snapshots["snapshot"], 100 * snapshots["explained_share"], **style)
-    explained.set_ylabel("Power explained (%)")
+    explained.plot(snapshots["snapshot"], 100 * snapshots["explained_share"], label="Paths", **style)
+    if snapshots["diffuse_share"].any():
+        explained.plot(
+            snapshots["snapshot"], 100 * snapshots["diffuse_share"], label="Dense multipath", **style
+        )
+        figure.legend(*explained.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    explained.set_ylabel("Share of the power (%)")
     explained.ticklabel_format(useOffset=False)
     counts.plot(snapshots["snapshot"], snapshots["paths"], **style)
     counts.set(xlabel="Snapshot", ylabel="Paths", ylim=(0, 1.1 * snapshots["paths"].max() + 1))

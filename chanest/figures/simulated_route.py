@@ -67,6 +67,10 @@ def _draw_angles(axes: Axes, study: RouteStudy, angles_rad: Reals, name: str) ->
         angle_rad, style = angles_rad[cluster], {"linestyle": "none", "marker": ".", "markersize": 1.5}
         if study.config.is_consistent:
             angle_rad, style = np.unwrap(angle_rad), {"linestyle": DASHES[index]}
+            is_born = np.diff(study.trace.generation[cluster], prepend=0) > 0
+            if is_born.any():  # a line for each life
+                is_gap = is_born | (study.trace.power[cluster] == 0)
+                angle_rad = np.where(is_gap, np.nan, angles_rad[cluster])
         line: dict[str, Any] = style | {
             "color": COLOURS[index],
             "label": f"cluster {cluster}",

@@ -33,7 +33,8 @@ def read_pattern(source: Path, limits: Limits, scratch: Path | None = None) -> P
     with Workspace(limits, "max_decoded_bytes", scratch) as workspace:
         if not isinstance(contents := open_file(source, workspace), dict):
             raise InvalidInputError(
-                f"A pattern's file holds the arrays {', '.join(PATTERN_KEYS)}. Save them as .npz, .mat or .h5."
+                f"A pattern's file holds the arrays {', '.join(PATTERN_KEYS)}. Save them as .npz, .mat or "
+                ".h5."
             )
         arrays = {
             key: array for name, array in contents.items() for key in PATTERN_KEYS if name.endswith(key)

@@ -60,17 +60,19 @@ def simulate(
     For more than fits in memory, `chanest.simulation.simulator.simulate(config, seed)` yields pieces, with a
     config such as `chanest.simulation.presets.PRESETS["uma-pedestrian"].replace(count=500)`. For your own
     paths, `chanest.simulation.from_paths.channels_from_paths` takes what `chanest.formats.paths.read_paths`
-    gives, and a `PathChannelConfig` with the path-channels job's fields.
+    gives, and a `PathChannelConfig` with the path-channels job's fields. There a pattern is a mapping or a
+    file, as in `chanest.extract_paths`.
 
     Args:
-        preset: The set-up to start from: "umi-4x16", "uma-pedestrian", "inh-4x4", "rma-2x8" or
-            "sionna-bench".
+        preset: The set-up to start from: "umi-4x16", "uma-pedestrian", "uma-births", "inh-4x4",
+            "rma-2x8" or "sionna-bench".
         seed: The same seed gives the same data, here and in a job. Left out, a new one is drawn, so that a
             test set never repeats its training set.
         compare_with: Path sets by name, as `chanest.track` takes them, to list beside a route's standard
             deviations.
         **fields: The simulate job's fields that differ from the preset, such as `count`, `scenario`,
             `carrier_hz`, `bs_rows`, `subcarriers`, `symbols`, `max_speed_mps` and `waypoints_m`.
+            `parameters` takes a tracked route's `parameters`, or any of them, in place of the scenario's.
             A server's /docs describes each, under SimulateSpec.
 
     Returns:

@@ -40,10 +40,14 @@ class Clusters(PerLink):
     """(8, ray, cluster, link): three keys that pair the angles, the XPR's quantile, and four phases."""
     ray_turns: Reals | None = None
     """(ray, cluster, link): the phase, in turns, that each ray has gained by the terminal's motion."""
+    generation: NDArray[np.intp] | None = None
+    """Where clusters are born and die: how many each one's place has held before it."""
 
     @property
     def first_delay_s(self) -> Reals:
         first_m: Reals = np.where(self.power > 0, self.length_m, np.inf).min(axis=0)
+        if self.generation is not None:  # or the first cluster's death would move all delays
+            first_m = np.minimum(first_m, self.large_scale.geometry.distance_m)
         return first_m / SPEED_OF_LIGHT_MPS
 
 

@@ -9,6 +9,7 @@ from chanest.errors import InvalidInputError, concerning
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.keywords import checked
 from chanest.simulation import tables
+from chanest.simulation.parameters import Parameters
 from chanest.simulation.validity import ValidRange
 
 Polarization: TypeAlias = Literal["vertical", "horizontal", "cross", "vertical-horizontal"]
@@ -22,6 +23,7 @@ Speed: TypeAlias = Annotated[float, Field(ge=0, le=500 / 3.6)]
 Waypoint: TypeAlias = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
 
 SLANTS_DEG = {"vertical": (0,), "horizontal": (90,), "cross": (45, -45), "vertical-horizontal": (0, 90)}
+_MOST_LIFETIMES = 2000
 _USUAL_SPACING_HZ = 180e3
 _USUAL_TAP_RATE_HZ = 10e6
 _NR_SPACING_HZ, _NR_SYMBOL_S = 15e3, 1e-3 / 14
@@ -81,6 +83,9 @@ class Environment(Settings):
     """Building height in m, for RMa's path loss."""
     large_cell: bool = False
     """RMa's low-mobility large cell: 12 dB less NLOS loss, out to 21 km."""
+    parameters: Parameters | None = None
+    """A site's own spreads, K factor, clusters and path loss, in place of the scenario's: the table that a
+    track job gives, or any of its values."""
 
     @property
     def wavelength_m(self) -> float:
@@ -91,7 +96,8 @@ class Environment(Settings):
         return self.model == "A" and self.carrier_hz <= tables.MODEL_A_TOP_HZ
 
     def table(self, state: tables.State) -> tables.FadingTable:
-        return tables.fading_table(self.scenario, self.model, self.carrier_hz, state)
+        table = tables.fading_table(self.scenario, self.model, self.carrier_hz, state)
+        return self.parameters.applied(table) if self.parameters else table
 
 
 class Radio(Settings):
@@ -220,6 +226,9 @@ class SimulationConfig(Radio, Environment):
     spatial_consistency: bool | None = None
     """On a route, SC-I: clusters move with the terminal. Drops share one site, where neighbours see
     similar clusters. null is on for a route and off for drops."""
+    cluster_lifetime_m: float | None = Field(None, gt=0, le=1e6)
+    """On a route with SC-I: clusters are born and die, and live over this many m in the median. null keeps
+    them."""
     paths_per_cluster: int = Field(0, ge=0, le=20)
     """Paths listed for each cluster in a paths dataset: 0 makes none, 1 lists centres, 20 every ray."""
     response_antennas: int = Field(0, ge=0)
@@ -252,6 +261,13 @@ class SimulationConfig(Radio, Environment):
     def _check_route(self, valid: ValidRange) -> None:
         with concerning("waypoints_m"):
             valid.require_route(self.corners_m)
+        length_m = sum(map(math.dist, self.corners_m, self.corners_m[1:]))
+        if self.cluster_lifetime_m and length_m > _MOST_LIFETIMES * self.cluster_lifetime_m:
+            raise InvalidInputError(
+                f"A route may be {_MOST_LIFETIMES:,} times cluster_lifetime_m long. This one has "
+                f"{length_m:g} m.",
+                fields=["cluster_lifetime_m"],
+            )
         if self.speed_mps < 1e-6:
             raise InvalidInputError("speed_mps must be above 0 on a route.", fields=["speed_mps"])
         if self.snapshots_per_drop > 1 or self.random_ut_bearing or self.max_speed_mps is not None:
@@ -262,6 +278,11 @@ class SimulationConfig(Radio, Environment):
 
     def _check_drops(self, valid: ValidRange) -> None:
         check_speeds(self.speed_mps, self.max_speed_mps)
+        if self.cluster_lifetime_m:
+            raise InvalidInputError(
+                "cluster_lifetime_m needs a route. Give waypoints_m.",
+                fields=["cluster_lifetime_m", "waypoints_m"],
+            )
         if not 0 <= self.min_distance_m <= self.max_distance_m:
             raise InvalidInputError(
                 "min_distance_m must lie between 0 and max_distance_m.",
@@ -290,7 +311,7 @@ class SimulationConfig(Radio, Environment):
     @property
     def outruns_its_clusters(self) -> bool:
         """Whether SC-I takes the terminal further from the route's start than its clusters may be."""
-        if not (self.is_route and self.is_consistent):
+        if not (self.is_route and self.is_consistent) or self.cluster_lifetime_m:
             return False
         start = self.corners_m[0]
         reach_m = max(math.dist(start, corner) for corner in self.corners_m)
@@ -306,6 +327,13 @@ class SimulationConfig(Radio, Environment):
 
     def replace(self, **overrides: object) -> "SimulationConfig":
         """A checked copy with some fields changed."""
-        return checked(
-            SimulationConfig, self.model_dump(include=set(SimulationConfig.model_fields)) | overrides
+        return checked(SimulationConfig, self.overridden(overrides))
+
+    def overridden(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        """The fields with `overrides`. New `parameters` bring the LOS state in which they were measured."""
+        table = overrides.get("parameters")
+        state = (
+            table.get("line_of_sight") if isinstance(table, dict) else getattr(table, "line_of_sight", None)
         )
+        own = self.model_dump(include=set(SimulationConfig.model_fields))
+        return own | ({"line_of_sight": state} if state else {}) | overrides

@@ -5,6 +5,7 @@ import numpy as np
 from chanest.simulation.clusters import Block, draw_clusters
 from chanest.simulation.config import SimulationConfig
 from chanest.simulation.draws import Draws, IndependentDraws, SpatialDraws, random_stream
+from chanest.simulation.exact_spreads import with_exact_spreads
 from chanest.simulation.large_scale import by_state, draw_large_scale
 from chanest.simulation.links import Geometry, horizontal_vectors
 from chanest.simulation.propagation import draw_indoor, draw_links
@@ -40,7 +41,7 @@ def drop_block(config: SimulationConfig, seed: int, index: int) -> Block:
     for table, members in by_state(config, links):
         own_draws = draws.of_links(members, table.state, floor[members])
         large_scale = draw_large_scale(config, table, links.take(members), own_draws)
-        groups.append((members, draw_clusters(large_scale, own_draws)))
+        groups.append((members, with_exact_spreads(draw_clusters(large_scale, own_draws))))
     snapshots = DROPS_PER_BLOCK * config.snapshots_per_drop
     return Block(
         first_snapshot=index * snapshots,

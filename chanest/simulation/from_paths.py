@@ -18,6 +18,7 @@ from chanest.simulation.kernel import LANES, sum_rays
 from chanest.simulation.links import horizontal_vectors
 from chanest.simulation.path_config import FIRST_PATH_WITHIN_DB, PathChannelConfig, reading
 from chanest.simulation.path_list import doppler_hz
+from chanest.simulation.pattern_channels import pattern_channels
 from chanest.simulation.pipeline import pipeline
 from chanest.simulation.rays import SPECULAR_PHASES, Rays
 from chanest.simulation.sizes import snapshots_per_piece
@@ -33,7 +34,7 @@ _FAINTEST_DB = -300
 """Below the strongest path. Fainter ones add nothing, and would only slow the arithmetic."""
 _KEPT_GAIN_DB = (-600, 600)
 _PILOT_SNAPSHOTS = 2048
-_NOTABLE_SHARE_BEHIND = 0.25
+_NOTABLE_SHARE_BEHIND, _NOTABLE_SHARE_UNHEARD = 0.25, 0.01
 _MOTION_PLACE = np.array([[2**28 - 1]])
 """No path has this place, so its random numbers are free for a channel's heading and speed."""
 
@@ -42,7 +43,7 @@ class PathChannels:
     """The channels of a path set: `draws_per_snapshot` for each snapshot that has a path, in rising order."""
 
     def __init__(self, paths: PathSet, config: PathChannelConfig, seed: int = 0) -> None:
-        self._paths, self._config, self._seed = paths, config, seed
+        self._paths, self.config, self._seed = paths, config, seed
         self.reading = reading(config, paths.dtype.names or ())
         rows = np.flatnonzero(is_path(paths))
         if len(rows) == 0:
@@ -59,9 +60,10 @@ class PathChannels:
         )
         heard_s = np.where(below_db >= -FIRST_PATH_WITHIN_DB, paths["delay_s"][self._rows], np.inf)
         self._origin_s = np.minimum.reduceat(heard_s, self._starts) * (config.delays == "relative")
+        shares = 10 ** ((power_db - np.repeat(self._total_db, self._counts)) / 10)
         if config.bs_element == "sector":
-            share_db = power_db - np.repeat(self._total_db, self._counts)
-            self._note_facing(10 ** (share_db / 10), paths[self.reading.angle_fields[0]][self._rows])
+            self._note_facing(shares, paths[self.reading.angle_fields[0]][self._rows])
+        self._note_coverage(shares)
         if config.path_gain == "keep" and not _KEPT_GAIN_DB[0] < self._total_db.max() < _KEPT_GAIN_DB[1]:
             raise InvalidInputError(
                 f"The strongest snapshot has {self._total_db.max():.0f} dB, which single precision cannot "
@@ -69,7 +71,7 @@ class PathChannels:
             )
 
     def _note_facing(self, power: Reals, azimuth_rad: Reals) -> None:
-        behind = np.cos(azimuth_rad - np.radians(self._config.bs_bearing_deg)) < 0
+        behind = np.cos(azimuth_rad - np.radians(self.config.bs_bearing_deg)) < 0
         if (share := np.average(behind, weights=power)) > _NOTABLE_SHARE_BEHIND:
             centre_deg = np.angle(power @ np.exp(1j * azimuth_rad), deg=True)
             self.reading.notes.append(
@@ -77,8 +79,22 @@ class PathChannels:
                 f"azimuth of {centre_deg:.0f}°: check bs_bearing_deg."
             )
 
+    def _note_coverage(self, shares: Reals) -> None:
+        fields = self.reading.angle_fields
+        for end, names in (("bs", fields[:2]), ("ut", fields[2:])):
+            if pattern := getattr(self.config, f"{end}_pattern"):
+                angles_rad = np.column_stack([_column(self._paths, name)[self._rows] for name in names])
+                angles_rad[:, 0] -= np.radians(getattr(self.config, f"{end}_bearing_deg"))
+                if (
+                    share := np.average(~pattern.covers(angles_rad), weights=shares)
+                ) > _NOTABLE_SHARE_UNHEARD:
+                    self.reading.notes.append(
+                        f"{share:.0%} of the power comes from directions that {end}_pattern does not cover, "
+                        f"and is left out. Check {end}_bearing_deg."
+                    )
+
     def __len__(self) -> int:
-        return len(self.snapshots) * self._config.draws_per_snapshot
+        return len(self.snapshots) * self.config.draws_per_snapshot
 
     @property
     def _quick_count(self) -> int:
@@ -92,8 +108,9 @@ class PathChannels:
 
         `part` picks consecutive channels, which keep the scale that they have in the whole.
         """
-        config, wanted = self._config, range(len(self)) if part is None else part
-        fitting = snapshots_per_piece(config, _PATHS_AT_ONCE, _PATHS_AT_ONCE if config.subcarriers > 1 else 1)
+        config, wanted = self.config, range(len(self)) if part is None else part
+        has_taps = config.subcarriers > 1 or config.bs_pattern or config.ut_pattern
+        fitting = snapshots_per_piece(config, _PATHS_AT_ONCE, _PATHS_AT_ONCE if has_taps else 1)
         size = piece_snapshots or min(fitting, max(self._quick_count // config.symbols, 1))
         if config.path_gain == "keep":
             gains = 10 ** (self._total_db / 20)
@@ -116,7 +133,7 @@ class PathChannels:
         numbers = np.unique(
             np.linspace(0, len(self) - 1, min(_PILOT_SNAPSHOTS, self._quick_count)).astype(int)
         )
-        channels = self._channels(self._config.model_copy(update={"subcarriers": 1, "symbols": 1}), numbers)
+        channels = self._channels(self.config.model_copy(update={"subcarriers": 1, "symbols": 1}), numbers)
         power = float(np.mean(np.abs(channels) ** 2, dtype=float))
         if power < 1e-12:
             raise InvalidInputError(
@@ -136,8 +153,11 @@ class PathChannels:
             busy = np.flatnonzero(counts > first)
             places = np.arange(first, min(first + _PATHS_AT_ONCE, self._counts.max()))
             rays = self._rays(numbers[busy], places[:, None])
-            if config.symbols > 1:
-                part = slot_channels(config, rays, self._doppler_hz(numbers[busy], places[:, None], rays))
+            shifts_hz = self._doppler_hz(numbers[busy], places[:, None], rays) if config.symbols > 1 else None
+            if config.bs_pattern or config.ut_pattern:
+                part = pattern_channels(config, (config.bs_pattern, config.ut_pattern), rays, shifts_hz)
+            elif shifts_hz is not None:
+                part = slot_channels(config, rays, shifts_hz)
             else:
                 part = sum_rays(rays, *panels(config), rays.tap * (config.subcarriers > 1))
                 if config.subcarriers > 1:
@@ -147,14 +167,14 @@ class PathChannels:
 
     def _paths_at(self, numbers: Array, places: Array) -> PathSet:
         """(path, channel). A snapshot that has too few paths repeats its last."""
-        snapshot = numbers // self._config.draws_per_snapshot
+        snapshot = numbers // self.config.draws_per_snapshot
         rows = self._rows[self._starts[snapshot] + np.minimum(places, self._counts[snapshot] - 1)]
         paths: PathSet = self._paths[rows]
         return paths
 
     def _doppler_hz(self, numbers: Array, places: Array, rays: Rays) -> Reals:
         """(path, channel): the terminal's velocity along each path, in wavelengths per second."""
-        config = self._config
+        config = self.config
         if config.velocity_mps is not None:
             velocity_mps = np.array([*config.velocity_mps, 0.0])[:3, None]
         elif config.speed_mps is not None:
@@ -168,7 +188,7 @@ class PathChannels:
 
     def _rays(self, numbers: Array, places: Array) -> Rays:
         """The paths at `places`, (path, 1), of the snapshots behind the channels `numbers`."""
-        config, snapshot = self._config, numbers // self._config.draws_per_snapshot
+        config, snapshot = self.config, numbers // self.config.draws_per_snapshot
         counts, paths = self._counts[snapshot], self._paths_at(numbers, places)
         angles_rad = np.stack([_column(paths, name) for name in self.reading.angle_fields])
         angles_rad[1::2] = np.pi / 2 - angles_rad[1::2]

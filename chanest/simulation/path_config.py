@@ -1,12 +1,14 @@
 """How a user's path set is to become channels, and whether it holds what that takes."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, InstanceOf, model_validator
 
 from chanest.errors import InvalidInputError
+from chanest.formats.patterns import as_pattern
 from chanest.geometry import Geometry
+from chanest.patterns import Pattern
 from chanest.simulation.antennas import panels
 from chanest.simulation.config import Radio, Speed, check_speeds
 
@@ -16,7 +18,7 @@ Velocity = Annotated[tuple[Annotated[float, Field(ge=-1e4, le=1e4)], ...], Field
 _ENDS = {"departure": ("aod_rad", "eod_rad"), "arrival": ("aoa_rad", "eoa_rad")}
 
 
-class PathChannelConfig(Radio):
+class PathChannelSettings(Radio):
     """How to see a path set. The fields bs_… describe the array at `bs_end`."""
 
     bs_end: Literal["auto", "departure", "arrival"] = "auto"
@@ -73,6 +75,32 @@ class PathChannelConfig(Radio):
         return self.geometry_at(self.carrier_hz)
 
 
+class PathChannelConfig(PathChannelSettings):
+    """The settings with any measured patterns, each of which makes its array one row of its antennas."""
+
+    bs_pattern: InstanceOf[Pattern] | None = None
+    ut_pattern: InstanceOf[Pattern] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_arrays_from_the_patterns(cls, fields: Any) -> Any:
+        for name in ("bs_pattern", "ut_pattern") if isinstance(fields, dict) else ():
+            if pattern := as_pattern(fields.get(name)):
+                fields = _with_pattern_array(fields, name, pattern.antennas) | {name: pattern}
+        return fields
+
+
+def _with_pattern_array(fields: dict[str, Any], name: str, antennas: int) -> dict[str, Any]:
+    """`fields` with the array that the pattern in the field `name` stands for."""
+    end = name.removesuffix("_pattern")
+    if fields.get(f"{end}_tilt_deg"):
+        raise InvalidInputError(
+            f"{name} holds the array's tilt. Leave out {end}_tilt_deg.", fields=[f"{end}_tilt_deg"]
+        )
+    array = {"rows": 1, "columns": antennas, "polarization": "vertical", "element": "isotropic"}
+    return fields | {f"{end}_{key}": value for key, value in array.items()}
+
+
 @dataclass(frozen=True)
 class Reading:
     """What a config makes of a path set's columns."""
@@ -90,15 +118,17 @@ def reading(config: PathChannelConfig, fields: tuple[str, ...]) -> Reading:
     notes = []
     if config.symbols > 1:
         _require_doppler(config, fields, far)
-    for end, array, owner in zip((near, far), panels(config), ("base station", "terminal"), strict=True):
+    arrays = zip(panels(config), (config.bs_pattern, config.ut_pattern), strict=True)
+    for end, (array, pattern), owner in zip((near, far), arrays, ("base station", "terminal"), strict=True):
         azimuth, elevation = _ENDS[end]
-        if array.directional and azimuth not in fields:
+        is_directional = array.directional or pattern is not None
+        if is_directional and azimuth not in fields:
             raise InvalidInputError(
                 f"The {owner}'s array needs the azimuths of {end} ({azimuth[:3]}), which the paths lack. "
                 "Upload them, change bs_end, or put one untilted isotropic antenna at that end.",
                 fields=["bs_end"],
             )
-        if (array.directional or (end == far and config.moves)) and elevation not in fields:
+        if (is_directional or (end == far and config.moves)) and elevation not in fields:
             notes.append(f"The paths have no elevations of {end}, so they are taken as horizontal.")
     if config.phases == "given" and "phase_rad" not in fields:
         raise InvalidInputError(
@@ -110,7 +140,7 @@ def reading(config: PathChannelConfig, fields: tuple[str, ...]) -> Reading:
     return Reading(_ENDS[near] + _ENDS[far], not given, notes)
 
 
-def _require_doppler(config: PathChannelConfig, fields: tuple[str, ...], terminal_end: str) -> None:
+def _require_doppler(config: PathChannelSettings, fields: tuple[str, ...], terminal_end: str) -> None:
     azimuth = _ENDS[terminal_end][0]
     if azimuth not in fields and (config.moves or "doppler_hz" not in fields):
         raise InvalidInputError(

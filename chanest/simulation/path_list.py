@@ -29,6 +29,9 @@ def path_columns(
         is_scattered, RAYS_PER_CLUSTER / per_cluster, 1
     )
     aod, zod, aoa, zoa = angles_rad
+    labels = chosen[:, None] % count
+    if clusters.generation is not None:
+        labels = labels + count * clusters.generation[chosen % count]
     return {
         "delay_s": delay_s,
         "power_db": 10 * np.log10(power, out=np.full(power.shape, -np.inf), where=power > 0),
@@ -38,7 +41,7 @@ def path_columns(
         "eoa_rad": np.maximum(np.pi / 2 - zoa, -np.pi / 2),
         "phase_rad": wrap_azimuth(2 * np.pi * (rays.phases[0, chosen] / LEVELS + rays.turns[chosen])),
         "doppler_hz": doppler_hz(angles_rad, velocity_wavelengths_s),
-        "true_cluster": np.where(is_scattered, chosen[:, None] % count, clusters.is_direct.argmax(axis=0)),
+        "true_cluster": np.where(is_scattered, labels, clusters.is_direct.argmax(axis=0)),
     }
 
 

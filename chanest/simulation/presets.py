@@ -71,6 +71,9 @@ PRESETS: dict[str, SimulationConfig] = {
         count=400,
     ),
 }
+PRESETS["uma-births"] = PRESETS["uma-pedestrian"].replace(
+    count=2400, cluster_lifetime_m=10, response_antennas=0
+)
 
 DESCRIPTIONS = {
     "umi-4x16": "Outdoor drops in an urban microcell at 2.18 GHz, seen by 4 × 16 antennas on a 20 m mast.",
@@ -78,4 +81,5 @@ DESCRIPTIONS = {
     "inh-4x4": "Drops in an open office at 3.5 GHz, seen by 32 cross-polarised antennas.",
     "rma-2x8": "Houses and cars in a rural cell at 700 MHz, seen by 32 cross-polarised antennas.",
     "sionna-bench": "Slots of 14 symbols × 624 subcarriers at 3 km/h, much as in Sionna Bench's UMi uplink.",
+    "uma-births": "The walk of uma-pedestrian in steps of 10 cm, with clusters that live for about 10 m.",
 }

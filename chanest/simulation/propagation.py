@@ -104,6 +104,10 @@ def _high_terminal_term(distance_m: Reals, height_m: Reals) -> Reals:
 
 def path_loss_db(environment: Environment, links: Links) -> Reals:
     """The outdoor loss over the whole distance, without penetration or shadowing."""
+    if (own := environment.parameters) and own.path_loss_exponent is not None:
+        free_space_db = 20 * lg(4 * np.pi / environment.wavelength_m)
+        at_1m_db = free_space_db if own.path_loss_1m_db is None else own.path_loss_1m_db
+        return np.asarray(at_1m_db + 10 * own.path_loss_exponent * lg(links.geometry.distance_m))
     loss = {"InH": _indoor_db, "UMa": _urban_db, "UMi": _urban_db, "RMa": _rural_db}[environment.scenario]
     return np.where(links.los, *loss(environment, links))
 

@@ -10,8 +10,9 @@ from scipy.special import ndtri
 from chanest.compiled import compiled
 from chanest.simulation.clusters import RAYS_PER_CLUSTER, Clusters, direct_share
 from chanest.simulation.draws import LEVELS
+from chanest.simulation.large_scale import LargeScale
 from chanest.simulation.links import AOA, AOD, ZOA, ZOD
-from chanest.simulation.tables import COMMON, SPEED_OF_LIGHT_MPS
+from chanest.simulation.tables import COMMON, SPEED_OF_LIGHT_MPS, FadingTable
 from chanest.types import Reals
 
 _CONSTANTS = COMMON["rays"]
@@ -71,10 +72,9 @@ def expand_rays(clusters: Clusters, wavelength_m: float, arrival: bool = True) -
     # Taps: one for each cluster, then the two later ones of each split cluster, then the direct ray's.
     tap = np.tile(np.arange(table.clusters), (RAYS_PER_CLUSTER, 1))
     delay_s = [clusters.length_m / SPEED_OF_LIGHT_MPS]
-    cluster_ds_s = 1e-9 * max(table.cluster_ds_ns, _CONSTANTS["least_cluster_ds_ns"])
     for part in (1, 2):
         tap[part == SUBCLUSTER, :SPLIT_CLUSTERS] += table.clusters + (part - 1) * SPLIT_CLUSTERS
-        delay_s.append(delay_s[0][:SPLIT_CLUSTERS] + _CONSTANTS["tap_delays"][part] * cluster_ds_s)
+        delay_s.append(delay_s[0][:SPLIT_CLUSTERS] + tap_offsets_s(table)[part])
     if los:
         distance_m = large_scale.geometry.distance_m
         angles_rad[:, -1] = large_scale.geometry.direct_angles_rad
@@ -83,6 +83,23 @@ def expand_rays(clusters: Clusters, wavelength_m: float, arrival: bool = True) -
         delay_s.append(distance_m[None] / SPEED_OF_LIGHT_MPS)
     tap = np.append(tap, np.full(int(los), tap.max() + 1))
     return Rays(angles_rad, amplitude, cross, phases, turns, tap, np.concatenate(delay_s))
+
+
+def tap_offsets_s(table: FadingTable) -> Reals:
+    """(3,): the delays of a split cluster's taps after its first."""
+    cluster_ds_s = 1e-9 * max(table.cluster_ds_ns, _CONSTANTS["least_cluster_ds_ns"])
+    return np.asarray(np.multiply(_CONSTANTS["tap_delays"], cluster_ds_s))
+
+
+def cluster_spread_rad(large_scale: LargeScale, angle: int) -> Reals:
+    """The spread of one angle within a cluster: one number, or (link,)."""
+    table = large_scale.table
+    spread_deg = (table.cluster_asd_deg, table.cluster_zsd_deg, table.cluster_asa_deg, table.cluster_zsa_deg)[
+        angle
+    ]
+    if spread_deg is None:
+        return np.asarray(_CONSTANTS["zod_spread_share"] * large_scale.mean_zsd_rad)
+    return np.asarray(np.radians(spread_deg))
 
 
 def ray_angles(clusters: Clusters, angle: int, out: Reals | None = None) -> Reals:
@@ -95,11 +112,7 @@ def ray_angles(clusters: Clusters, angle: int, out: Reals | None = None) -> Real
         np.add(centres, offsets[:, None, None], out=out)
         return out
     spread_rad = np.empty(centres.shape[1], np.float32)
-    spread_rad[:] = {
-        ZOD: _CONSTANTS["zod_spread_share"] * large_scale.mean_zsd_rad,
-        AOA: np.radians(table.cluster_asa_deg),
-        ZOA: np.radians(table.cluster_zsa_deg),
-    }[angle]
+    spread_rad[:] = cluster_spread_rad(large_scale, angle)
     _shuffle_offsets(
         centres, spread_rad, np.ascontiguousarray(clusters.ray_draws[angle - 1]), angle != AOA, out
     )

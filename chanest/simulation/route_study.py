@@ -37,6 +37,8 @@ class RouteTrace:
     delay_s: Reals
     aod_rad: Reals
     eod_rad: Reals
+    generation: Array
+    """It rises where a cluster is born in the place of another."""
 
     @property
     def strongest(self) -> list[int]:
@@ -91,6 +93,7 @@ def trace_route(config: SimulationConfig, seed: int, progress: Progress = ignore
                 clusters.length_m / SPEED_OF_LIGHT_MPS - clusters.first_delay_s,
                 wrap_azimuth(clusters.angles_rad[AOD]),
                 np.pi / 2 - clusters.angles_rad[ZOD],
+                np.zeros(clusters.power.shape, int) if clusters.generation is None else clusters.generation,
             )
         )
         progress((block.first_snapshot + block.snapshots) / config.count)

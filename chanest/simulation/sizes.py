@@ -13,7 +13,7 @@ MOST_SLOT_ENTRIES = 2**24
 """A piece holds at least one whole slot. This is 128 MiB: room for 256 antennas × 14 × 4,096 subcarriers."""
 SYMBOLS_AT_ONCE = 64
 _MOST_SNAPSHOTS = 1024
-_MOST_CLUSTERS, _MOST_TAPS, _MOST_RAYS = 20, 25, 401
+_MOST_CLUSTERS = 20  # of any scenario
 _COMPLEX_BYTES, _RAY_BYTES = 8, 64
 
 
@@ -67,10 +67,18 @@ def snapshots_per_piece(radio: Radio, rays: int, taps: int, further_bytes: int =
 
 
 def simulated_snapshots_per_piece(config: SimulationConfig, response_taps: int) -> int:
-    taps = _MOST_TAPS if config.subcarriers > 1 or response_taps else 1
+    taps = _most_clusters(config) + 5 if config.subcarriers > 1 or response_taps else 1
     response_bytes = response_taps * (config.response_antennas * _COMPLEX_BYTES + taps * 4)
-    return snapshots_per_piece(config, _MOST_RAYS, taps, response_bytes + _path_bytes(config))
+    return snapshots_per_piece(
+        config, 20 * _most_clusters(config) + 1, taps, response_bytes + _path_bytes(config)
+    )
+
+
+def _most_clusters(config: SimulationConfig) -> int:
+    return (config.parameters and config.parameters.cluster_count) or _MOST_CLUSTERS
 
 
 def _path_bytes(config: SimulationConfig) -> int:
-    return (_MOST_CLUSTERS * config.paths_per_cluster + bool(config.paths_per_cluster)) * len(FIELDS) * 8
+    return (
+        (_most_clusters(config) * config.paths_per_cluster + bool(config.paths_per_cluster)) * len(FIELDS) * 8
+    )

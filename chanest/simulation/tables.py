@@ -19,6 +19,8 @@ SPEED_OF_LIGHT_MPS = 299_792_458.0
 MODEL_A_TOP_HZ = 6e9
 """Above this carrier, model A takes model B's tables and losses."""
 LARGE_SCALE_ORDER = ("SF", "K", "DS", "ASD", "ASA", "ZSD", "ZSA")
+SPREADS = ("DS", "ASD", "ZSD", "ASA", "ZSA")
+"""The delay's, and then those of the angles in their order."""
 
 
 @cache
@@ -83,6 +85,10 @@ class FadingTable:
     far_shadowing_db: float | None = None
     k_mean_db: float = -math.inf
     k_std_db: float = 0
+    cluster_zsd_deg: float | None = None
+    """None is the standard's share of the mean ZSD."""
+    exact_spreads: tuple[str, ...] = ()
+    """Those of `SPREADS` that each link's rays must have as they were drawn."""
 
 
 def los_distance_m(scenario: Scenario) -> float:

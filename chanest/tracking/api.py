@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from chanest.errors import InvalidInputError
 from chanest.formats.paths.inputs import PathsLike, as_path_set
 from chanest.keywords import checked
@@ -39,11 +41,14 @@ def track(
             compare: Also run K-power means alone, and report it as `without_filter`.
             step_m: Metres from one snapshot number to the next. Left out, `distance_m` gives them.
                 Compared routes keep their own distances.
+            ranges_m: Metres from transmitter to receiver, (snapshot,), for a fit of the path loss.
+            absolute_delays: In its place: the delays are times of flight, so the first gives the range.
             seed: Has no effect, since nothing is random.
 
     Returns:
         A `TrackReport`, with the pandas tables `clusters`, `tracks` and `snapshots`. Its `assignments()` is
-        the track of each row, (path,), and its `summary()` is the job's result.
+        the track of each row, (path,), and its `summary()` is the job's result. Its `parameters` go
+        into `chanest.simulate`.
 
     Raises:
         InvalidInputError: A field is unknown or out of range, or the table cannot be read as paths.
@@ -65,6 +70,8 @@ def track(
         [10.0, 10.0]
     """
     fields.pop("seed", None)
+    if (ranges_m := fields.get("ranges_m")) is not None:
+        fields["ranges_m"] = np.ravel(np.asarray(ranges_m)).tolist()
     options = checked(ReportOptions, fields)
     if not isinstance(compare_with, Mapping | None):
         raise InvalidInputError(

@@ -23,7 +23,7 @@ def ball_volume(dimensions: int, radii: Reals | float) -> Reals:
 def stray_volume(space: Space, points: Reals, least_width: float = GATE) -> float:
     """That of a box which is evenly filled by points of the same variance as `points`."""
     widths = np.sqrt(12 * space.sum_terms(points.var(axis=0)))
-    return float(max(np.prod(np.maximum(widths, least_width)), ball_volume(len(space.terms), GATE)))
+    return float(np.maximum(np.prod(np.maximum(widths, least_width)), ball_volume(len(space.terms), GATE)))
 
 
 def beyond_chance(
@@ -56,7 +56,7 @@ def beyond_chance(
 
 
 def _swept_volumes(route: Route, space: Space, points: Reals, sightings: Sightings) -> Reals:
-    """(2, track): where a stray would have had to fall, to look like one of a track's paths or its centroid."""
+    """(2, track): where a stray must fall, to look like one of a track's paths or like its centroid."""
     firsts = sightings.bounds()[0]
     freedoms = np.add.reduceat(sightings.counts() - 1, firsts)
     centres = sightings.mean(points, np.ones(len(points)))

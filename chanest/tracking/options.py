@@ -1,6 +1,6 @@
 """What a user may choose about tracking. The defaults learn everything from the route."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -44,11 +44,26 @@ class ReportOptions(TrackingOptions):
         le=1e9,
         description="Metres from one snapshot number to the next. Left out, distance_m gives them.",
     )
+    ranges_m: list[Annotated[float, Field(gt=0, le=1e9)]] = Field(
+        default=[],
+        max_length=10**6,
+        description="Metres from the transmitter to the receiver in each snapshot, for a fit of the path "
+        "loss.",
+    )
+    absolute_delays: bool = Field(
+        default=False,
+        description="The delays are times of flight, so that a snapshot's first path gives its range.",
+    )
 
     @model_validator(mode="after")
     def _has_a_filter_to_compare(self) -> Self:
         if self.compare and self.kalman == "off":
             raise InvalidInputError(
                 "compare adds a run without the filter, so kalman cannot be 'off' too.", fields=["compare"]
+            )
+        if self.ranges_m and self.absolute_delays:
+            raise InvalidInputError(
+                "ranges_m and absolute_delays each give the ranges. Give one.",
+                fields=["ranges_m", "absolute_delays"],
             )
         return self

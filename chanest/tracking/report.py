@@ -12,6 +12,7 @@ import pandas as pd
 from chanest.formats.csv_writer import write_csv
 from chanest.paths import PathSet
 from chanest.tracking.options import ReportOptions
+from chanest.tracking.parameter_table import parameter_rows, parameter_table
 from chanest.tracking.scores import Scores, score_tracks
 from chanest.tracking.statistics import LEAST_LIFETIMES, Histogram, Lifetimes, histogram, lifetime_law
 from chanest.tracking.tables import (
@@ -47,6 +48,8 @@ class TrackReport:
         deaths: The same for deaths.
         lifetimes: Their distribution, by unit: "snapshots" and, where distances are known, "m".
         scores: Against the true clusters, if the paths name them.
+        parameters: The route's statistics in the form of TR 38.901, which `chanest.simulate` takes. Its
+            `intervals` are of 95 %, and its `left_out` says what the route cannot support.
         without_filter: With `compare`, the report of K-power means alone.
         other_routes: The reports of `compare_with`, by name.
     """
@@ -59,11 +62,14 @@ class TrackReport:
     deaths: Histogram
     lifetimes: dict[str, Lifetimes]
     scores: Scores | None
+    parameters: dict[str, Any]
     without_filter: "TrackReport | None" = None
     other_routes: "dict[str, TrackReport]" = field(default_factory=dict)
 
     @classmethod
-    def of(cls, tracking: Tracking, step_m: float | None = None) -> "TrackReport":
+    def of(cls, tracking: Tracking, **fields: Any) -> "TrackReport":
+        """`fields` are those of `ReportOptions` that give distances and ranges."""
+        step_m = (options := ReportOptions(**fields)).step_m
         clusters = cluster_table(tracking.route, tracking.tracks)
         if step_m is not None and "distance_m" in clusters:  # so that figures and lifetimes agree
             clusters["distance_m"] = (
@@ -83,7 +89,18 @@ class TrackReport:
             for unit in ("snapshots", "m")
             if f"lifetime_{unit}" in tracks
         }
-        return cls(tracking, clusters, tracks, snapshots, births, deaths, lifetimes, score_tracks(tracking))
+        parameters = parameter_table(tracking.route, snapshots, clusters, tracks, options)
+        return cls(
+            tracking,
+            clusters,
+            tracks,
+            snapshots,
+            births,
+            deaths,
+            lifetimes,
+            score_tracks(tracking),
+            parameters,
+        )
 
     def assignments(self) -> Array:
         """(row,): the track of each row of the paths as they were given. Strays and padding have −1."""
@@ -114,6 +131,7 @@ class TrackReport:
             "deaths": asdict(self.deaths),
             **lifetimes,
             "spreads": self._spread_quantiles(),
+            "parameters": self.parameters,
             "scores": self.scores and asdict(self.scores),
             **({"without_filter": self.without_filter.summary(with_cdf)} if self.without_filter else {}),
             **({"routes": self._route_rows()} if self.other_routes else {}),
@@ -163,7 +181,7 @@ class TrackReport:
         return notes
 
     def write_tables(self, folder: Path) -> None:
-        """Write the four CSV tables, and tracks.json with the summary, the CDFs and every track's course."""
+        """Write the CSV tables, parameters.json, and tracks.json with the summary, CDFs and courses."""
         assignments = {
             "snapshot": self.tracking.route.paths["snapshot"],
             "track": self.assignments(),
@@ -171,6 +189,8 @@ class TrackReport:
         write_csv(pd.DataFrame(assignments), folder / "assignments.csv")
         for name in ("clusters", "tracks", "snapshots"):
             write_csv(getattr(self, name), folder / f"{name}.csv")
+        write_csv(parameter_rows(self.parameters), folder / "parameters.csv")
+        (folder / "parameters.json").write_bytes(orjson.dumps(self.parameters, option=orjson.OPT_INDENT_2))
         ordered = self.clusters.sort_values("track", kind="stable")
         ends = np.cumsum(self.tracks["snapshots_seen"].to_numpy())[:-1]
         courses = {name: np.split(np.array(ordered[name]), ends) for name in ordered if name != "track"}
@@ -199,8 +219,10 @@ def report_tracks(
     reports = []
     for index, run in enumerate(runs):
         tracking = track_clusters(*run, progress_within(progress, index / len(runs), (index + 1) / len(runs)))
-        keeps_own_metres = 0 < index <= len(others) and distances_covered_m(tracking.route, None) is not None
-        reports.append(TrackReport.of(tracking, None if keeps_own_metres else options.step_m))
+        own = options.model_dump(include={"step_m", "ranges_m", "absolute_delays"})
+        if 0 < index <= len(others):
+            own = {"step_m": options.step_m} if distances_covered_m(tracking.route, None) is None else {}
+        reports.append(TrackReport.of(tracking, **own))
     first, *rest = reports
     without_filter = rest.pop() if options.compare else None
     return replace(first, without_filter=without_filter, other_routes=dict(zip(others, rest, strict=True)))

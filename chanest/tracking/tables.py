@@ -28,6 +28,11 @@ def cluster_table(route: Route, tracks: Array) -> pd.DataFrame:
 
     def spread(field: str, centres: Reals) -> Reals:
         offsets = route.per_path(field)
+        if field in (
+            "eod_rad",
+            "eoa_rad",
+        ):  # the mean vector is steeper than the paths, if their azimuths differ
+            centres = mean(offsets)
         offsets[sightings.members] -= centres[sightings.of_member]
         return np.sqrt(mean((offsets if field == "delay_s" else wrapped(offsets)) ** 2))
 

@@ -11,8 +11,8 @@
 4. A `review` of the whole route drops chance tracks, joins parts, and splits a track where some 500 paths
    show a valley. Each path goes to the likeliest track by place and power.
 
-`faint` paths take no part in these steps unless they have company. With `kalman="off"`, the Davies-Bouldin and Calinski-Harabasz indices choose 2 to 10 clusters in each
-snapshot, and there is no review.
+`faint` paths take no part in these steps unless they have company. With `kalman="off"`, the Davies-Bouldin
+and Calinski-Harabasz indices choose 2 to 10 clusters in each snapshot, and there is no review.
 """
 
 from dataclasses import dataclass

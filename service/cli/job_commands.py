@@ -30,7 +30,9 @@ def upload(
     session: Session,
     file: Annotated[Path, Argument(help="A .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx or .json file.")],
     name: Annotated[str | None, Option(help="The dataset's name.", show_default="the file's")] = None,
-    kind: Annotated[str | None, Option(help="channels, paths or responses.", show_default="channels")] = None,
+    kind: Annotated[
+        str | None, Option(help="channels, paths, responses or pattern.", show_default="channels")
+    ] = None,
     test_share: Annotated[
         float | None, Option(help="Keep this share of the samples, from the end, apart as NAME-test: 0.2.")
     ] = None,

@@ -46,7 +46,8 @@ def _short(text: str) -> str:
 
 @with_session
 def list_datasets(
-    session: Session, kind: Annotated[str | None, Option(help="channels, paths or responses.")] = None
+    session: Session,
+    kind: Annotated[str | None, Option(help="channels, paths, responses or pattern.")] = None,
 ) -> None:
     """List the datasets, newest first."""
     session.listing(

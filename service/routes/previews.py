@@ -15,8 +15,10 @@ from chanest.cache import Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost, answer_cost, spectra_cost
 from chanest.evaluation.samples import antenna_order, check_model
+from chanest.patterns import Pattern
 from chanest.previews.datasets import channels_preview, paths_preview, responses_preview
 from chanest.previews.models import components_preview, trial
+from chanest.previews.patterns import pattern_preview
 from chanest.previews.pictures import Preview
 from chanest.types import Array
 from models_store.database import Page
@@ -48,9 +50,11 @@ def preview_dataset(name: NameInPath, services: Shared) -> Response:
         with _opened(services, dataset) as data:
             if geometry:
                 return channels_preview(data, geometry)
+            if dataset.kind == "pattern":
+                return pattern_preview(Pattern.of(dataset.info | {"response": data}))
             return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
-    return _remembered((dataset.file["sha256"], geometry), preview)
+    return _remembered((dataset.file["sha256"], geometry, dataset.id), preview)
 
 
 @router.get("/models/{ref}/spectra")

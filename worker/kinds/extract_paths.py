@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from chanest.errors import InvalidInputError
-from chanest.extraction.options import ExtractionOptions
+from chanest.extraction.options import ExtractionOptions, Measurements
 from chanest.geometry import Geometry
 from chanest.paths import PathSet
 from chanest.types import Array, progress_within
@@ -15,6 +15,7 @@ from models_store.names import Description, Name
 from models_store.tables import Dataset, Job
 from worker.context import JobContext
 from worker.job_kind import JobSpec, job_kind
+from worker.patterns import PatternFields, small_dataset
 from worker.submission import Submission
 
 if TYPE_CHECKING:
@@ -35,39 +36,57 @@ def _mark_essential(schema: dict[str, Any]) -> None:
         schema["properties"][name]["essential"] = True
 
 
-class Sounding(ExtractionOptions):
+class Sounding(PatternFields, ExtractionOptions):
     dataset: SoundingName = Field(description="Channels with a subcarrier axis, or impulse responses.")
+    calibration: SoundingName | None = Field(
+        None,
+        description="The sounder's back-to-back response, as a dataset of the same kind with one antenna or "
+        "all. Its samples are averaged.",
+    )
 
-    def sounder(self, dataset: Dataset) -> "Sounder":
+    def sounder(self, dataset: Dataset, inputs: Submission | JobContext) -> "Sounder":
         from chanest.extraction.sounder import Sounder
 
+        measured = Measurements(**self.patterns(inputs), calibration=self._calibration(inputs, dataset))
         is_thinned = any(each["part"] == "antennas" for each in dataset.info.get("left_out", ()))
-        if is_thinned and dataset.shape[1] > 2 and not (self.bs_positions_m or self.bs_columns):
+        if (
+            is_thinned
+            and dataset.shape[1] > 2
+            and not (self.bs_positions_m or self.bs_columns or self.bs_pattern)
+        ):
             raise InvalidInputError(
                 f"Some antennas of {dataset.name!r} were dropped at upload, so the rest may have gaps. Give "
                 "bs_positions_m, or bs_rows and bs_columns if they are evenly spaced.",
                 fields=["bs_positions_m", "bs_rows", "bs_columns"],
             )
         if dataset.kind == "channels":
-            return Sounder.of(dataset.shape, "channels", dataset.geometry, self)
+            return Sounder.of(dataset.shape, "channels", dataset.geometry, self, measured)
         geometry = Geometry.from_fields(dataset.info, dataset.shape[1]) if "array" in dataset.info else None
         options = self.model_copy(
             update={"bandwidth_hz": self.bandwidth_hz or dataset.info.get("bandwidth_hz")}
         )
-        return Sounder.of(dataset.shape, "responses", geometry, options)
+        return Sounder.of(dataset.shape, "responses", geometry, options, measured)
+
+    def _calibration(self, inputs: Submission | JobContext, dataset: Dataset) -> Array | None:
+        if not self.calibration:
+            return None
+        values = small_dataset(inputs, self.calibration, dataset.kind)[1].mean(axis=0)
+        return np.asarray(values.mean(axis=1) if values.ndim == 3 else values)
 
     def extractor(self, job: JobContext) -> "RouteExtractor":
         from chanest.extraction.route import RouteExtractor
 
-        return RouteExtractor(job.data(self.dataset), self.sounder(job.dataset(self.dataset)), self)
+        sounder = self.sounder(job.dataset(self.dataset), job)
+        return RouteExtractor(job.data(self.dataset), sounder, self, lambda: job.progress(0))
 
 
 @job_kind
 class ExtractPathsSpec(Sounding, JobSpec):
     """Find each snapshot's paths in measured frequency or impulse responses, with SAGE.
 
-    It writes `snapshots.csv`, with each snapshot's paths and explained power, and two figures. A long route
-    is cut into up to 200 child jobs. Every snapshot is extracted on its own, so the cuts change nothing.
+    It writes `snapshots.csv`, with each snapshot's paths, explained power and dense multipath, and two
+    figures. A long route is cut into up to 200 child jobs. Every snapshot is extracted on its own, so the
+    cuts change nothing.
     """
 
     model_config = ConfigDict(json_schema_extra=_mark_essential)
@@ -79,7 +98,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
 
     def check(self, submission: Submission) -> None:
         dataset = submission.dataset(self.dataset, "channels", "responses")
-        self.sounder(dataset)
+        self.sounder(dataset, submission)
         if (self.shown_snapshot or 0) >= dataset.shape[0]:
             raise InvalidInputError(
                 f"shown_snapshot must be from 0 to {dataset.shape[0] - 1:,}.", fields=["shown_snapshot"]
@@ -89,7 +108,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
     def run(self, job: JobContext) -> dict[str, Any]:
         import pandas as pd
 
-        from chanest.extraction.route import summarise
+        from chanest.extraction.snapshot_rows import summarise
         from chanest.extraction.spectra import Spectra
         from chanest.figures.extraction import save_extraction_figures
         from chanest.formats.csv_writer import write_csv

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import ConfigDict, Field
 
 from chanest.errors import InvalidInputError
-from chanest.simulation.path_config import PathChannelConfig, reading
+from chanest.keywords import checked
+from chanest.simulation.path_config import PathChannelConfig, PathChannelSettings, reading
 from chanest.simulation.sizes import require_channels_within
 from models_store.names import Description, Name
 from worker.context import JobContext
 from worker.job_kind import JobSpec, PathsName, job_kind
+from worker.patterns import PatternFields
 from worker.submission import Submission
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def _mark_essential(schema: dict[str, Any]) -> None:
 
 
 @job_kind
-class PathChannelsSpec(PathChannelConfig, JobSpec):
+class PathChannelsSpec(PatternFields, PathChannelSettings, JobSpec):
     """Turn measured or ray-traced paths into channels for any array and band, to train on a digital twin."""
 
     model_config = ConfigDict(json_schema_extra=_mark_essential)
@@ -49,10 +51,17 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
 
     def check(self, submission: Submission) -> None:
         info = submission.dataset(self.dataset, "paths").info
-        reading(self, tuple(field.replace("_deg", "_rad") for field in info["fields"]))
-        require_channels_within(submission.limits, self, info["snapshots"] * self.draws_per_snapshot)
+        config = self._config(submission)
+        reading(config, tuple(field.replace("_deg", "_rad") for field in info["fields"]))
+        require_channels_within(submission.limits, config, info["snapshots"] * self.draws_per_snapshot)
         for name in self._parts(info["snapshots"]):
             submission.new_dataset(name, "channels")
+
+    def _config(self, inputs: Submission | JobContext) -> PathChannelConfig:
+        return checked(
+            PathChannelConfig,
+            self.model_dump(include=set(PathChannelSettings.model_fields)) | self.patterns(inputs),
+        )
 
     def _parts(self, snapshots: int) -> dict[str, range]:
         """The channels of each dataset. All draws of a snapshot go to the same one."""
@@ -70,7 +79,7 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
     def run(self, job: JobContext) -> dict[str, Any]:
         from chanest.simulation.from_paths import PathChannels
 
-        source = PathChannels(job.data(self.dataset), self, self.seed)
+        source = PathChannels(job.data(self.dataset), config := self._config(job), self.seed)
         parts, test_name = self._parts(len(source.snapshots)), f"{self.name}-test"
         link = {"test_dataset": test_name} if self.test_share else {}
         mean_power = self._write(job, source, self.name, parts[self.name], link)
@@ -79,8 +88,8 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
         return {
             "dataset": self.name,
             **link,
-            "shape": [len(parts[self.name]), *self.channel_shape],
-            "array": str(self.layout),
+            "shape": [len(parts[self.name]), *config.channel_shape],
+            "array": str(config.layout),
             "mean_power": mean_power,
             "snapshots": len(source.snapshots),
             "phases": "random" if source.reading.random_phases else "given",
@@ -96,12 +105,14 @@ class PathChannelsSpec(PathChannelConfig, JobSpec):
         total_energy = 0.0
         info: dict[str, Any] = {"made_from": self.dataset, **link}
         with (
-            job.create_dataset(name, "channels", self.geometry, info, self.description) as writer,
+            job.create_dataset(name, "channels", source.config.geometry, info, self.description) as writer,
             closing(source.pieces(part)) as pieces,
         ):
             for piece in pieces:
                 writer.append(piece)
                 total_energy += energy(piece)
                 job.progress((part.start + writer.rows) / len(source))
-            mean_power = info["mean_power"] = total_energy / (len(part) * math.prod(self.channel_shape))
+            mean_power = info["mean_power"] = total_energy / (
+                len(part) * math.prod(source.config.channel_shape)
+            )
         return mean_power

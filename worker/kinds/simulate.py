@@ -56,7 +56,7 @@ class SimulateSpec(SimulationConfig, JobSpec):
         if not isinstance(fields, dict):
             return fields
         preset = PRESETS.get(str(fields.get("preset", DEFAULT_PRESET)).lower())
-        return preset.model_dump() | fields if preset else fields
+        return preset.overridden(fields) if preset else fields
 
     @property
     def seed_in_use(self) -> int:

@@ -12,7 +12,7 @@ import { nameControl } from "./names.js";
 const MAX_IN_ONE_FOLD = 14;
 const GROUPS = Object.entries({
   Surroundings: /^(scenario|model|line_of_sight|large_cell|street_|building_)|_share$/,
-  "Band and symbols": /carrier|bandwidth|^symbol/,
+  "Band and symbols": /carrier|bandwidth|^symbol|^frequencies|^calibration/,
   "Base station": /^bs_/,
   Terminal: /^ut_/,
   Motion: /_mps$/,
@@ -33,7 +33,7 @@ export async function jobFields(schema, given, signal) {
     nameControl(schema.properties.kind.const, given.name, signal),
   ]);
   const stored = { model: [...models.keys()] };
-  for (const kind of ["channels", "paths", "responses"]) {
+  for (const kind of ["channels", "paths", "responses", "pattern"]) {
     stored[`dataset:${kind}`] = datasets
       .filter((dataset) => dataset.kind === kind)
       .map((dataset) => dataset.name);

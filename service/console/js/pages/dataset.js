@@ -27,7 +27,7 @@ import { namedAxes } from "../ui/listings.js";
 import { factEntries } from "../ui/result.js";
 import { recordsTable } from "../ui/table.js";
 
-const PICTURES = { channels: channelPictures, paths: pathPictures, responses: responsePictures };
+const PICTURES = { channels: channelPictures, paths: pathPictures, responses: responsePictures, pattern: patternPicture };
 
 export async function datasetPage({ name, signal }) {
   const url = path`/v1/datasets/${name}`;
@@ -89,6 +89,8 @@ function understood(dataset) {
     rows,
     stored_axes: storedAxes,
     subcarrier_indices: places,
+    azimuth_deg: azimuths,
+    elevation_deg: elevations,
     ignored_columns: ignored,
     size_bytes: size,
     created_at: created,
@@ -168,6 +170,16 @@ function pathPictures({ rows_used: rows, paths }) {
     chooser("Along the route", "snapshot", ["delay_s", ...angles]),
     chooser("Against delay", "delay_s", angles.length ? angles : ["power_db"]),
   );
+}
+
+function patternPicture({ pattern }) {
+  const lines = pattern.antenna.map((antenna, index) => ({
+    x: pattern.azimuth_deg,
+    y: pattern.gain_db[index],
+    name: `Antenna ${antenna}`,
+  }));
+  const axes = { x: { text: "Azimuth", unit: "°" }, y: { text: "Gain", unit: "dB" }, height: 366, depth: 50 };
+  return card("Pattern", { note: `At an elevation of ${pattern.elevation_deg}°.` }, linePlot(lines, axes));
 }
 
 function responsePictures({ rows_used: rows, responses }, { shape }) {

@@ -17,6 +17,7 @@ const KINDS = [
   { value: "channels", text: "Channels", note: "Complex samples × antennas, with or without subcarriers." },
   { value: "paths", text: "Paths", note: "A table of delay, power and angles, such as SAGE gives." },
   { value: "responses", text: "Impulse responses", note: "Snapshots × taps, along the route of a path set." },
+  { value: "pattern", text: "Antenna pattern", note: "A measured array's response in each direction." },
 ];
 const FIRST = ["name", "array", "antenna_order", "test_share", "description"];
 const GEOMETRY = [

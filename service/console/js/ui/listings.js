@@ -12,6 +12,7 @@ import { table, textCell } from "./table.js";
 const AXES = {
   channels: ["sample", "antenna", "subcarrier"],
   paths: ["row"],
+  pattern: ["antenna", "elevation", "azimuth", "polarisation"],
   responses: ["snapshot", "antenna", "tap"],
 };
 const created = { text: "Created", look: ".minor", cell: (item) => moment(item.created_at) };
