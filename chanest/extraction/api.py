@@ -146,9 +146,8 @@ def extract_paths(
     options = checked(ExtractionOptions, fields | lists)
     extractor = RouteExtractor(values, Sounder.of(values.shape, kind, geometry, options, measured), options)
     paths, rows = extractor.stretch(range(len(values)))
-    snapshots = pd.DataFrame(rows)
-    summary = summarise(snapshots, paths.dtype.names or (), extractor.sage.sounder, options.max_paths)
-    return Extraction(paths, snapshots, summary)
+    summary = summarise(rows, paths.dtype.names or (), extractor.sage.sounder, options.max_paths)
+    return Extraction(paths, pd.DataFrame({name: rows[name] for name in rows.dtype.names or ()}), summary)
 
 
 def _pattern(fields: dict[str, object], name: str) -> Pattern | None:

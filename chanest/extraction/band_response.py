@@ -7,22 +7,23 @@ the paths are fitted in turn. g has a mean power of 1 and, apart from its steps,
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from chanest.errors import InvalidInputError
-from chanest.extraction.fit import Data, Fit, refine
-from chanest.extraction.model import Model
 from chanest.extraction.sounder import Sounder
 from chanest.extraction.trial import PATH_NATS, Trial
 from chanest.types import Channels, Reals
 
 _LEAST_TONES = 16
 _HIGHEST_ORDER, _MOST_STEPS = 24, 8
-_ROUNDS, _PASSES = 6, 2
+_ROUNDS, _PASSES = 5, 2
 _TERM_PATHS = 0.5
 """What each term of g must save, in paths. A few close paths in one beam look like one path and some g."""
-_LEAST_GAIN = 0.2  # see `_Estimate.gained`. Of dense multipath, a smooth g explains about a tenth
+_LONE_SHARE = 0.1
+_LONE_EXCESS = 0.5  # a g that one path alone shows must halve what that path leaves
+_AGREEMENT = 0.5  # the least correlation between what the strongest path and the others show of g
 _DEEPEST_DB = 30.0  # below its mean. A response with such notches is rather the channel's
 _ROUGH_SHARE = (
     0.01  # of the power: what only a g without any smoothness explains, before the data are refused
@@ -30,13 +31,55 @@ _ROUGH_SHARE = (
 
 
 @dataclass(frozen=True)
-class _Estimate:
-    response: Channels
-    terms: int
-    gained: float = 0.0
-    """The part that it explains of what the same paths leave without it, beyond noise."""
-    rough_share: float = 0.0
-    """The part of the power that a free g on every subcarrier would explain beyond this one and chance."""
+class _Deviation:
+    """What paths leave on each subcarrier. Arrays are (2, subcarrier): the strongest, then the others."""
+
+    sums: Channels
+    """Σ paths* · residual, over antennas and snapshots."""
+    weights: Reals
+    """Σ |paths|²"""
+    power: float
+    excess: float
+    """The residual's mean power, and the part of it beyond noise."""
+
+    @classmethod
+    def of(cls, trial: Trial, sounder: Sounder, cells: dict[int, Reals], steps: int) -> "_Deviation":
+        """The paths at `cells` first take so many `steps`, in place."""
+        sums, weights, powers = [], [], []
+        for number in cells:
+            trial.check_in()
+            fit = trial.refitted(sounder, number, cells[number], steps)
+            cells[number], is_strongest = fit.cells, np.arange(len(fit)) == fit.energies().argmax()
+            parts = np.stack([fit.response(is_strongest), fit.response(~is_strongest)])
+            residual = fit.data.y - parts.sum(axis=0)
+            sums.append(np.sum(parts.conj() * residual, axis=(1, 2)))
+            weights.append(np.sum(np.abs(parts) ** 2, axis=(1, 2)))
+            powers.append(np.vdot(residual, residual).real / residual.size)
+        power, noise = (
+            float(np.mean(powers)),
+            float(np.mean([trial.found[each].residual.floor for each in cells])),
+        )
+        return cls(np.sum(sums, axis=0), np.sum(weights, axis=0), power, max(power - noise, 0))
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether the other paths are too weak to bear out what the strongest shows."""
+        return bool(self.weights[1].sum() < _LONE_SHARE * self.weights.sum())
+
+    @cached_property
+    def shared_power(self) -> float:
+        """That of the relative deviation which both show. It is 0 unless they plainly agree."""
+        own, others = self.sums / (self.weights + 0.01 * self.weights.mean(axis=1, keepdims=True) + 1e-300)
+        shared, least = float(np.vdot(own, others).real), max(_AGREEMENT, 4 / len(own) ** 0.5)
+        return shared / len(own) if shared > least * np.linalg.norm(own) * np.linalg.norm(others) else 0.0
+
+    def smoothed(self, sounder: Sounder) -> tuple[Channels, int]:
+        """The next g after that of `sounder`, and its number of terms."""
+        band, weights = sounder.band, self.weights.sum(axis=0)
+        measured = (1 if band.estimate is None else band.estimate) * (
+            1 + self.sums.sum(axis=0) / (weights + 1e-300)
+        )
+        return _smoothed(measured, weights / max(self.power, 1e-9), 2 * band.axis.positions)
 
 
 def with_common_response(trial: Trial) -> Trial:
@@ -44,84 +87,45 @@ def with_common_response(trial: Trial) -> Trial:
     sounder = trial.sounder
     if sounder.band.calibration is not None or len(sounder.band.occupied) < _LEAST_TONES:
         return trial
-    if not (_is_split(trial) or any(trial.found[number].dense for number in trial.fits)):
+    if not (trial.split_share > 0.5 or trial.has_dense):
         return trial
     if sounder.band.form == "sinc":  # frequencies need an inverse DFT
         sounder = replace(sounder, band=replace(sounder.band, form="carrier first"))
-    cells = {number: fit.cells[~trial.twins[number].any(axis=0)] for number, fit in trial.fits.items()}
-    best, least, leaders = trial, trial.cost, min(map(len, cells.values()))
+    best, least, cells = trial, trial.cost, trial.leaders()
+    left = first = _Deviation.of(trial, sounder, cells, steps=0)
+    if not (first.is_lone or first.shared_power):
+        return trial
     for _ in range(_PASSES):
-        estimate = _fitted(trial, sounder, cells)
-        if estimate.gained < _LEAST_GAIN * (best is trial) or np.abs(estimate.response).min() < 10 ** (
-            -_DEEPEST_DB / 20
-        ):
+        for _ in range(_ROUNDS):
+            response, terms = left.smoothed(sounder)
+            sounder = replace(sounder, band=replace(sounder.band, estimate=response))
+            left = _Deviation.of(trial, sounder, cells, steps=3)
+        is_telling = not first.is_lone or left.excess < _LONE_EXCESS * first.excess
+        if not (terms and is_telling) or np.abs(response).min() < 10 ** (-_DEEPEST_DB / 20):
             break
-        sounder = _with_response(sounder, estimate.response)
         better = trial.of(sounder)
-        if (cost := better.cost + 1 + _TERM_PATHS * estimate.terms) >= least:
+        if (cost := better.cost + 1 + _TERM_PATHS * terms) >= least:
             break
         best, least, cells = better, cost, {number: fit.cells for number, fit in better.fits.items()}
-    if estimate.rough_share > _ROUGH_SHARE and leaders >= 3:
+        left = _Deviation.of(trial, sounder, cells, steps=0)
+    if left.shared_power > _ROUGH_SHARE:
         raise InvalidInputError(
-            "All paths share a response over the band that is not smooth, and holds "
-            f"{estimate.rough_share:.0%} of their power. Give the sounder's back-to-back response as "
-            "calibration, or frequencies_hz if the subcarriers are uneven.",
+            f"All paths share a response over the band that is not smooth, and holds {left.shared_power:.0%} "
+            "of their power. Give the sounder's back-to-back response as calibration, or frequencies_hz if "
+            "the subcarriers are uneven.",
             fields=["calibration", "frequencies_hz"],
         )
     return best
 
 
-def _is_split(trial: Trial) -> bool:
-    """Whether most of the power is in paths that have a twin, as all strong ones have under a wrong g."""
-    split = whole = 0.0
-    for number, twins in trial.twins.items():
-        if twins.any():
-            energies = trial.fits[number].plain_energies()
-            split += energies[twins.any(axis=0) | twins.any(axis=1)].sum() / energies.sum()
-        whole += 1
-    return split > whole / 2
-
-
-def _with_response(sounder: Sounder, response: Channels) -> Sounder:
-    return replace(sounder, band=replace(sounder.band, estimate=response))
-
-
-def _fitted(trial: Trial, sounder: Sounder, cells: dict[int, Reals]) -> _Estimate:
-    """The response that best serves the paths at `cells`, which move with it."""
-    count = len(sounder.band.occupied)
-    response = np.ones(count, complex) if sounder.band.estimate is None else sounder.band.estimate
-    lefts = []
-    for done in range(_ROUNDS):
-        trial.check_in()
-        sounder = _with_response(sounder, response)
-        sums, weights, left, floor, entries = np.zeros(count, complex), np.zeros(count), 0.0, 0.0, 0
-        for number in cells:
-            found, (y, axis) = trial.found[number], sounder.arrange(trial.samples[number])
-            data = Data(Model(sounder.beam_axes, axis, sounder.squint), y / found.scale)
-            fit = refine(Fit(data, cells[number]), found.residual.floor, 3)
-            cells[number], paths = fit.cells, data.y - fit.residual()
-            sums += np.sum(paths.conj() * data.y, axis=(0, 1))
-            weights += np.sum(np.abs(paths) ** 2, axis=(0, 1))
-            left, entries = left + data.y.size - fit.explained, entries + data.y.size
-            floor += found.residual.floor * data.y.size
-        noise = max(left / entries, 1e-9)
-        measured = response * np.divide(sums, weights, out=np.ones(count, complex), where=weights > 0)
-        estimate = _smoothed(measured, weights / noise, 2 * sounder.band.axis.positions, noise / entries)
-        response = estimate.response
-        lefts.append(max(left - floor, 1e-30))
-        if (gained := 1 - lefts[-1] / lefts[0]) < _LEAST_GAIN / 2 and done:
-            break
-    return replace(estimate, gained=gained)
-
-
-def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: float) -> _Estimate:
-    """The fewest terms that explain `measured`, (subcarrier,), whose relative variance is 1 / `weights`."""
+def _smoothed(measured: Channels, weights: Reals, places: Reals) -> tuple[Channels, int]:
+    """g for `measured`, (subcarrier,), whose relative variance is 1 / `weights`, and its number of terms."""
     heard = weights > 0
     logs = np.zeros(len(measured), complex)
     logs[heard] = np.log(np.abs(measured[heard]) + 1e-30) + 1j * np.unwrap(np.angle(measured[heard]))
     roots, price = np.sqrt(weights), _TERM_PATHS * PATH_NATS
     polynomials = np.polynomial.legendre.legvander(places, min(_HIGHEST_ORDER, int(heard.sum()) // 4 + 1))
-    steps, best = np.zeros((len(logs), 0)), (np.inf, polynomials[:, :2], 0.0)
+    steps, best = np.zeros((len(logs), 0)), (np.inf, polynomials[:, :2])
     for count in range(_MOST_STEPS + 1):
         # One QR gives the misfit of every order. The constant and the delay, which the paths have, are free.
         terms = np.c_[polynomials[:, :2], steps, polynomials[:, 2:]]
@@ -130,7 +134,7 @@ def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: 
         misfits = np.sum(np.abs(logs * roots) ** 2) - np.cumsum(np.abs(parts) ** 2)
         costs = misfits + price * (np.arange(len(parts)) + count)
         size = 2 + count + int(costs[1 + count :].argmin())
-        best = min(best, (costs[size - 1], terms[:, :size], misfits[size - 1]), key=lambda each: each[0])
+        best = min(best, (costs[size - 1], terms[:, :size]), key=lambda each: each[0])
         # The next step goes where it gains most over a few polynomials. Many would imitate it.
         basis = basis[:, : 4 + count]
         left = logs * roots - basis @ (basis.T @ (logs * roots))
@@ -139,12 +143,9 @@ def _smoothed(measured: Channels, weights: Reals, places: Reals, share_per_nat: 
         if gains.max() < 2 * price or len(parts) + 2 > heard.sum():
             break
         steps = np.c_[steps, np.arange(len(logs)) <= gains.argmax()]
-    _, terms, misfit = best
+    terms = best[1]
     factors = np.linalg.lstsq(terms * roots[:, None], logs * roots)[0]
     smooth = np.exp(terms @ factors - 1j * factors[1].imag * terms[:, 1] - 1j * factors[0].imag)
     smooth = np.interp(np.arange(len(smooth)), np.flatnonzero(heard), smooth[heard])
     is_sloping = factors[1].real ** 2 * (weights @ places**2) > price
-    rough_share = max(misfit - 3 * heard.sum(), 0) * share_per_nat
-    return _Estimate(
-        smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + is_sloping, 0.0, rough_share
-    )
+    return smooth / np.sqrt(np.mean(np.abs(smooth) ** 2)), terms.shape[1] - 2 + int(is_sloping)

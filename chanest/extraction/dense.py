@@ -31,8 +31,9 @@ _EVIDENCE_NATS = 30.0
 _FIRST_ROUNDS, _ROUNDS = (3, 3), 2
 _FADING = 2.5  # what dense multipath and noise may have in one bin, over their mean
 _MOST_SPIKES = 0.3  # of the power, beyond that
-_SHORTEST_DECAY_CELLS, _LEAST_CELLS = 2.4, 100
-"""Power that decays faster, or stands out in fewer modes and bins, is as well described by a few paths."""
+_SHORTEST_DECAY_CELLS, _LEAST_CELLS, _LEAST_DELAYS = 2.4, 100, 44
+"""Power that decays faster, or fills fewer modes × bins and fewer bins, is as well described by a few
+paths."""
 _MOST_UNEVENNESS = 1.0
 """The log of arithmetic over geometric mean, of the measured profile over the fitted one. Gaussian dense
 multipath has up to 0.6, and 300 rays up to 0.9. Simulated and ray-traced clusters mostly have 1.2 or more."""
@@ -202,13 +203,15 @@ def _is_clustered(dense: Dense, energies: Reals, has_peaks: bool) -> bool:
     variances = _variances(dense)
     is_strong = variances > 4 * dense.noise
     profile, counts = energies.mean(axis=0), is_strong.sum(axis=0)
-    spikes = np.maximum(profile - _FADING * variances.mean(axis=0), 0).sum()
+    # By its own sum, since the likeliest power is too low while the spectra are still too wide.
+    expected = dense.noise + dense.profile * max((profile.mean() - dense.noise) / dense.power, 1)
+    spikes = np.maximum(profile - _FADING * expected, 0).sum()
     if (
         dense.decay_cells < _SHORTEST_DECAY_CELLS
         or spikes > _MOST_SPIKES * (profile - dense.noise).clip(0).sum()
     ):
         return True
-    if has_peaks and counts.sum() < _LEAST_CELLS:
+    if has_peaks and counts.sum() < _LEAST_CELLS and np.count_nonzero(counts) < _LEAST_DELAYS:
         return True
     ratios = np.sum(energies / variances, axis=0, where=is_strong)[counts > 0] / counts[counts > 0] + 1e-30
     return bool(len(ratios) and np.log(ratios.mean()) - np.log(ratios).mean() > _MOST_UNEVENNESS)

@@ -65,13 +65,17 @@ class Fit:
 
     def residual(self) -> Channels:
         """What the paths leave of `y`, in its shape."""
-        residual = self.data.y
+        return self.data.y - self.response(np.ones(len(self), bool))
+
+    def response(self, chosen: Mask) -> Channels:
+        """The sum of the paths that are `chosen`, (path,), in the shape of `y`."""
+        weights, parts = self.weights * np.tile(chosen, self.model.waves)[:, None], []
         for factors in self._products:
-            beams = self.weights
+            beams = weights
             for factor in factors[:-1]:
                 beams = (beams[:, :, None] * factor[0][:, None]).reshape(self._columns, -1)
-            residual = residual - (beams.T @ factors[-1][0]).reshape(residual.shape)
-        return residual
+            parts.append(beams.T @ factors[-1][0])
+        return np.asarray(reduce(np.add, parts).reshape(self.data.y.shape))
 
     def beams(self, stretch: float = 1.0) -> Channels:
         """(wave, path, element): each path's response without its delay, at `stretch` times the carrier."""
@@ -82,7 +86,8 @@ class Fit:
         """Sums every axis of `values`, each of them (any × wave × path,), over the waves."""
         if self.model.waves == 1:
             return values
-        split = values.reshape([n for size in values.shape for n in (size // self._columns, -1, len(self))])
+        counts = (self.model.waves, len(self))
+        split = values.reshape([n for size in values.shape for n in (size // self._columns, *counts)])
         sums = split.sum(axis=tuple(range(1, split.ndim, 3)))
         return np.asarray(sums.reshape([size // self.model.waves for size in values.shape]))
 

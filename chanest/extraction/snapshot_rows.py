@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from chanest.extraction.dense import Spread
 from chanest.extraction.ends import End
@@ -63,32 +62,33 @@ def _directions(end: End, spreads: list[Spread]) -> dict[str, float]:
     }
 
 
-def summarise(snapshots: pd.DataFrame, fields: Sequence[str], sounder: Sounder, most: int) -> dict[str, Any]:
-    """The job's result, from the table of snapshots, the paths' fields and `max_paths`."""
-    counts, explained, notes = snapshots["paths"], snapshots["explained_share"], list(sounder.notes)
+def summarise(rows: Array, fields: Sequence[str], sounder: Sounder, most: int) -> dict[str, Any]:
+    """The job's result, from the snapshots' rows, the paths' fields and `max_paths`."""
+    counts, explained, diffuse = (rows[name] for name in ("paths", "explained_share", "diffuse_share"))
+    notes = list(sounder.notes)
     if empty := int((counts == 0).sum()):
         notes.append(f"Snapshots in which no path stands out from the noise: {empty:,}.")
     if full := int((counts >= most).sum()):
         notes.append(f"Snapshots that reached max_paths, and may hold more: {full:,}.")
-    if (array_error := snapshots["array_error_share"].median()) > _NOTABLE_ARRAY_ERROR:
+    if (array_error := np.median(rows["array_error_share"])) > _NOTABLE_ARRAY_ERROR:
         notes.append(
             f"The strong paths leave {10 * math.log10(array_error):.0f} dB of their power in other "
             "directions. That hides weaker paths at their delays, and widens the standard errors. If the "
             "array's errors are the cause, give its measured pattern."
         )
-    if counts.any() and (explained + snapshots["diffuse_share"]).median() < _LITTLE_EXPLAINED:
+    if counts.any() and np.median(explained + diffuse) < _LITTLE_EXPLAINED:
         notes.append(
             "Paths and dense multipath explain under half the power. Unless the rest is noise, check the "
             "array's fields and the order of its antennas."
         )
     measured = ("delay_s", "aod_rad", "eod_rad", "aoa_rad", "eoa_rad", "doppler_hz")
     return {
-        "snapshots": len(snapshots),
+        "snapshots": len(rows),
         "paths": int(counts.sum()),
         "paths_per_snapshot": float(counts.mean()),
         "explained_share": float(explained.mean()),
         "least_explained_share": float(explained.min()),
-        "diffuse_share": float(snapshots["diffuse_share"].mean()),
+        "diffuse_share": float(diffuse.mean()),
         "measured": [name.replace("_rad", "_deg") for name in measured if name in fields],
         "bandwidth_hz": sounder.bandwidth_hz,
         "notes": notes,

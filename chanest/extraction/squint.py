@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from chanest.extraction.fit import Data, Fit, refine
-from chanest.extraction.model import Model
 from chanest.extraction.sounder import Sounder
 from chanest.extraction.trial import PATH_NATS, Trial
 from chanest.types import Reals
 
+_SPLIT_SHARE = 0.2  # paths near broadside do not split, so this is less than under a wrong response
 _STEPS = 5
 _STRETCH_STEP = 1e-4
 _CARRIER_DOUBT = 2.5  # the factor by which a first estimate may miss a carrier that is known
@@ -21,20 +20,19 @@ _CARRIER_DOUBT = 2.5  # the factor by which a first estimate may miss a carrier 
 def with_squint(trial: Trial) -> Trial:
     """`trial`, or a better one in which each subcarrier has the steering vectors of its own wavelength."""
     sounder = trial.sounder
-    is_whole = not any(twins.any() for twins in trial.twins.values())
-    if not sounder.radius_wavelengths or (is_whole and not any(each.dense for each in trial.found.values())):
+    if not (sounder.radius_wavelengths and (trial.split_share > _SPLIT_SHARE or trial.has_dense)):
         return trial
     if sounder.band.form == "sinc":  # frequencies need an inverse DFT
         sounder = replace(sounder, band=replace(sounder.band, form="carrier first"))
-    cells = {number: fit.cells[~trial.twins[number].any(axis=0)] for number, fit in trial.fits.items()}
-    period_s, nats = _period_step(trial, sounder, cells)
+    cells = trial.leaders()
+    period_s, nats = _period_step(trial, sounder, cells, 0)
     if nats < PATH_NATS or not _is_possible(sounder, period_s):
         return trial
     notes = [*sounder.notes, "The steering vectors follow the frequency."]
     if not sounder.carrier_hz:
         for _ in range(_STEPS):
             guess = replace(sounder, carrier_hz=1 / period_s, follows_frequency=True)
-            if not _is_possible(sounder, period_s := period_s + _period_step(trial, guess, cells)[0]):
+            if not _is_possible(sounder, period_s := period_s + _period_step(trial, guess, cells, 2)[0]):
                 return trial
         sounder = replace(sounder, carrier_hz=1 / period_s)
         notes[-1] += (
@@ -50,14 +48,12 @@ def _is_possible(sounder: Sounder, period_s: float) -> bool:
     return bool(0 < period_s < 1 / np.abs(sounder.offsets_hz).max())
 
 
-def _period_step(trial: Trial, sounder: Sounder, cells: dict[int, Reals]) -> tuple[float, float]:
-    """A Gauss-Newton step in 1 / the carrier, and its gain in nats. The paths at `cells` move too."""
+def _period_step(trial: Trial, sounder: Sounder, cells: dict[int, Reals], steps: int) -> tuple[float, float]:
+    """A Gauss-Newton step in 1 / the carrier, and its gain in nats. The paths at `cells` take `steps`."""
     slope = curvature = 0.0
     for number in cells:
-        found, (y, axis) = trial.found[number], sounder.arrange(trial.samples[number])
-        whitening = found.dense.whitening(axis) if found.dense else None
-        data = Data(Model(sounder.beam_axes, axis, sounder.squint), y / found.scale, whitening)
-        fit = refine(Fit(data, cells[number]), found.residual.floor, 2)
+        fit = trial.refitted(sounder, number, cells[number], steps, whiten=True)
+        data, axis = fit.data, fit.model.delay_axis
         cells[number], left = fit.cells, fit.residual()
         beams = (fit.beams(1 + _STRETCH_STEP) - fit.beams()) / _STRETCH_STEP
         across = np.einsum("wpe,wpo->oep", beams, fit.weights.reshape(*beams.shape[:2], -1))

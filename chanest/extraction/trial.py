@@ -7,15 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from chanest.extraction.fit import Fit
+from chanest.extraction.fit import Data, Fit, refine
+from chanest.extraction.model import Model
 from chanest.extraction.sage import Sage, Snapshot
 from chanest.extraction.search import DYNAMIC_RANGE_DB
 from chanest.extraction.sounder import Sounder
-from chanest.types import Array, Mask
+from chanest.types import Array, Mask, Reals
 
 PATH_NATS = 20.0
 """About the gain in log-likelihood at which the search takes a peak for a path."""
 _SAME_BEAM = 0.4  # the correlation from which a weaker path may be a part of a stronger one
+_VERY_SAME_BEAM, _FINE_BEAMS = 0.98, 4  # the same for an echo, and the elements that can tell
 _TWIN_CELLS = 2.0  # such parts have at most (this / the distance in delay)² of the stronger one's energy
 
 
@@ -38,25 +40,62 @@ class Trial:
     def found(self) -> dict[int, Snapshot]:
         return {number: self.sage.extract(sample, self.check_in) for number, sample in self.samples.items()}
 
-    @property
+    @cached_property
     def fits(self) -> dict[int, Fit]:
         return {number: found.fit for number, found in self.found.items() if found.fit}
+
+    @cached_property
+    def _likeness(self) -> dict[int, Reals]:
+        """For each of `fits`, (path, path): the correlation of two paths' beams, if the second is weaker."""
+        likeness = {}
+        for number, fit in self.fits.items():
+            beams, energies = np.concatenate(fit.beams(), axis=1), fit.plain_energies()
+            beams /= np.linalg.norm(beams, axis=1, keepdims=True)
+            likeness[number] = np.abs(beams.conj() @ beams.T) * (energies < energies[:, None])
+        return likeness
 
     @cached_property
     def twins(self) -> dict[int, Mask]:
         """For each of `fits`, (path, path): whether the second may be a part of the first.
 
-        A wrong band or wrong steering splits a path into one strong part and weaker ones around it.
+        A wrong band or wrong steering splits a path into one strong part and weaker ones around it. A
+        reflection in a cable repeats it later, in the very same beam.
         """
         twins = {}
         for number, fit in self.fits.items():
-            beams, energies = np.concatenate(fit.beams(), axis=1), fit.plain_energies()
-            beams /= np.linalg.norm(beams, axis=1, keepdims=True)
-            apart = np.maximum(np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) / _TWIN_CELLS, 1 + 1e-9)
-            twins[number] = (np.abs(beams.conj() @ beams.T) > _SAME_BEAM) & (
-                energies * apart**2 < energies[:, None]
+            energies, apart = fit.plain_energies(), np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) / _TWIN_CELLS
+            is_echo = (self._likeness[number] > _VERY_SAME_BEAM) & (
+                self.sage.search.beams.elements >= _FINE_BEAMS
+            )
+            twins[number] = is_echo | (
+                (self._likeness[number] > _SAME_BEAM) & (energies * apart**2 < energies[:, None])
             )
         return twins
+
+    @cached_property
+    def split_share(self) -> float:
+        """The share of the paths' energy in those that have a twin or are one."""
+        shares = [
+            np.average(twins.any(axis=0) | twins.any(axis=1), weights=self.fits[number].plain_energies())
+            for number, twins in self.twins.items()
+        ]
+        return float(np.mean(shares or 0))
+
+    @property
+    def has_dense(self) -> bool:
+        """Whether there are paths with dense multipath, which may hold their twins."""
+        return any(self.found[number].dense for number in self.fits)
+
+    def refitted(self, sounder: Sounder, number: int, cells: Reals, steps: int, whiten: bool = False) -> Fit:
+        """Paths in one of the snapshots as `sounder` sees it, after up to so many `steps` from `cells`."""
+        found, (y, axis) = self.found[number], sounder.arrange(self.samples[number])
+        whitening = found.dense.whitening(axis) if whiten and found.dense else None
+        data = Data(Model(self.sage.search.beams.axes, axis, sounder.squint), y / found.scale, whitening)
+        return refine(Fit(data, cells), found.residual.floor, steps)
+
+    def leaders(self) -> dict[int, Reals]:
+        """For each of `fits`, the cells of the paths that are no twins."""
+        return {number: fit.cells[~self.twins[number].any(axis=0)] for number, fit in self.fits.items()}
 
     @property
     def cost(self) -> float:

@@ -143,7 +143,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
         save_extraction_figures(spectra, snapshots, job.artifacts)
         return {
             "dataset": self.name,
-            **summarise(snapshots, paths.dtype.names or (), sounder, self.max_paths),
+            **summarise(np.concatenate(rows), paths.dtype.names or (), sounder, self.max_paths),
         }
 
     def _stretches(self, shape: list[int]) -> list["ExtractStretchSpec"]:
