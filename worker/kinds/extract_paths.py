@@ -16,6 +16,7 @@ from models_store.tables import Dataset, Job
 from worker.context import JobContext
 from worker.job_kind import JobSpec, job_kind
 from worker.patterns import PatternFields, small_dataset
+from worker.soundings import placed, renumber
 from worker.submission import Submission
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ STRETCH_ENTRIES = 2**21
 """Values of the dataset in one child job: some 10 s of work, which is worth a job's overhead."""
 STRETCH_SNAPSHOTS = 512
 MAX_STRETCHES = 200
+LEAST_STRETCH = 4
+"""Snapshots. Each child surveys the route anew, which takes as long as one to three of them."""
 _ESSENTIAL = ("max_paths", "step_m", "bandwidth_hz", "bs_rows", "bs_columns")
 
 SoundingName = Annotated[Name, Field(json_schema_extra={"format": "dataset:channels,responses"})]
@@ -49,8 +52,9 @@ class Sounding(PatternFields, ExtractionOptions):
 
         measured = Measurements(**self.patterns(inputs), calibration=self._calibration(inputs, dataset))
         is_thinned = any(each["part"] == "antennas" for each in dataset.info.get("left_out", ()))
+        is_unplaced = is_thinned and "kept_antennas" not in dataset.info  # as older uploads are
         if (
-            is_thinned
+            is_unplaced
             and dataset.shape[1] > 2
             and not (self.bs_positions_m or self.bs_columns or self.bs_pattern)
         ):
@@ -60,7 +64,8 @@ class Sounding(PatternFields, ExtractionOptions):
                 fields=["bs_positions_m", "bs_rows", "bs_columns"],
             )
         if dataset.kind == "channels":
-            return Sounder.of(dataset.shape, "channels", dataset.geometry, self, measured)
+            described = (dataset.geometry, self) if self.bs_pattern else placed(dataset.geometry, self)
+            return Sounder.of(dataset.shape, "channels", *described, measured)
         geometry = Geometry.from_fields(dataset.info, dataset.shape[1]) if "array" in dataset.info else None
         options = self.model_copy(
             update={"bandwidth_hz": self.bandwidth_hz or dataset.info.get("bandwidth_hz")}
@@ -125,6 +130,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
         info: dict[str, Any] = {"made_from": self.dataset}
         with job.create_dataset(self.name, "paths", info=info, description=self.description) as writer:
             for paths, own_rows in stretches:
+                renumber(paths, own_rows, job.dataset(self.dataset), self.step_m)
                 writer.append(paths)
                 rows.append(own_rows)
             snapshots = pd.DataFrame(np.concatenate(rows))
@@ -149,7 +155,7 @@ class ExtractPathsSpec(Sounding, JobSpec):
     def _stretches(self, shape: list[int]) -> list["ExtractStretchSpec"]:
         """None for a route that one job does quickly."""
         wanted = max(math.prod(shape) / STRETCH_ENTRIES, shape[0] / STRETCH_SNAPSHOTS)
-        count = min(math.ceil(wanted), shape[0], MAX_STRETCHES)
+        count = min(math.ceil(wanted), math.ceil(shape[0] / LEAST_STRETCH), MAX_STRETCHES)
         fields = self.model_dump(include=set(Sounding.model_fields), exclude_unset=True)
         return [
             ExtractStretchSpec(**fields, start=shape[0] * part // count, stop=shape[0] * (part + 1) // count)
