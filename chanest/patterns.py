@@ -16,7 +16,7 @@ PATTERN_KEYS = ("azimuth_deg", "elevation_deg", "response")
 MAX_PATTERN_VALUES = 2**24
 _MAX_ANGLES = 3601
 _DEGREE = 7
-"""Of the splines. With 4 × 8 elements measured every 10°, they err by −56 dB, and cubic ones by −29 dB.
+"""Of the splines. With 4 × 8 elements measured every 10°, they err by −49 dB, and cubic ones by −39 dB.
 Unlike a Fourier series, they also suit a pattern that covers only a part of the sphere."""
 _WRAPPED = 24  # azimuths that are repeated at either end of a whole circle
 _ALIASED_SHARE = 0.03  # of the power in the highest tenth of the pattern's angular frequencies

@@ -17,6 +17,7 @@ _SAME_DELAY_CELLS = 0.25
 _LEAST_WITNESSES = 3  # delays that must agree before paths are put down to the array
 _LARGEST_FOCUSED_ERROR = 0.08  # beyond which the delays rather hold clusters of true paths
 _MOST_WITNESSES = 12
+_CLUSTER_CELLS, _FAR_SHARE = 1.25, 0.6  # how far a cluster's rays reach, and the part of ε that lies beyond
 _VISIBLE = 20.0  # a path can show ε once its energy on each antenna is this many levels
 
 
@@ -25,7 +26,8 @@ def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float,
     antennas.
 
     Errors that differ from element to element fill all beams, and show in their median. Regular coupling
-    errs at the array's edges, and fills a few beams. It shows in what two plane waves leave at each delay.
+    errs at the array's edges, and fills a few beams. It shows in what is left at each delay, beyond a second
+    plane wave and beyond the beams next to a path, which the rays of its own cluster fill.
     """
     delays, energies = fit.cells[:, -1], fit.energies()
     entries = math.prod(fit.data.y.shape[:2])
@@ -33,13 +35,16 @@ def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float,
     leads = np.flatnonzero(abreast.argmax(axis=1) == np.arange(len(fit)))
     leads = leads[np.argsort(-energies[leads])[:_MOST_WITNESSES]]
     per_entry, votes = per_entry[leads], np.sqrt(per_entry[leads])
-    medians, means = residual.across_beams(fit.cells[leads])
+    medians = residual.median_levels(fit.cells[leads])
     even = _median(np.maximum(medians - 2 * residual.floor, 0) / per_entry, votes) / residual.symbols
     if np.count_nonzero(per_entry > _VISIBLE * residual.floor) < _LEAST_WITNESSES:
         return even, 0.0
-    left = np.maximum(means - (1 + 2 / entries**0.5) * residual.floor, 0)
-    left += np.sort(abreast[leads])[:, :-2].sum(axis=1) / entries
-    focused = _median(left / per_entry, votes)
+    left = np.maximum(
+        residual.far_levels(fit.cells[leads], _CLUSTER_CELLS) - 2 * residual.floor / entries**0.5, 0
+    )
+    apart = np.abs(fit.cells[leads, None, :-1] - fit.cells[:, :-1]).max(axis=2, initial=0)
+    left += np.sort(abreast[leads] * (apart > _CLUSTER_CELLS))[:, :-1].sum(axis=1) / entries
+    focused = _median(left / per_entry, votes) / _FAR_SHARE
     return even, focused * (focused < _LARGEST_FOCUSED_ERROR)
 
 

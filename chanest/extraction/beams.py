@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from chanest.extraction.axes import Axis, SwitchedSymbols, along_axes
+from chanest.extraction.axes import Axis, SwitchedSymbols, Uniform, along_axes
 from chanest.extraction.whitening import Whitening
 from chanest.geometry import steering
-from chanest.types import Channels, Indices, Reals
+from chanest.types import Channels, Indices, Mask, Reals
 
 
 class Beams:
@@ -37,6 +37,15 @@ class Beams:
     def cells(self, beams: Indices) -> list[Reals]:
         """For each axis, (beam, parameter)."""
         return [axis.grid[points] for axis, points in zip(self.axes, self._points(beams), strict=True)]
+
+    def are_far(self, cells: Reals, reach_cells: float) -> Mask:
+        """(beam, path): whether they are over `reach_cells` apart in any of `cells`, (path, parameter)."""
+        are_near, start = np.ones((1, len(cells)), bool), 0
+        for axis in self.axes:
+            apart = axis.grid[:, None] - cells[:, start : (start := start + axis.grid.shape[1])]
+            apart = axis.unambiguous(apart) if isinstance(axis, Uniform) else apart
+            are_near = (are_near[:, None] & (np.abs(apart).max(axis=2) < reach_cells)).reshape(-1, len(cells))
+        return ~are_near
 
     def vectors(self, beams: Indices) -> Channels:
         """(field, beam, element): unit responses."""

@@ -94,20 +94,25 @@ class Residual:
         """The nearest points of the delay grid."""
         return np.asarray(np.rint(OVERSAMPLING * delay_cells).astype(int) % len(self.level))
 
-    def across_beams(self, cells: Reals) -> tuple[Reals, Reals]:
-        """Each (path,): the median level over the directions at each path's delay and Doppler shift, and the
-        mean level at its delay."""
+    def far_levels(self, cells: Reals, reach_cells: float) -> Reals:
+        """(path,): the level beyond `floor` at each path's delay, from the beams far from its own."""
+        beams, points = self._search.beams, self.points(cells[:, -1])
+        levels = beams.spectrum(self._taps, points, self._whitening) / (self._search.ports * beams.fields)
+        return np.asarray(np.mean((levels - self.floor) * beams.are_far(cells[:, :-1], reach_cells), axis=0))
+
+    def median_levels(self, cells: Reals) -> Reals:
+        """(path,): the median level over the directions, at each path's delay and Doppler shift."""
         points, beams = self.points(cells[:, -1]), self._search.beams
-        means = summed_energy(self._taps[..., points]).mean(axis=0) / len(self._taps)
-        means = means / self._whitening.mean_gains(points) if self._whitening else means
         if not self._search.has_doppler:
-            return self.sharp[points], means
+            return np.asarray(self.sharp[points])
         shifts = beams.axes[-1].unambiguous(beams.axes[-1].grid)[:, 0]
         medians = []
         for point, shift in zip(points, cells[:, -2], strict=True):
-            probes = self._search.probe_beams // len(shifts) * len(shifts) + np.abs(shifts - shift).argmin()
+            probes = self._search.probe_beams // len(shifts) * len(shifts) + int(
+                np.abs(shifts - shift).argmin()
+            )
             medians.append(_median(self._in_beams(beams.vectors(probes)[:1], np.array([point]))[:, 0]))
-        return np.array(medians) / self._search.median_energy, means
+        return np.array(medians) / self._search.median_energy
 
     def gains(self, peaks: Peaks) -> Reals:
         """(peak,): the share of a path's energy that whitening leaves there."""

@@ -74,10 +74,6 @@ class Whitening:
         """(..., point): the whitened energy of a path on the delay grid, for unit `beams`, (..., element)."""
         return np.asarray(np.abs(self._in_modes(beams)) ** 2 @ self._grid_weights)
 
-    def mean_gains(self, points: Indices) -> Reals:
-        """The same at `points`, on average over all directions."""
-        return np.asarray(self._grid_weights[:, points].mean(axis=0))
-
     def grid_gains(self, formers: Sequence[Channels], points: slice | Indices) -> Reals:
         """The same at `points` for the Kronecker product of conjugate `formers`, each (beam, element)."""
         shares = [np.abs(former @ basis) ** 2 for former, basis in zip(formers, self._bases, strict=True)]

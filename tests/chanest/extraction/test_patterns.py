@@ -43,7 +43,7 @@ def lumpy(azimuth, elevation):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_splines_give_the_response_and_its_slopes_anywhere(seed):
-    pattern = Pattern.of(pattern_of(SOUNDER.across, *SPHERE))
+    pattern = Pattern.of(pattern_of(SOUNDER.across, np.arange(0, 361, 5.0), np.arange(-90, 91, 5.0)))
     angles = np.random.default_rng(seed).uniform([-7, -1.3], [7, 1.3], (50, 2))
     np.testing.assert_allclose(pattern.at(angles)[0], SOUNDER.across(*angles.T), atol=1e-4)
     for order in ((1, 0), (0, 1)):

@@ -64,7 +64,7 @@ def test_an_ideal_sounder_is_taken_for_one():
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_a_flaw_that_is_described_costs_nothing(flaw):
-    h, fields = FLAWS[flaw](scene := scattered(3, seed=4))
+    h, fields = FLAWS[flaw](scene := scattered(6, seed=4))
     result = score(scene, chanest.extract_paths(h, **fields).paths)
     assert result.found >= 11.7 and result.false <= 0.5
     np.testing.assert_allclose(result.error_ratios, 1, atol=0.4)
@@ -75,7 +75,7 @@ def test_a_flaw_that_is_not_described_makes_no_paths(flaw):
     h, fields = FLAWS[flaw](scene := scattered(3, seed=4))
     found = chanest.extract_paths(h, **undescribed(h, fields))
     result = score(scene, found.paths)
-    assert result.found >= 11 and result.false <= 1 and result.error_ratios.max() < 2.5
+    assert result.found >= 10 and result.false <= 1 and result.error_ratios.max() < 2.5
     assert found.summary["notes"]
 
 

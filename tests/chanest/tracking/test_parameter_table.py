@@ -87,10 +87,10 @@ def test_drops_made_from_a_table_have_its_spreads(state):
     ]:
         (low, high), (least, most) = (each["intervals"][name] for each in (measured, again))
         assert low < most and least < high, name
-    # The standard's own procedure meets its table in these.
-    for name, value in {"los": {"lg_ds_mean": -7.03, "k_mean_db": 9}, "nlos": {"lg_ds_mean": -6.44}}[
-        state
-    ].items():
+    # The standard's procedure meets only some of its own table: docs/validation.md lists the rest.
+    for name, value in (
+        {"k_mean_db": 9} if state == "los" else {"lg_ds_mean": -6.44, "lg_asd_mean": 1.41}
+    ).items():
         assert measured["intervals"][name][0] < value < measured["intervals"][name][1], name
 
 

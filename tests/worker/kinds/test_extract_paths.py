@@ -166,8 +166,8 @@ def test_a_pattern_and_a_calibration_are_datasets(api):
     )
     assert job["result"] == {"dataset": "measured", **expected.summary} and expected.summary["paths"] == 8
     band = {"subcarriers": 32, "bandwidth_hz": BANDWIDTH_HZ, "path_gain": "keep", "delays": "absolute"}
-    api.run(kind="path-channels", dataset="measured", name="again", bs_pattern="panel", **band)
-    np.testing.assert_allclose(np.load(io.BytesIO(download(api, "again"))), H[:4], atol=0.15)
+    api.run(kind="path-channels", dataset="measured", name="patterned", bs_pattern="panel", **band)
+    np.testing.assert_allclose(np.load(io.BytesIO(download(api, "patterned"))), H[:4], atol=0.15)
     assert "needs pattern" in api.refusal(**spec, name="other", bs_pattern="cables")
     assert "bs_pattern" in api.refusal(**spec, name="other", bs_pattern="/etc/panel.npz")
 
