@@ -105,7 +105,11 @@ def model_errors(count: int = 30) -> None:
             h = across[:, :, None] * sounder.along([100e-9])
             snrs_db = np.linspace(40, 70, count)[:, None, None]
             h = h + noise(h.shape, rng) * np.sqrt(sounder.entries / 10 ** (snrs_db / 10))
-            found = by_snapshot(h, **sounder.fields)
+            try:
+                found = by_snapshot(h, **sounder.fields)
+            except chanest.InvalidInputError:
+                rows.append([f"{sounder.rows} × {sounder.columns}", name, "refused", ""])
+                continue
             sums_db = [10 * np.log10(np.sum(10 ** (each["power_db"] / 10))) for each in found]
             rows.append(
                 [

@@ -82,9 +82,9 @@ def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
     are_abreast = are_near & (np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) < _SAME_DELAY_CELLS)
     limits = np.where(are_abreast.sum(axis=1) <= 2, *_CANCELLATION_AT_ONE_DELAY)
     ghosts = background.ghost_share * background.at_delay
-    level, contributions = background.level, fit.contributions()
+    level, contributions = np.maximum(background.level, ghosts / threshold), fit.contributions()
     is_doubtful = (
-        (contributions < np.maximum(threshold * level, ghosts))
+        (contributions < threshold * level)
         | (level * fit.weight_variances() > 1)
         | (fit.cancellations(are_near) > _CANCELLATION)
         | (fit.cancellations(are_abreast) > limits)

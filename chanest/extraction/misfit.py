@@ -52,6 +52,6 @@ def refuse_misfit(sage: Sage, samples: Iterable[Array]) -> None:
         raise InvalidInputError(
             "The strongest arrivals fit no direction of this array. Check bs_rows, bs_columns and the order "
             "of the antennas. For a horn or an uncalibrated array, give bs_pattern or ut_pattern, and for a "
-            "switched one antenna_times_s.",
+            "switched one antenna_times_s. A source within a few wavelengths of the array fits none either.",
             fields=["bs_rows", "bs_columns", "bs_pattern", "ut_pattern", "antenna_times_s"],
         )
