@@ -34,6 +34,8 @@ def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float,
     abreast = (np.abs(delays[:, None] - delays) < _SAME_DELAY_CELLS) * energies
     leads = np.flatnonzero(abreast.argmax(axis=1) == np.arange(len(fit)))
     leads = leads[np.argsort(-energies[leads])[:_MOST_WITNESSES]]
+    # A path amid the sidelobes of a stronger one would only show that one's error again.
+    leads = leads[(abreast[leads].sum(axis=1) > entries * per_entry[leads] / 2) | (leads == leads[0])]
     per_entry, votes = per_entry[leads], np.sqrt(per_entry[leads])
     medians = residual.median_levels(fit.cells[leads])
     even = _median(np.maximum(medians - 2 * residual.floor, 0) / per_entry, votes) / residual.symbols

@@ -34,9 +34,10 @@ _MOST_SPIKES = 0.3  # of the power, beyond that
 _SHORTEST_DECAY_CELLS, _LEAST_CELLS, _LEAST_DELAYS = 2.4, 100, 44
 """Power that decays faster, or fills fewer modes × bins and fewer bins, is as well described by a few
 paths."""
-_MOST_UNEVENNESS = 1.0
+_MOST_UNEVENNESS = (1.0, 0.6)
 """The log of arithmetic over geometric mean, of the measured profile over the fitted one. Gaussian dense
-multipath has up to 0.6, and 300 rays up to 0.9. Simulated and ray-traced clusters mostly have 1.2 or more."""
+multipath has up to 0.6, and 300 rays up to 0.9. Simulated and ray-traced clusters mostly have 1.2 or more.
+The second limit is for profiles under `_LEAST_DELAYS`, which a few paths follow more easily."""
 _BINS_PER_LOOK = 2.0  # under Hann's window, neighbouring bins are much alike
 _SMOOTHING_BINS, _HINT_DEVIATIONS = 8, 4.5
 
@@ -211,10 +212,13 @@ def _is_clustered(dense: Dense, energies: Reals, has_peaks: bool) -> bool:
         or spikes > _MOST_SPIKES * (profile - dense.noise).clip(0).sum()
     ):
         return True
-    if has_peaks and counts.sum() < _LEAST_CELLS and np.count_nonzero(counts) < _LEAST_DELAYS:
+    is_short = np.count_nonzero(counts) < _LEAST_DELAYS
+    if has_peaks and is_short and counts.sum() < _LEAST_CELLS:
         return True
     ratios = np.sum(energies / variances, axis=0, where=is_strong)[counts > 0] / counts[counts > 0] + 1e-30
-    return bool(len(ratios) and np.log(ratios.mean()) - np.log(ratios).mean() > _MOST_UNEVENNESS)
+    return bool(
+        len(ratios) and np.log(ratios.mean()) - np.log(ratios).mean() > _MOST_UNEVENNESS[int(is_short)]
+    )
 
 
 def _modes(spreads: Sequence[Spread]) -> Reals:

@@ -164,10 +164,10 @@ def least_level(search: Search, entries: int) -> float:
 
 
 def leakage(delay_axis: Subcarriers, delay_cells: Reals) -> Reals:
-    """(path, point): the envelope of sinc², a bound on the share of a path's energy at each grid point."""
+    """(path, point): the envelope of a periodic sinc², a bound on a path's share at each grid point."""
     size = delay_axis.bins
     apart = (delay_axis.grid[:, 0] - delay_cells[:, None] + size / 2) % size - size / 2
-    return np.asarray(np.maximum(np.pi * (np.abs(apart) - 0.25), 1) ** -2)
+    return np.asarray(np.maximum(size * np.sin(np.pi / size * (np.abs(apart) - 0.25)), 1) ** -2)
 
 
 def _median(values: Reals) -> Reals:
