@@ -36,6 +36,19 @@ class DatasetPreview(BaseModel):
     responses: dict[str, list[Any]] | None = Field(
         None, description="The first antenna's `power_db` over (`snapshot`, `tap`), and its `mean_power_db`."
     )
+    pattern: dict[str, Any] | None = Field(
+        None, description="A pattern's `gain_db` over (`antenna`, `azimuth_deg`), at one `elevation_deg`."
+    )
+
+
+class SnapshotPaths(BaseModel):
+    number: int
+    previous: int | None = Field(description="The number of the last snapshot before it that has paths.")
+    next: int | None
+    total: int = Field(description="All of its paths.")
+    paths: list[dict[str, float]] = Field(
+        description="The 500 strongest: `delay_s`, `power_db` and the angles."
+    )
 
 
 class ModelSpectra(BaseModel):
