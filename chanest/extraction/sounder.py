@@ -13,6 +13,7 @@ from chanest.extraction.axes import Axis, Subcarriers
 from chanest.extraction.band import Band
 from chanest.extraction.band_fields import described_band
 from chanest.extraction.ends import End, both_ends
+from chanest.extraction.gaps import placed
 from chanest.extraction.model import Squint
 from chanest.extraction.options import ExtractionOptions, Measurements
 from chanest.extraction.pattern_array import PatternArray
@@ -67,6 +68,8 @@ class Sounder:
             )
         antennas, symbols = shape[1] if len(shape) > 2 else 1, shape[2] if len(shape) > 3 else 1
         measured = measured or Measurements()
+        if geometry and not measured.bs_pattern:
+            geometry, options = placed(geometry, options)
         band, bandwidth_hz = described_band(shape[-1], has_taps, geometry, options, measured)
         bins = band.size
         if (entries := math.prod(shape[1:-1]) * bins) > MAX_ENTRIES or max(antennas, symbols) > _MAX_AXIS:

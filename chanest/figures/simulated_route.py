@@ -73,7 +73,7 @@ def _draw_angles(axes: Axes, study: RouteStudy, angles_rad: Reals, name: str) ->
                 angle_rad = np.where(is_gap, np.nan, angles_rad[cluster])
         line: dict[str, Any] = style | {
             "color": COLOURS[index],
-            "label": f"cluster {cluster}",
+            "label": f"{'clusters in place' if study.config.cluster_lifetime_m else 'cluster'} {cluster}",
             "rasterized": True,
         }
         axes.plot(study.trace.travelled_m, np.degrees(angle_rad), **line)

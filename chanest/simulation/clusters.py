@@ -47,7 +47,7 @@ class Clusters(PerLink):
     def first_delay_s(self) -> Reals:
         first_m: Reals = np.where(self.power > 0, self.length_m, np.inf).min(axis=0)
         if self.generation is not None:  # or the first cluster's death would move all delays
-            first_m = np.minimum(first_m, self.large_scale.geometry.distance_m)
+            first_m = self.large_scale.geometry.distance_m
         return first_m / SPEED_OF_LIGHT_MPS
 
 

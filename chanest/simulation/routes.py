@@ -106,6 +106,7 @@ def _moving_blocks(route: Route, ray_phases: bool) -> Iterator[Block]:
                 own, later = slice(place, place + 1), slice(step + 1, None)
                 moves = move_clusters(*born, mirror[own], np.ascontiguousarray(steps_m[:, later]))
                 length_m[own, later], angles_rad[:, own, later] = moves
+            length_m = np.maximum(length_m, geometry.distance_m)  # delays count from the direct path's
         # The direct path is known exactly, so it need not gather the steps' error.
         length_m[direct], angles_rad[:, direct] = geometry.distance_m, geometry.direct_angles_rad[:, None]
         moved = replace(

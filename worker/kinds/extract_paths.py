@@ -16,7 +16,7 @@ from models_store.tables import Dataset, Job
 from worker.context import JobContext
 from worker.job_kind import JobSpec, job_kind
 from worker.patterns import PatternFields, small_dataset
-from worker.soundings import placed, renumber
+from worker.soundings import renumber
 from worker.submission import Submission
 
 if TYPE_CHECKING:
@@ -64,8 +64,7 @@ class Sounding(PatternFields, ExtractionOptions):
                 fields=["bs_positions_m", "bs_rows", "bs_columns"],
             )
         if dataset.kind == "channels":
-            described = (dataset.geometry, self) if self.bs_pattern else placed(dataset.geometry, self)
-            return Sounder.of(dataset.shape, "channels", *described, measured)
+            return Sounder.of(dataset.shape, "channels", dataset.geometry, self, measured)
         geometry = Geometry.from_fields(dataset.info, dataset.shape[1]) if "array" in dataset.info else None
         options = self.model_copy(
             update={"bandwidth_hz": self.bandwidth_hz or dataset.info.get("bandwidth_hz")}
