@@ -42,7 +42,7 @@ class Beams:
         """(beam, path): whether they are over `reach_cells` apart in any of `cells`, (path, parameter)."""
         are_near, start = np.ones((1, len(cells)), bool), 0
         for axis in self.axes:
-            apart = axis.grid[:, None] - cells[:, start : (start := start + axis.grid.shape[1])]
+            apart: Reals = axis.grid[:, None] - cells[:, start : (start := start + axis.grid.shape[1])]
             apart = axis.unambiguous(apart) if isinstance(axis, Uniform) else apart
             are_near = (are_near[:, None] & (np.abs(apart).max(axis=2) < reach_cells)).reshape(-1, len(cells))
         return ~are_near

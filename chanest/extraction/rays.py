@@ -9,8 +9,9 @@ import numpy as np
 from chanest.extraction.dense import Dense
 from chanest.types import Mask, Reals
 
-_FAINT = 0.01  # of the dense multipath's energy
-_MANY = 9
+_FAINT, _MANY = 0.01, 9
+"""So many peaks below this share of the dense multipath's energy show its rays. With 1,500 rays, that takes
+the false paths from 8 to under 1 where they are alone, and costs one of 12 true paths beside them."""
 _CREST = 7.0  # the strongest ray, over the median one
 _FRINGE = 1e-3  # the least dense multipath in a cell that can hold a ray, over the ray's energy
 

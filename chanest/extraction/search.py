@@ -18,7 +18,9 @@ DYNAMIC_RANGE_DB = 70.0
 """No path is sought this far below a snapshot's power. In data without noise it would be rounding."""
 _PROBES = 48  # beams whose median is the level at a delay
 _LOOKS = 64  # beams × delay cells in such a median, where there are few beams
-_BEAM_WINDOW = np.arange(OVERSAMPLING, 9 * OVERSAMPLING + 1)  # grid points from a peak, for its beam's level
+_BEAM_WINDOW: Indices = np.arange(
+    OVERSAMPLING, 9 * OVERSAMPLING + 1
+)  # grid points from a peak, for its beam's level
 _EVERY_POINT = slice(None)
 _CELLS_AT_ONCE = 2**22
 _ROUND_DB = 20.0
@@ -124,7 +126,9 @@ class Residual:
         """(beam,): the level in each beam just before its delay or just after it, whichever is higher."""
         norms = np.linalg.norm(vectors, axis=2, keepdims=True)
         energies = self._in_beams((vectors / np.maximum(norms, 1e-30) + (norms == 0)).astype(np.complex64))
-        near = (self.points(delay_cells)[:, None, None] + [-_BEAM_WINDOW, _BEAM_WINDOW]) % len(self.level)
+        near: Indices = (
+            self.points(delay_cells)[:, None, None] + np.stack([-_BEAM_WINDOW, _BEAM_WINDOW])
+        ) % len(self.level)
         medians = _median(energies[np.arange(len(energies))[:, None, None], near])
         return np.asarray(medians.max(axis=1) / self._search.median_energy)
 

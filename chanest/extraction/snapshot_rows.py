@@ -20,7 +20,7 @@ _NOTABLE_ARRAY_ERROR = 1e-3
 def snapshot_row(sounder: Sounder, found: Snapshot, number: int) -> Array:
     """One record. Without dense multipath, its share is 0 and its shape NaN."""
     dense, cell_s = found.dense, sounder.cell_s
-    unexplained = found.residual_share - found.background.array_error * found.explained_share
+    unexplained = min(found.residual_share, 1) - found.background.array_error * found.explained_share
     row = {
         "snapshot": number,
         "paths": len(found.cells),
