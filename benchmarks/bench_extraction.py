@@ -130,15 +130,7 @@ def real_sounders(count: int = 30) -> None:
         "50 % diffuse power": partial(real.diffuse, share=0.5),
         "30 %, in 1,500 rays": partial(real.diffuse, rays=1500),
         "diffuse power alone": partial(real.diffuse, share=1),
-        "coupling of −25 dB": partial(real.coupled, level_db=-25),
-        "coupling of −15 dB": real.coupled,
-        "the same, with random phases": partial(real.coupled, is_regular=False),
-        "a 10° horn": real.horn,
-        "a band that varies by 6 dB": real.uneven_band,
-        "6 % bandwidth": partial(real.wide_band, share=0.06),
-        "31 % bandwidth": real.wide_band,
-        "switching over 5 ms at 14 m/s": real.switched,
-    }
+    } | real.FLAWS
 
     def cells(scene: real.Scene, h: np.ndarray, fields: dict) -> list[str]:
         try:

@@ -6,6 +6,7 @@ The tests use them too.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -155,6 +156,18 @@ def switched(scene: Scene, symbols: int = 4, is_shuffled: bool = True) -> tuple[
         h.append(np.einsum("p,pas,pf->asf", weights, waves, SOUNDER.along(paths[:, 0])))
     fields = SOUNDER.fields | {"antenna_times_s": times_s, "symbol_interval_s": 5e-3}
     return scene.noisy(np.array(h)), fields
+
+
+FLAWS = {
+    "coupling of −25 dB": partial(coupled, level_db=-25),
+    "coupling of −15 dB": coupled,
+    "coupling of −15 dB, random phases": partial(coupled, is_regular=False),
+    "a 10° horn": horn,
+    "a band that varies by 6 dB": uneven_band,
+    "6 % bandwidth": partial(wide_band, share=0.06),
+    "31 % bandwidth": wide_band,
+    "switching over 5 ms at 14 m/s": switched,
+}
 
 
 def undescribed(h: np.ndarray, fields: dict) -> dict:

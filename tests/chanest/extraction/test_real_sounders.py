@@ -10,15 +10,7 @@ from benchmarks import real_sounders as real
 from benchmarks.real_sounders import OFFSETS_HZ, SOUNDER, scattered, score, six_clusters, undescribed
 from benchmarks.sounding import BANDWIDTH_HZ, noise, trial
 
-FLAWS = {
-    "coupling of −25 dB": partial(real.coupled, level_db=-25),
-    "coupling of −15 dB": real.coupled,
-    "random coupling of −15 dB": partial(real.coupled, is_regular=False),
-    "a horn": real.horn,
-    "a band that is not flat": real.uneven_band,
-    "6 % bandwidth": partial(real.wide_band, share=0.06),
-    "31 % bandwidth": real.wide_band,
-    "switching": real.switched,
+FLAWS = real.FLAWS | {
     "switching in one symbol": partial(real.switched, symbols=1),
     "switching in the antennas' order": partial(real.switched, is_shuffled=False),
 }
@@ -82,8 +74,8 @@ def test_a_flaw_that_is_not_described_makes_no_paths(flaw):
 @pytest.mark.parametrize(
     ("flaw", "field"),
     [
-        ("a horn", "bs_pattern"),
-        ("switching", "antenna_times_s"),
+        ("a 10° horn", "bs_pattern"),
+        ("switching over 5 ms at 14 m/s", "antenna_times_s"),
         ("switching in one symbol", "antenna_times_s"),
     ],
 )

@@ -79,7 +79,7 @@ def test_cluster_spreads_go_into_a_simulation():
 
 @pytest.mark.parametrize("state", ["los", "nlos"])
 def test_drops_made_from_a_table_have_its_spreads(state):
-    measured = drops_table(150, 1, scenario="UMa", bs_height_m=25, line_of_sight=state)
+    measured = drops_table(600, 1, scenario="UMa", bs_height_m=25, line_of_sight=state)
     again = drops_table(150, 2, parameters=measured)
     assert again["line_of_sight"] == measured["line_of_sight"] == state
     for name in [f"lg_{spread}_mean" for spread in ("ds", "asd", "asa", "zsd", "zsa")] + [
