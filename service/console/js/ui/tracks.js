@@ -18,6 +18,7 @@ export const TRACK_PARTS = new Map([
     { note: "The differences that count alike in the distance (MCD) by which paths are clustered." },
   ],
   ["spreads", { note: "Percentiles of the RMS spreads: within one cluster, and over a whole snapshot." }],
+  ["parameters", { note: "In the form of TR 38.901, as a simulation takes them.", content: parameters }],
   ["scores", { note: "Against the true clusters that the paths name." }],
   ["routes", { text: "The other routes", note: "Their median lifetimes allow for censored tracks." }],
   ["without_filter", { text: "Without the Kalman filter" }],
@@ -46,6 +47,28 @@ function counts(text, note) {
     ),
   ];
   return { text, note, content };
+}
+
+function parameters({ intervals, left_out: leftOut, ...values }) {
+  const rows = Object.entries(values).flatMap(([name, value]) =>
+    typeof value === "object"
+      ? Object.entries(value).map(([key, each]) => [`${name}.${key}`, each, intervals[name][key]])
+      : [[name, value, intervals[name]]],
+  );
+  const reasons = [...new Set(Object.values(leftOut))];
+  const namesOf = (reason) => Object.keys(leftOut).filter((name) => leftOut[name] === reason);
+  return [
+    table(
+      "Parameters",
+      [
+        { text: "Parameter", cell: ([name]) => name },
+        { text: "Value", look: ".number", cell: ([, value]) => plain(value) },
+        { text: "95 % interval", look: ".number", cell: ([, , ends]) => interval(ends) },
+      ],
+      rows,
+    ),
+    ...reasons.map((reason) => h("p.note", `Left out: ${namesOf(reason).join(", ")}. ${reason}`)),
+  ];
 }
 
 function formula(coefficients) {
