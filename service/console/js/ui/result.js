@@ -92,10 +92,10 @@ function nmseCard(name, rows, curves, note) {
 
 /** How a record, or a list of records, is shown: { text, note, content(), isTable }. */
 function part(name, value) {
-  const { text = withUnit(label(name)), note, content } = TRACK_PARTS.get(name) ?? {};
+  const { text = withUnit(label(name)), note, content, isTable } = TRACK_PARTS.get(name) ?? {};
   const records = Array.isArray(value) ? value : tableRows(value, LEVELS.get(name) ?? []);
   const plainly = () => (records ? recordsTable(text, records) : group(value));
-  return { text, note, content: content ? () => content(value) : plainly, isTable: Boolean(records) };
+  return { text, note, content: content ? () => content(value) : plainly, isTable: isTable ?? Boolean(records) };
 }
 
 function group(record) {

@@ -7,7 +7,7 @@ import { table } from "./table.js";
 
 const POWERS = ["", " n", " n²", " n³"];
 
-/** By the part's name: { text, note, content(value) }. */
+/** By the part's name: { text, note, content(value), isTable }. */
 export const TRACK_PARTS = new Map([
   ["births", counts("Births", "A birth is a track's first snapshot.")],
   ["deaths", counts("Deaths", "A death follows a track's last snapshot.")],
@@ -18,7 +18,10 @@ export const TRACK_PARTS = new Map([
     { note: "The differences that count alike in the distance (MCD) by which paths are clustered." },
   ],
   ["spreads", { note: "Percentiles of the RMS spreads: within one cluster, and over a whole snapshot." }],
-  ["parameters", { note: "In the form of TR 38.901, as a simulation takes them.", content: parameters }],
+  [
+    "parameters",
+    { note: "In the form of TR 38.901, as a simulation takes them.", content: parameters, isTable: true },
+  ],
   ["scores", { note: "Against the true clusters that the paths name." }],
   ["routes", { text: "The other routes", note: "Their median lifetimes allow for censored tracks." }],
   ["without_filter", { text: "Without the Kalman filter" }],
