@@ -36,6 +36,9 @@ class DatasetPreview(BaseModel):
     responses: dict[str, list[Any]] | None = Field(
         None, description="The first antenna's `power_db` over (`snapshot`, `tap`), and its `mean_power_db`."
     )
+    pattern: dict[str, Any] | None = Field(
+        None, description="A pattern's `gain_db` over (`antenna`, `azimuth_deg`), at one `elevation_deg`."
+    )
 
 
 class SnapshotPaths(BaseModel):

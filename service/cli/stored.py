@@ -48,7 +48,8 @@ def _short(text: str) -> str:
 
 @with_session
 def list_datasets(
-    session: Session, kind: Annotated[str | None, Option(help="channels, slots, paths or responses.")] = None
+    session: Session,
+    kind: Annotated[str | None, Option(help="channels, slots, paths, responses or pattern.")] = None,
 ) -> None:
     """List the datasets, newest first."""
     session.listing(

@@ -15,6 +15,7 @@ from chanest.cache import Cache
 from chanest.errors import InvalidInputError
 from chanest.estimation.cost import Cost, answer_cost, spectra_cost
 from chanest.evaluation.samples import antenna_order, check_model
+from chanest.patterns import Pattern
 from chanest.previews.datasets import (
     channels_preview,
     paths_preview,
@@ -23,6 +24,7 @@ from chanest.previews.datasets import (
     snapshot_preview,
 )
 from chanest.previews.models import components_preview, trial
+from chanest.previews.patterns import pattern_preview
 from chanest.previews.pictures import Preview
 from chanest.types import Array
 from models_store.database import Page
@@ -58,9 +60,11 @@ def preview_dataset(name: NameInPath, services: Shared) -> Response:
                     if dataset.kind == "slots"
                     else channels_preview(data, geometry)
                 )
+            if dataset.kind == "pattern":
+                return pattern_preview(Pattern.of(dataset.info | {"response": data}))
             return paths_preview(data) if dataset.kind == "paths" else responses_preview(data)
 
-    return _remembered((dataset.file["sha256"], geometry), preview)
+    return _remembered((dataset.file["sha256"], geometry, dataset.id), preview)
 
 
 @router.get("/datasets/{name}/snapshot", response_model=SnapshotPaths)
