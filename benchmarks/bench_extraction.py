@@ -7,11 +7,13 @@ integration. Detection has 15 paths at 28 to 56 dB, two of them half a cell apar
 
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import chanest
+from benchmarks import real_sounders as real
 from benchmarks.harness import print_table, shared_file
 from benchmarks.sounding import (
     BANDWIDTH_HZ,
@@ -103,7 +105,11 @@ def model_errors(count: int = 30) -> None:
             h = across[:, :, None] * sounder.along([100e-9])
             snrs_db = np.linspace(40, 70, count)[:, None, None]
             h = h + noise(h.shape, rng) * np.sqrt(sounder.entries / 10 ** (snrs_db / 10))
-            found = by_snapshot(h, **sounder.fields)
+            try:
+                found = by_snapshot(h, **sounder.fields)
+            except chanest.InvalidInputError:
+                rows.append([f"{sounder.rows} × {sounder.columns}", name, "refused", ""])
+                continue
             sums_db = [10 * np.log10(np.sum(10 ** (each["power_db"] / 10))) for each in found]
             rows.append(
                 [
@@ -115,6 +121,35 @@ def model_errors(count: int = 30) -> None:
             )
     header = ["Array", "One path at 40 to 70 dB", "Paths", "Their summed power over the true, at worst (dB)"]
     print_table("Model errors", header, rows)
+
+
+def real_sounders(count: int = 30) -> None:
+    flaws = {
+        "nothing": real.ideal,
+        "30 % diffuse power": real.diffuse,
+        "50 % diffuse power": partial(real.diffuse, share=0.5),
+        "30 %, in 1,500 rays": partial(real.diffuse, rays=1500),
+        "diffuse power alone": partial(real.diffuse, share=1),
+    } | real.FLAWS
+
+    def cells(scene: real.Scene, h: np.ndarray, fields: dict) -> list[str]:
+        try:
+            seconds, found = cpu_seconds(lambda: chanest.extract_paths(h, **fields))
+        except chanest.InvalidInputError:
+            return ["refused", ""]
+        result = real.score(scene, found.paths)
+        ratio = f"{result.error_ratios.max():.1f}" if result.found > 1 else "–"
+        return [f"{result.found:.1f} / {result.false:.1f} / {ratio}", f"{1e3 * seconds / count:.0f}"]
+
+    rows = []
+    for name, flaw in flaws.items():
+        h, fields = flaw(scene := real.scattered(count, seed=7))
+        bare = real.undescribed(h, fields)
+        rows.append(
+            [name, *cells(scene, h, fields), cells(scene, h, bare)[0] if {*bare} != {*fields} else ""]
+        )
+    header = ["The sounder has", "Described", "CPU ms a snapshot", "Not described"]
+    print_table("Found of 12 / false / error over standard error", header, rows)
 
 
 class TextbookSage:
@@ -276,7 +311,7 @@ def chain() -> None:
 
 
 def main() -> None:
-    for part in (speed, paper_size, bound, detection, model_errors, round_trip, chain):
+    for part in (speed, paper_size, bound, detection, model_errors, real_sounders, chain, round_trip):
         part()
 
 

@@ -18,11 +18,19 @@ from scipy.special import ndtr
 
 import chanest
 from benchmarks.harness import median_wall, print_table, shared_file
-from benchmarks.synthetic_routes import RECIPES, Recipe, close_clusters, synthetic_route, with_jitter
+from benchmarks.synthetic_routes import (
+    RECIPES,
+    Recipe,
+    close_clusters,
+    steady_clusters,
+    synthetic_route,
+    with_jitter,
+)
 from chanest.formats.paths import read_paths
 from chanest.paths import PathSet
 from chanest.simulation.presets import PRESETS
 from chanest.simulation.simulator import simulate
+from chanest.simulation.tables import fading_table
 from chanest.tracking.gbdt.evaluation import PREDICTORS, SPLITS, evaluate
 from chanest.tracking.gbdt.options import GbdtOptions
 from chanest.tracking.gbdt.training import make_examples
@@ -92,6 +100,7 @@ def synthetic_accuracy() -> None:
         [f"uma-pedestrian, {sight.upper()}", *score_row([simulated_route(sight, 1000)[0]])]
         for sight in ("los", "nlos")
     ]
+    rows.append(["uma-births", *score_row([chanest.simulate("uma-births", seed=1).paths])])
     print_table("Tracks of generated and simulated routes", header, rows)
 
 
@@ -105,6 +114,52 @@ def close_accuracy() -> None:
         rows.append([count, paths, step_db, *score_row(routes)[:2], limit])
     header = ["Clusters", "Paths each", "Step in power (dB)", "Rand index", "Switches per cluster", "Limit"]
     print_table("Clusters 3.6 spreads apart (aim: 0.9)", header, rows)
+
+
+def few_and_faint(seeds: int = 50) -> None:
+    cases = {"six single paths": (1, 0), "six clusters of one to three paths": (3, 0)}
+    cases["the same, and 80 paths a snapshot at −50 dB"] = (3, 80)
+    lengths, rows = (3, 4, 10, 40), []
+    for name, shape in cases.items():
+        routes = ([steady_clusters(length, seed, *shape) for seed in range(seeds)] for length in lengths)
+        rows.append(
+            [name, *(sum(track_clusters(each).tracks.max() == 5 for each in same) for same in routes)]
+        )
+    print_table(
+        f"Routes of {seeds} that give six tracks", ["Route", *(f"{n} snapshots" for n in lengths)], rows
+    )
+
+
+def drops_table(count: int, seed: int, **fields: object) -> dict:
+    """The `parameters` that `chanest.track` measures on simulated drops at 3.5 GHz."""
+    listed = {
+        "paths_per_cluster": 20,
+        "path_gain": "keep",
+        "delays": "absolute",
+        "bs_rows": 1,
+        "bs_columns": 1,
+    }
+    paths = chanest.simulate(count=count, seed=seed, carrier_hz=3.5e9, **listed, **fields).paths
+    return chanest.track(paths, absolute_delays=True).parameters
+
+
+def tables() -> None:
+    rows, names = [], [f"lg_{name}_mean" for name in ("ds", "asd", "asa", "zsa")]
+    for scenario, height_m in (("UMi", 10), ("UMa", 25)):
+        for state in ("LOS", "NLOS"):
+            standard = fading_table(scenario, "B", 3.5e9, state)
+            measured = drops_table(300, 1, scenario=scenario, bs_height_m=height_m, line_of_sight=state)
+            again = drops_table(300, 2, parameters=measured)
+            cells = (
+                f"{getattr(standard, name):.2f} / {measured[name]:.2f} ± "
+                f"{np.ptp(measured['intervals'][name]) / 2:.2f} / {again[name]:.2f}"
+                for name in names
+            )
+            rows.append([f"{scenario}, {state}", *cells])
+    header = ["Scenario", "lg DS", "lg ASD", "lg ASA", "lg ZSA"]
+    print_table(
+        "The standard's mean / measured on 300 drops / measured on drops made from that", header, rows
+    )
 
 
 def jitter() -> None:
@@ -250,6 +305,8 @@ def main() -> None:
     speed()
     synthetic_accuracy()
     close_accuracy()
+    few_and_faint()
+    tables()
     gbdt_directions()
     # These need reference data, and end the run without it.
     reference_accuracy()

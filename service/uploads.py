@@ -157,7 +157,7 @@ def _read(upload: Upload, source: Path, target: Path, limits: Limits) -> Steps[I
         "channels": ("values", *ChannelFields.model_fields),
         "slots": _SLOT_FIELDS,
     }
-    fields = {name: getattr(upload, name) for name in ("variable", *names[upload.kind])}
+    fields = {name: getattr(upload, name) for name in ("variable", *names.get(upload.kind, ()))}
     fields["decimal"] = "" if upload.decimal == "auto" else upload.decimal
     given = {name: value for name, value in fields.items() if value != ""}
     if is_large(upload) and source.suffix.lower() != ".npy":

@@ -33,7 +33,8 @@ def upload(
     kind: Annotated[
         str | None,
         Option(
-            help="channels, paths, responses, or slots: a file with y and pilots.", show_default="channels"
+            help="channels, paths, responses, pattern, or slots: a file with y and pilots.",
+            show_default="channels",
         ),
     ] = None,
     test_share: Annotated[

@@ -17,7 +17,7 @@ BLOCK = 12
 """Subcarriers in a resource block."""
 WIDEST_WINDOW, OVERLAP = 672, 24
 """A wider band is estimated in windows, at a cost linear in the band. Estimates are worst at a window's edges,
-so each window leaves half of the overlap to its neighbour."""
+so each window leaves half of the overlap to its neighbour. Half the width would lose 1.2 dB on TDL-C."""
 ALIAS_LEVEL = 0.35
 """Two delays look alike if their waves at the pilots correlate by this much, in power."""
 
@@ -28,7 +28,7 @@ class Windows:
     Precoding bundles are windows without overlap. The last window may reach past the band.
     """
 
-    def __init__(self, size: int, bundle: int | None, xp: Library) -> None:
+    def __init__(self, size: int, bundle: int | None) -> None:
         self.size, self.count, self.width, overlap = size, 1, size, 0
         if bundle is not None and bundle < size:
             self.count, self.width = -(-size // bundle), bundle
@@ -43,25 +43,29 @@ class Windows:
         borders = (starts[1:] + starts[:-1] + self.width) // 2
         owners = np.searchsorted(borders, np.arange(size), "right")
         self.places: Indices = owners * self.width + np.arange(size) - starts[owners]
-        self._is_inside = moved_to(xp, self.columns < size)
-        self._columns, self._places = moved_to(xp, self.columns.clip(max=size - 1)), moved_to(xp, self.places)
-        self._is_whole, self._is_cut = len(self.columns) == size and not overlap, self.columns[-1] >= size
+        self._starts, firsts = starts.tolist(), self.places[np.r_[0, borders]]
+        self._owned = [
+            slice(first, first + count)
+            for first, count in zip(firsts.tolist(), np.bincount(owners).tolist(), strict=True)
+        ]
+        self._is_whole = len(self.columns) == size and not overlap
         self.nbytes = 5 * self.columns.nbytes
 
     def spread(self, values: Array) -> Array:
         """`values` (..., subcarrier) on the windows laid end to end, with zeros past the band."""
         if self._is_whole:
             return values
-        if isinstance(values, np.ndarray):
-            spread = values.take(self.columns, axis=-1, mode="clip")
-            return spread * (self.columns < self.size) if self._is_cut else spread
-        return values[..., self._columns] * self._is_inside
+        xp, missing = library_of(values), int(self.columns[-1]) + 1 - self.size
+        parts = [values[..., start : start + self.width] for start in self._starts]
+        return xp.concatenate(
+            [*parts, xp.zeros((*values.shape[:-1], max(missing, 0)), values.dtype)], axis=-1
+        )  # type: ignore[no-any-return]
 
     def joined(self, values: Array) -> Array:
         """The way back, with each subcarrier from the window in whose middle it lies."""
         if self._is_whole:
             return values
-        return library_of(values).take(values, self._places, axis=-1)  # type: ignore[no-any-return]
+        return library_of(values).concatenate([values[..., own] for own in self._owned], axis=-1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,23 +139,23 @@ def link_grids(
     for layer, own in enumerate(is_sent):
         rows, tones = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.reshape(-1, width).any(axis=0))
         comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
-        axis = cache.get(
-            ("symbols", symbols[rows].tobytes(), count, xp), partial(Symbols, symbols[rows], count, xp)
-        )
-        period, is_shared = 1 / comb.stride, False
+        period, has_cover_code = 1 / comb.stride, False
         if pilots is not None:
             sharing = np.flatnonzero((is_sent & own).any(axis=(1, 2)))
             if len(sharing) > 1 or np.count_nonzero(own) < len(rows) * comb.span * (own.shape[1] // width):
-                period, is_shared = _alias_period(
+                period, has_cover_code = _alias_period(
                     pilots[layer, rows], pilots[sharing][:, rows], width, period
                 )
+        in_time = symbols[rows], count, has_cover_code, xp
+        axis = cache.get(("symbols", in_time[0].tobytes(), *in_time[1:]), partial(Symbols, *in_time))
         own_rows = slice(None) if len(rows) == len(symbols) else moved_to(xp, rows)
-        grids.append(LinkGrid(axis, comb, own_rows, period, is_shared))
+        grids.append(LinkGrid(axis, comb, own_rows, period, period < 0.99 / comb.stride))
     return grids
 
 
 def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) -> tuple[float, bool]:
-    """The least delay at which a layer's pilots look like themselves or another's, and if it is shorter.
+    """The least delay at which a layer's pilots look like themselves or another's, and whether
+    another's differ from them only by a cover code over time.
 
     A cover code or a cyclic shift is such a delay. So is the period of a comb that is staggered over time.
     """
@@ -162,4 +166,4 @@ def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) 
     is_peak = (likeness > np.roll(likeness, 1, 1)) & (likeness >= np.roll(likeness, -1, 1))
     delays = np.abs(scipy.fft.fftfreq(points))[(is_peak & (likeness > ALIAS_LEVEL)).any(axis=0)]
     period = float(delays[delays > 0].min(initial=longest))
-    return period, period < 0.99 * longest
+    return period, bool(np.count_nonzero(likeness[:, 0] > ALIAS_LEVEL) > 1)

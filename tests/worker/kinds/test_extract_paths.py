@@ -1,6 +1,7 @@
 """The extract-paths job, and the jobs that take its paths, through the API."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import chanest
 from benchmarks.bench_extraction import shares_on_true_clusters
+from benchmarks.real_sounders import pattern_of
 from benchmarks.sounding import BANDWIDTH_HZ, Planar, noise
 from worker.kinds import extract_paths
 
@@ -144,3 +146,41 @@ def test_both_parts_of_a_split_sounding_keep_the_files_numbers(api):
 def test_gaps_that_no_positions_can_describe_are_refused(api):
     api.upload("one-panel", H[:2], **GEOMETRY | {"array": "1x4", "polarizations": 2, "drop_antennas": "1"})
     assert "every polarisation" in api.refusal(kind="extract-paths", dataset="one-panel", name="no")
+
+
+def test_a_pattern_and_a_calibration_are_datasets(api):
+    file, cables = (
+        io.BytesIO(),
+        np.exp(1j * np.outer(np.arange(8), np.linspace(0, 2, 32))).astype(np.complex64),
+    )
+    np.savez(file, **(pattern := pattern_of(SOUNDER.across)))
+    assert api.upload("panel", file.getvalue(), "panel.npz", kind="pattern")["shape"] == [8, 41, 61]
+    assert len(api.http.get("/v1/datasets/panel/preview").json()["pattern"]["gain_db"][0]) == 61
+    api.upload("cabled", H[:4] * cables, axes="sample,antenna,subcarrier")
+    api.upload("cables", cables[None], axes="sample,antenna,subcarrier")
+    offsets_hz = (np.arange(32) - 16) * BANDWIDTH_HZ / 32
+    spec = {"kind": "extract-paths", "dataset": "cabled", "frequencies_hz": offsets_hz.tolist()}
+    job = api.run(**spec, name="measured", bs_pattern="panel", calibration="cables")
+    expected = chanest.extract_paths(
+        H[:4] * cables, bs_pattern=pattern, calibration=cables, frequencies_hz=offsets_hz
+    )
+    assert job["result"] == {"dataset": "measured", **expected.summary} and expected.summary["paths"] == 8
+    band = {"subcarriers": 32, "bandwidth_hz": BANDWIDTH_HZ, "path_gain": "keep", "delays": "absolute"}
+    api.run(kind="path-channels", dataset="measured", name="patterned", bs_pattern="panel", **band)
+    np.testing.assert_allclose(np.load(io.BytesIO(download(api, "patterned"))), H[:4], atol=0.15)
+    assert "needs pattern" in api.refusal(**spec, name="other", bs_pattern="cables")
+    assert "bs_pattern" in api.refusal(**spec, name="other", bs_pattern="/etc/panel.npz")
+
+
+def test_a_tracked_routes_table_goes_into_a_simulation(api, job):
+    tracked = api.run(kind="track", dataset="route", ranges_m=np.linspace(10, 30, 24).tolist())
+    table = json.loads(api.artifact(tracked, "parameters.json"))
+    assert table == tracked["result"]["parameters"] and table["clusters"] == 2
+    rows = pd.read_csv(io.BytesIO(api.artifact(tracked, "parameters.csv")), index_col="parameter")
+    assert rows.loc["lg_ds_mean"].tolist() == pytest.approx(
+        [table["lg_ds_mean"], *table["intervals"]["lg_ds_mean"]]
+    )
+    made = api.run(kind="simulate", name="twin", count=20, seed=1, parameters=table)
+    assert made["result"]["snapshots_by_state"] == {"LOS": 20}
+    expected = chanest.simulate(count=20, seed=1, parameters=table).channels
+    assert np.array_equal(np.load(io.BytesIO(download(api, "twin"))), expected)

@@ -35,6 +35,7 @@ const PICTURES = {
   slots: channelPictures,
   paths: pathPictures,
   responses: responsePictures,
+  pattern: patternPicture,
 };
 
 export async function datasetPage({ name, signal }) {
@@ -117,6 +118,8 @@ function understood(dataset) {
     rows,
     stored_axes: storedAxes,
     subcarrier_indices: places,
+    azimuth_deg: azimuths,
+    elevation_deg: elevations,
     antenna_indices: antennas,
     choices,
     ignored_columns: ignored,
@@ -198,6 +201,16 @@ function pathPictures({ rows_used: rows, paths }) {
     chooser("Along the route", "snapshot", ["delay_s", ...angles]),
     chooser("Against delay", "delay_s", angles.length ? angles : ["power_db"]),
   );
+}
+
+function patternPicture({ pattern }) {
+  const lines = pattern.antenna.map((antenna, index) => ({
+    x: pattern.azimuth_deg,
+    y: pattern.gain_db[index],
+    name: `Antenna ${antenna}`,
+  }));
+  const axes = { x: { text: "Azimuth", unit: "°" }, y: { text: "Gain", unit: "dB" }, height: 366, depth: 50 };
+  return card("Pattern", { note: `At an elevation of ${pattern.elevation_deg}°.` }, linePlot(lines, axes));
 }
 
 function responsePictures({ rows_used: rows, responses }, { shape }) {

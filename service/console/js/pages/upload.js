@@ -18,6 +18,7 @@ const KINDS = [
   { value: "slots", text: "Received slots", note: "Grids y and their pilots, to learn from without channels." },
   { value: "paths", text: "Paths", note: "A table of delay, power and angles, such as SAGE gives." },
   { value: "responses", text: "Impulse responses", note: "Snapshots × taps, along the route of a path set." },
+  { value: "pattern", text: "Antenna pattern", note: "A measured array's response in each direction." },
 ];
 const FIRST = ["name", "array", "antenna_order", "test_share", "description"];
 const GEOMETRY = [
