@@ -27,6 +27,8 @@ _LINK_S = 0.002
 """To prepare one layer of one pattern of pilots, however small."""
 _ROUNDS = 4
 """Of the receiver. It takes one in white noise, and up to six in interference, which no shape shows."""
+_DATA_ROUNDS = 6
+"""Likewise with data symbols. It takes up to ten."""
 _PILOT_S = 1e-6
 """To find the blocks on which the layers can be told apart, for each entry of `pilots`."""
 _COMPLEX_BYTES = 16
@@ -101,7 +103,7 @@ def spectra_cost(model: Model) -> Cost:
 def answer_numbers(model: Model, request: Request, method: str | None) -> int:
     """The most real numbers in the answer. With few antennas or pilots observed, far more than in y."""
     entries, samples = math.prod(request.shape), len(request.grid.y)
-    numbers = samples + entries * (2 + ("error_variance" in request.include))
+    numbers = 1 + samples + entries * (2 + ("error_variance" in request.include))
     if "responsibilities" in request.include and method == "subband-gmm":  # on every resource element
         numbers += entries // model.layout.antennas * _components(model)
     elif "responsibilities" in request.include:
@@ -136,7 +138,9 @@ def _vectors(model: Model, request: Request, method: str) -> Cost:
         return Cost(_COMPLEX_BYTES * _entries_at_once(vectors, basis), seconds)
     passes = (4 if method == "gmm" else 1) * (3 if np.isnan(request.noise.variances[0]) else 1)
     per_entry = _products_per_entry(model) if "gmm" in method else antennas
-    return Cost(seconds=passes * vectors * antennas * per_entry / _PRODUCTS_PER_SECOND)
+    # The default keeps each vector's sums over the components, in blocks and then joined.
+    sums = vectors * (8 * _components(model) + 16 * antennas) if method == "gmm" else 0
+    return Cost(sums, passes * vectors * antennas * per_entry / _PRODUCTS_PER_SECOND)
 
 
 def _filters(model: Model, request: Request, method: str) -> Cost:
@@ -200,9 +204,10 @@ def _receiver(model: Model, request: Request) -> Cost:
     elementwise = band * observed * width * (40 + (60 * layers if has_data else 0)) + 2 * band * width**2 * (
         1 + width / 12
     )
-    per_link = _ROUNDS * (in_band + in_time + elementwise + 1e5) + in_space * (_ROUNDS if has_data else 1)
+    rounds = _DATA_ROUNDS if has_data else _ROUNDS
+    per_link = rounds * (in_band + in_time + elementwise + 1e5) + in_space * (rounds if has_data else 1)
     seconds = samples * layers * per_link / _PRODUCTS_PER_SECOND
-    seconds += _patterns(request) * len(request.noise.factors) * layers * _ROUNDS * _LINK_S
+    seconds += _patterns(request) * len(request.noise.factors) * layers * rounds * _LINK_S
 
     slot = layers * antennas * max(symbols, 8) * band
     held = (10 + 2 * layers if has_data else 3) * slot + 10 * width * observed * band + band * width**2 / 2

@@ -199,7 +199,7 @@ def test_the_mismatch_job_tells_a_changed_site_and_its_cost(site):
     same = site.run(kind="mismatch", model="site", dataset="test")["result"]
     job = site.run(kind="mismatch", model="site", dataset="moved")
     assert (same["verdict"], job["result"]["verdict"]) == ("match", "mismatch")
-    assert same["nmse_db"] == pytest.approx(same["held_out_nmse_db"], abs=0.7)
+    assert same["nmse_db"] == pytest.approx(same["held_out_nmse_db"], abs=1.2)  # from 600 and 300 samples
     assert job["result"]["nmse_db"] > same["nmse_db"] + 3
     assert len(table(site, job, "sections.csv")) == 24
     assert_figures(site, job, "mismatch")
