@@ -95,16 +95,17 @@ def _reported_noise(request: Request, found: Reals) -> float | Reals | None:
     stated, is_snr = request.noise.reported, request.noise.signal_power is not None
     if not is_snr and not math.isnan(request.noise.variances[0]):
         return stated
-    found = np.asarray(on_host(found), float)
     if is_snr:  # it referred to the training power, unless a sample shows otherwise
-        is_as_stated = (found < 2 * request.noise.variances) & (2 * found > request.noise.variances)
-        if is_as_stated.all():
+        ratios = found / like(request.noise.variances, found)
+        if bool((is_as_stated := (ratios < 2) & (ratios > 0.5)).all()):
             return stated
-        found = np.where(is_as_stated, stated, found)
+        found = np.where(on_host(is_as_stated), stated, on_host(found))
+    found = np.asarray(on_host(found), float)
     if math.isnan(found[0]):
         return None
     values = math.prod(request.grid.y.shape[1:])
-    return float(found.mean()) if found.max() <= found.min() * (1.5 + 20 / values**0.5) else found
+    agree = found.max() <= found.min() * (1.5 + 20 / values**0.5)
+    return float(found[0] + (found - found[0]).mean()) if agree else found
 
 
 def _shaped(name: str, values: Array, request: Request) -> Array:

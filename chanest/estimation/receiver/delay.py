@@ -41,6 +41,7 @@ OVERSAMPLING = 3
 EXTRA_POINTS = 32
 SHAPES = 8
 FOLDED = 0.5
+EXTRAPOLATION = 1.2
 CLEAR_ERRORS = 12.0
 HIDDEN = 1.0
 SITE_WEIGHT, GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.9, 0.008, 0.05, 0.1
@@ -78,6 +79,10 @@ class Comb:
         self.taper = moved_to(xp, single(taper / np.sqrt(np.mean(taper**2))))
         self.distances = moved_to(xp, np.arange(width) - (tones[0] + tones[-1]) / 2)
         self.indices = moved_to(xp, tones)
+        beyond = np.maximum(tones[0] - np.arange(width), np.arange(width) - tones[-1]) - self.stride
+        self.caution = moved_to(
+            xp, single(1 + EXTRAPOLATION * np.clip(10 * beyond / (self.span * self.stride), 0, 1))
+        )
         self.turns = moved_to(xp, np.exp(2j * np.pi * np.arange(self.points) / self.points))
         self.nbytes = 4 * self.turns.nbytes
 

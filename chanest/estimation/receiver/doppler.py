@@ -25,7 +25,7 @@ TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
-OFFSET_SCALE = 0.002
+OFFSET_LAWS = ((0.7, 0.002), (0.3, 0.03))
 MOST_LOOKS = 8.0
 SHARPNESS = 3.0
 STEPS, MODE_LOOKS = 3, 2.5
@@ -80,6 +80,7 @@ class Symbols:
 
     def __init__(self, observed: Indices, count: int, has_cover_code: bool, xp: Library) -> None:
         self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
+        self._has_cover_code = has_cover_code
         self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
         shifts, spectra = spread_spectra(count)
         is_allowed = abs(shifts) <= (COVERED_REACH if has_cover_code else 1)
@@ -96,7 +97,9 @@ class Symbols:
         evenly = np.arange(-points, points + 1) / (points + 1)
         offsets = reach * evenly * (0.2 + 0.8 * abs(evenly))
         widths = np.gradient(offsets) + 1e-30
-        log_priors = np.log(widths) - 1.5 * np.log1p((offsets / OFFSET_SCALE) ** 2)
+        log_priors = np.log(
+            sum(share / scale * (1 + (offsets / scale) ** 2) ** -1.5 for share, scale in OFFSET_LAWS) * widths
+        )
         at_pilots = waves[observed]
         self._shifts, self._spectra, self._waves, self._at_pilots, self._offsets, self._log_priors = (
             moved_to(xp, each) for each in (shifts, spectra, waves, at_pilots, offsets, log_priors)
@@ -109,7 +112,13 @@ class Symbols:
         self.nbytes = self._shapes.nbytes + self._by_lag.nbytes + self._lag_waves.nbytes + 3 * waves.nbytes
 
     def modes(
-        self, scatters: Channels, looks: Reals, powers: Reals, precisions: Reals, spread_weights: Reals
+        self,
+        scatters: Channels,
+        looks: Reals,
+        powers: Reals,
+        precisions: Reals,
+        spread_weights: Reals,
+        is_raw: bool,
     ) -> TimeModes:
         """Fit the Doppler spectra.
 
@@ -120,16 +129,19 @@ class Symbols:
             powers: The power that each frequency mode is expected to have on one antenna, (sample, mode).
             precisions: The inverse of the noise variance on each observed symbol, (sample, symbol).
             spread_weights: The site's prior of `SPREADS`.
+            is_raw: Whether the other layers are still in the evidence. Under a cover code, the prior then stays.
         """
         xp, size = self.xp, precisions.shape[1]
         noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)
         energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
         snrs = xp.maximum(energies - 1, 0.02)
-        offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
+        offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
+        if can_fit := size > 1 and not (is_raw and self._has_cover_code):
+            offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
         turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
         back = turns[:, self.indices].conj()
         spectra = (posterior @ self._spectra)[:, None] * (snrs / mean_precision)[:, :, None]
-        if size > 1:
+        if can_fit:
             centred = scatters * (back[:, :, None] * back[:, None].conj())[:, None]
             own_looks = MODE_LOOKS * xp.minimum(looks, 3)[:, None] * (1 - 0.7 / (size - 1))
             spectra = refined(spectra, self._at_pilots, noise[:, None], factor_of(centred), own_looks, STEPS)
@@ -166,8 +178,6 @@ class Symbols:
     ) -> tuple[Reals, Reals]:
         """Each link's frequency offset, and the posterior of `SPREADS` around it."""
         xp, size = self.xp, noise.shape[1]
-        if size == 1:
-            return xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
         # Modes that stand over the noise count nearly alike.
         weights = snrs**-0.75 * (snrs / (1 + snrs)) ** 2
         weights /= weights.sum(axis=1, keepdims=True)

@@ -14,7 +14,7 @@ from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK, Windows, link_grids
-from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior
+from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior, measured
 from chanest.estimation.receiver.rounds import LEAST_NOISE, Round, from_pilots
 from chanest.estimation.receiver.spectrum import weighed_aliases
 from chanest.estimation.receiver.symbols import llrs
@@ -87,7 +87,9 @@ class Receiver:
         is_used, pilots = moved_to(xp, is_sent.any(axis=0)[None], xp.float32), moved_to(xp, pilots)
         y = windows.spread(slots.y if len(rows) == len(slots.symbols) else slots.y[:, :, moved_to(xp, rows)])
         sent = [grid.cut(pilots[:, layer, None]) for layer, grid in enumerate(grids)]
-        received = Received(y * is_used[:, None], sent, grids, is_used, _is_even(sent, is_sent))
+        received = Received(
+            y * is_used[:, None], sent, grids, is_used, _is_full(sent), bool(is_sent.sum(axis=0).max() > 1)
+        )
         stated = slots.stated.on_windows(windows)
         power = squared_magnitudes(received.y).sum(axis=2).mean(axis=1) * (
             1 if stated.weights is None else stated.weights
@@ -186,11 +188,9 @@ def _pooled(shapes: Mixture, matrix: ObservationMatrix | None) -> Channels:
     return single(pooled / (np.mean(np.diagonal(pooled).real) + 1e-30))
 
 
-def _is_even(sent: list[Channels], is_sent: Mask) -> bool:
-    """Whether no layers share an element, and each has pilots of one power on each symbol of its grid."""
+def _is_full(sent: list[Channels]) -> bool:
+    """Whether each layer has pilots of one power on each symbol of its grid."""
     xp = library_of(sent[0])
-    if len(sent) > 1 and is_sent.sum(axis=0).max() > 1:
-        return False
     powers = [squared_magnitudes(x) for x in sent]
     return all(bool((xp.amin(each, axis=(3, 4)) > 0.9 * xp.amax(each, axis=(3, 4))).all()) for each in powers)
 
@@ -215,18 +215,8 @@ def _gathered(
         blocks = moved_to(xp, windows.places[::BLOCK] // BLOCK)
         found["noise_covariance"] = noise.covariances(antennas, subcarriers)[:, blocks]
     if "measurements" in include:
-        links = latest.links
-        powers = [squared_magnitudes(each.h).mean(axis=1) for each in posteriors]
-        advances = [
-            xp.angle((each.h[:, :, 1:] * each.h[:, :, :-1].conj()).sum(axis=(1, 2, 3))) for each in posteriors
-        ]
-        found |= {
-            "rsrp": by_layer([link.grid.mean_within(each) for link, each in zip(links, powers, strict=True)]),
-            "timing_offset": by_layer([link.in_band.mean_delay for link in links]),
-            "delay_spread": by_layer([link.in_band.delay_spread for link in links]),
-            "frequency_offset": by_layer(advances) / (2 * np.pi),
-            "doppler_spread": by_layer([link.in_time.spread for link in links]),
-        }
+        layers = [measured(link, each.h) for link, each in zip(latest.links, posteriors, strict=True)]
+        found |= {name: by_layer([each[name] for each in layers]) for name in layers[0]}
     return found
 
 

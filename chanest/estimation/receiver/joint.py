@@ -31,7 +31,8 @@ class Received:
         sent: Each layer's x on its grid, (sample or 1, 1, symbol, window, tone). Of data, the mean.
         grids: Each layer's.
         is_used: 1 where any layer has evidence, (sample or 1, symbol, subcarrier).
-        is_even: Whether each layer has pilots of one power on all of its grid, and on no other's.
+        is_full: Whether each layer has pilots of one power on all of its grid.
+        is_shared: Whether layers have pilots on the same elements.
         pulls: For data, the likelihood is taken as quadratic around the last estimate. `y` is then what that
             estimate predicts, and these are Q times the likelihood's gradient for each layer, shaped like y.
     """
@@ -40,7 +41,8 @@ class Received:
     sent: list[Channels]
     grids: list[LinkGrid]
     is_used: Reals
-    is_even: bool
+    is_full: bool
+    is_shared: bool
     pulls: list[Channels] | None = None
 
     def signal(self, channels: list[Channels]) -> Channels:

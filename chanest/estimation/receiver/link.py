@@ -85,7 +85,9 @@ class Link:
         )
         count = double(windows / (weights**2).sum(axis=1, keepdims=True))
         scatters = in_beams @ in_beams.conj().mT / windows
-        in_time = grid.symbols.modes(scatters, count, powers, precisions, prior.spread_weights)
+        in_time = grid.symbols.modes(
+            scatters, count, powers, precisions, prior.spread_weights, least_noise is not None
+        )
         link = cls(grid, precisions, in_band, in_time, powers, beams)
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
@@ -128,7 +130,9 @@ class Link:
         factors = xp.concatenate([over_time, xp.broadcast_to(power, over_time[:, :1].shape)], axis=1)
         shapes = [squared_magnitudes(self.in_band.in_band), self.in_band.missed[:, None]]
         factors = factors.reshape(samples, modes + 1, -1, antennas, windows).swapaxes(2, 3)
-        errors = factors.reshape(samples, modes + 1, -1).mT @ xp.concatenate(shapes, axis=1)
+        errors = factors.reshape(samples, modes + 1, -1).mT @ (
+            xp.concatenate(shapes, axis=1) * self.grid.comb.caution
+        )
         return errors.reshape(samples, antennas, -1, windows, errors.shape[2])  # type: ignore[no-any-return]
 
 

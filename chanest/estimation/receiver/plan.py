@@ -93,11 +93,6 @@ class LinkGrid:
         """From (..., subcarrier of all windows) to (..., window, tone)."""
         return values.reshape(*values.shape[:-1], -1, self.comb.width)[..., self._tones]
 
-    def mean_within(self, values: Array) -> Array:
-        """Of `values` (sample, symbol, subcarrier of all windows), from the first tone to the last."""
-        by_window = values.reshape(len(values), -1, self.comb.width)
-        return by_window[..., int(self.comb.tones[0]) : int(self.comb.tones[-1]) + 1].mean(axis=(1, 2))  # type: ignore[no-any-return]
-
     def add_to(self, grid: Array, values: Array | float) -> None:
         """The adjoint of `cut`."""
         by_window = grid.reshape(*grid.shape[:-1], -1, self.comb.width)
@@ -138,6 +133,9 @@ def link_grids(
     grids = []
     for layer, own in enumerate(is_sent):
         rows, tones = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.reshape(-1, width).any(axis=0))
+        lattice = np.arange(tones[0], tones[-1] + 1, max(np.gcd.reduce(np.diff(tones)), 1))
+        # A few holes are better filled by the rounds than left to leak into every delay.
+        tones = lattice if len(tones) > 0.7 * len(lattice) else tones
         comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
         period, has_cover_code = 1 / comb.stride, False
         if pilots is not None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chanest.array_library import library_of, moved_to, single, softmax, squared_magnitudes
+from chanest.array_library import double, library_of, moved_to, single, softmax, squared_magnitudes
 from chanest.estimation.receiver.link import Link
-from chanest.estimation.receiver.noise import Noise, by_block
+from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.rounds import Round
 from chanest.estimation.vectors.posterior import VectorPrior, level_of
@@ -18,6 +18,7 @@ WEAKEST_VECTOR = 0.03
 """Relative to the noise. A weaker mode's vector would get a gain of about this, and is left at zero."""
 GAIN_SPREAD_DB, GAIN_BIAS_DB = 3.0, 0.0
 """How far a mode's power may lie from what its link's spectra say."""
+MOST_DIRECTIONS = 3
 UNEXPLAINED_ODDS = -9.0
 _LOG_PRIORS = single(
     np.log(softmax(-2.5 * np.log1p(((SNRS_DB - SNRS_DB[:, None] - GAIN_BIAS_DB) / GAIN_SPREAD_DB) ** 2 / 4)))
@@ -92,7 +93,7 @@ def link_posterior(
         variances = link.snrs + xp.zeros(shape, xp.float32)
         variances[vectors.places] = posterior.error_variance * back[:, None]
         errors = link.errors(variances.mT).reshape(*h.shape[:3], -1)
-        if not latest.is_plain:
+        if not (latest.noise.is_white and latest.received.is_full):
             errors *= unevenness(latest, layer)[:, None, None]
     weights = (vectors.places[0] == xp.arange(len(h))[:, None]) * vectors.snrs
     weights /= weights.sum(axis=1, keepdims=True)
@@ -104,36 +105,52 @@ def link_posterior(
     )
 
 
+def measured(link: Link, h: Channels) -> dict[str, Reals]:
+    """Of the estimate `h` (sample, antenna, symbol, subcarrier) from the link's first tone to its last.
+
+    Offsets are the mean advance of its phase, in cycles, and spreads are those of the link's spectra.
+    """
+    xp, comb = library_of(h), link.grid.comb
+    own = h.reshape(*h.shape[:3], -1, comb.width)[..., int(comb.tones[0]) : int(comb.tones[-1]) + 1]
+
+    def cycles(later: Channels, earlier: Channels) -> Reals:
+        return xp.angle((later * earlier.conj()).sum(axis=(1, 2, 3, 4))) / (2 * np.pi)  # type: ignore[no-any-return]
+
+    return {
+        "rsrp": squared_magnitudes(own).mean(axis=(1, 2, 3, 4)),
+        "timing_offset": -cycles(own[..., 1:], own[..., :-1]),
+        "frequency_offset": cycles(own[:, :, 1:], own[:, :, :-1]),
+        "delay_spread": link.in_band.delay_spread,
+        "doppler_spread": link.in_time.spread,
+    }
+
+
 def unevenness(latest: Round, layer: int) -> Reals:
     """How much the error on each subcarrier exceeds that in even noise, (sample, subcarrier).
 
-    The precision of the evidence is averaged over the link's coherence bandwidth. Along each eigenvector of
-    that average, a mode of SNR λ with p times the usual precision has the error λ / (1 + pλ).
+    With the frequency modes U of SNRs Λ, and the evidence's relative precisions W at the tones, the modes'
+    errors have the covariance (Λ⁻¹ + Uᴴ W U)⁻¹. Each direction over the antennas has a W of its own, and an
+    interferer is taken to keep its direction.
     """
     link, received, noise = latest.links[layer], latest.received, latest.noise
-    xp, grid, subcarriers = library_of(received.y), link.grid, received.y.shape[3]
-    powers = xp.zeros((len(received.sent[layer]), 1, *received.y.shape[2:]), xp.float32)
-    tones = xp.zeros(received.y.shape[2:], xp.float32)
-    grid.add_to(powers, squared_magnitudes(received.sent[layer]))
-    grid.add_to(tones, 1)
-    weights = 1 if noise.weights is None else noise.weights
-    usual = noise.level[:, None] * single(link.precisions.mean(axis=1, keepdims=True))
-    precisions = (by_block(powers.sum(axis=(1, 2)) * weights).sum(axis=-1) / usual)[:, :, None, None]
+    xp, grid, (samples, antennas, _, subcarriers) = library_of(received.y), link.grid, received.y.shape
+    weights = squared_magnitudes(received.sent[layer]).mean(axis=2)  # (sample, direction, window, tone)
+    weights = weights / (noise.level * single(link.precisions.mean(axis=1)))[:, None, None, None]
+    shares = xp.ones(1, xp.float32)
+    if noise.weights is not None:
+        weights = weights * grid.at_tones(noise.weights)[:, None]
     if noise.whitening is not None:
-        precisions = precisions * (noise.whitening.conj().mT @ noise.whitening)
-    snrs, counts = link.snrs.reshape(len(usual), -1), by_block(tones.sum(axis=0)).sum(axis=-1)
-    width = (
-        grid.comb.span
-        * grid.comb.stride
-        / BLOCK
-        / xp.maximum((snrs[:, None] / (1 + snrs[:, None])).sum(axis=2), 1)
-    )
-    blocks = xp.asarray(xp.arange(len(counts)), xp.float32)
-    distances = (blocks[:, None] - blocks) / (0.3 * width * len(link.precisions[0]) ** 0.3)[:, :, None]
-    kernel = softmax(-0.5 * distances**2 - 1e30 * (counts == 0))
-    smoothed = xp.asarray(kernel, precisions.dtype) @ precisions.reshape(*precisions.shape[:2], -1)
-    smoothed = smoothed.reshape(precisions.shape) / (kernel @ counts)[:, :, None, None]
-    along = xp.maximum(xp.linalg.eigvalsh(smoothed), 0)[..., None]
-    errors = (snrs[:, None, None] / (1 + along * snrs[:, None, None])).sum(axis=3).mean(axis=2)
-    factors = errors / (snrs / (1 + snrs)).sum(axis=1, keepdims=True)
-    return factors[:, xp.arange(subcarriers) // BLOCK]  # type: ignore[no-any-return]
+        along = xp.maximum(xp.linalg.eigvalsh(noise.whitening.conj().mT @ noise.whitening), 0)
+        own = min(antennas - 1, MOST_DIRECTIONS)  # the others count as one
+        along = xp.concatenate([along[..., :own], along[..., own:].mean(axis=2, keepdims=True)], axis=2)
+        weights = weights * grid.at_tones(along.mT[..., xp.arange(subcarriers) // BLOCK])
+        shares = xp.asarray([*[1 / antennas] * own, 1 - own / antennas], xp.float32)
+    snrs = xp.amax(link.in_time.snrs, axis=2)
+    modes = (link.in_band.in_band * snrs[:, :, None] ** 0.5)[:, None, None]
+    at_tones = modes[..., grid.comb.indices]
+    grams = (at_tones.conj() * weights[..., None, :]) @ at_tones.mT
+    factors = single(xp.linalg.inv(double(grams) + xp.eye(snrs.shape[1])))
+    errors = ((factors @ modes.conj()) * modes).real.sum(axis=3)
+    even = (squared_magnitudes(modes[:, 0]) / (1 + snrs[:, None, :, None])).sum(axis=2) + 1e-30
+    ratios = (errors * shares[:, None, None]).sum(axis=1) / even
+    return xp.maximum(ratios, 0.1).reshape(samples, -1)  # type: ignore[no-any-return]

@@ -15,7 +15,7 @@ from chanest.types import Channels, Reals
 
 LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
-MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 6, 3
+MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 7, 3
 SETTLED = 0.25
 """The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
 
@@ -32,7 +32,7 @@ class Round:
     @property
     def is_plain(self) -> bool:
         """Whether the modes' coefficients are independent, so that no joint solution is needed."""
-        return self.received.is_even and self.noise.is_white
+        return self.received.is_full and not self.received.is_shared and self.noise.is_white
 
     def at_pilots(self) -> list[Channels]:
         """Each layer's channel on its grid."""

@@ -139,7 +139,8 @@ class DataRounds:
             [grid.cut(sent[:, layer, None]) for layer, grid in grids],
             payload.grids,
             is_used,
-            is_even=True,
+            is_full=True,
+            is_shared=False,
             pulls=[pulls[:, layer] for layer, _ in grids],
         )
         channels = [grid.cut(self._smooth[:, layer]) for layer, grid in grids]

@@ -114,9 +114,13 @@ class AdaptiveMixture(VectorEstimator):
                 (noise if observation.is_noise_known else choices.expected) - floor, 0
             )
             errors = errors * floor[:, None] + xp.minimum(errors, 1) * hidden[:, None]
-            if observation.is_noise_known:
-                seen = sample_powers(observation.seen(posterior.h)) * floor + errors.mean(axis=1)
-                errors += _shared_excess(powers, seen, noise + 1e-300, y.shape[1])[:, None]
+            left = sample_powers(white - observation.seen(posterior.h))
+            errors += (
+                _shared_excess(left, posterior, xp.maximum(choices.expected, floor) / floor, observation)[
+                    :, None
+                ]
+                * floor[:, None]
+            )
         shares = posterior.responsibilities if "responsibilities" in include else None
         noise = noise if observation.is_noise_known else choices.expected
         estimate = Estimate(scaled(like(posterior.h, y), amplitudes), noise, errors, shares)
@@ -205,15 +209,20 @@ class AdaptiveMixture(VectorEstimator):
         return replace(estimate, **mixed), weights[:, 0]
 
 
-def _shared_excess(powers: Reals, explained: Reals, noise: Reals, entries: int) -> Reals:
-    """The power that the batch shows beyond its noise and its posteriors, though no faint vector does alone.
+def _shared_excess(left: Reals, posterior: VectorPosterior, noise: Reals, observation: Observation) -> Reals:
+    """The error that a batch's residuals show beyond what its posteriors expect, though no vector does alone.
 
-    It is not worth filtering for, but may be most of the error. Each argument is (vector,).
+    By Stein's formula, the residual's power `left` and the error variance add up to the `noise`, each
+    (vector,). An excess is not worth filtering for, but may be most of the error.
     """
-    xp, weights = library_of(powers), (noise / (powers + noise)) ** 4 + 1e-300
-    mean = (weights * (powers - explained - noise) / noise).sum() / weights.sum()
-    standard_error = ((weights * powers / noise) ** 2).sum() ** 0.5 / weights.sum() / entries**0.5
-    return noise * xp.maximum(mean - 2 * standard_error, 0) * xp.minimum(weights * 64, 1)  # type: ignore[no-any-return]
+    xp, errors, entries = library_of(left), posterior.error_variance, observation.y.shape[1]
+    assert errors is not None
+    if observation.matrix is not None:
+        errors = errors @ like(np.abs(observation.matrix.values.T) ** 2, errors)
+    is_filtered = posterior.unexplained < 0.5
+    count = is_filtered.sum() + 1e-9
+    excess = (is_filtered * xp.minimum((left + errors.mean(axis=1)) / noise - 1, 3)).sum() / count
+    return noise * is_filtered * 2 * xp.maximum(excess - 2 / (count * entries) ** 0.5, 0)  # type: ignore[no-any-return]
 
 
 class AdaptiveCnn(VectorEstimator):
@@ -233,15 +242,17 @@ class AdaptiveCnn(VectorEstimator):
         h, passed = self._cnn(observation.vectors, power, noise)
         # By Stein's formula, a residual of twice the expected power makes the network worse than no filter.
         excess = sample_powers(observation.vectors - h) / (noise * (1 - passed) + 1e-300)
-        is_foreign = (
-            (unexplained > 0.5) | (noise <= LEAST_NOISE * power) | (excess > 1.3 + 3 / h.shape[1] ** 0.5)
-        )
+        is_foreign = (unexplained > 0.5) | (excess > 1.3 + 3 / h.shape[1] ** 0.5)
         is_foreign |= (
             not observation.is_noise_known and sample_powers(observation.vectors - first.h) < 1e-3 * noise
         )
         errors = first.error_variance
         return Estimate(
-            np.where(is_foreign[:, None], first.h, h),
+            np.where(
+                observation.noise_variance[:, None] == 0,
+                observation.vectors,
+                np.where(is_foreign[:, None], first.h, h),
+            ),
             first.noise_variance,
             None if errors is None else np.where(is_foreign[:, None], errors, (noise * passed)[:, None]),
             unexplained_share=float(np.mean(unexplained > 0.5)),

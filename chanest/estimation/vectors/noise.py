@@ -51,7 +51,7 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
     amplitudes = np.sqrt(1e-2 * LEAST_NOISE * powers)[:, None]
     posterior = prior.posterior((y / amplitudes).astype(np.complex64), beliefs, passes_rest=False)
     means, variances = posterior.log_floor
-    floors = means + np.log(amplitudes[:, 0] ** 2) + 0.5 / y.shape[1]
+    floors = means + np.log(amplitudes[:, 0] ** 2)
 
     order = np.argsort(floors)
     groups = sorted(np.split(order, np.flatnonzero(np.diff(floors[order]) > GAP) + 1), key=len, reverse=True)

@@ -52,25 +52,25 @@ class WidebandEstimator(Estimator):
 
     def estimate(self, observation: Observation) -> Estimate:
         prior, is_snapshot = self._prior, observation.symbols.size == 1
-        has_parts = (
-            prior.mean is not None or prior.white_power > 0 or (self._whole is not None and is_snapshot)
-        )
-        if not (has_parts and observation.slot is None and self._is_own_band(observation)):
+        if observation.slot is not None:
             return self._by_receiver(observation)
-        include = (*observation.include, "error_variance")
-        centred = observation = replace(observation.moved_to(np), include=include)
-        if prior.mean is not None:
+        is_own, is_white = (
+            self._is_own_band(observation),
+            observation.profiles is None and observation.block_factors is None,
+        )
+        has_whole = is_own and is_snapshot and is_white and self._whole is not None
+        if has_whole or (is_own and prior.mean is not None):
+            observation = replace(observation.moved_to(np), include=(*observation.include, "error_variance"))
+        if is_own and prior.mean is not None:
             mean = fitted_mean(prior, self._power, observation)
-            centred = replace(
-                observation, y=observation.y - observation.seen(mean)[..., observation.subcarriers.pilots]
-            )
-        estimate = self._by_receiver(centred)
-        if prior.mean is not None:
+            seen = observation.seen(mean)[..., observation.subcarriers.pilots]
+            estimate = self._by_receiver(replace(observation, y=observation.y - seen))
             estimate = replace(estimate, h=estimate.h + mean)
-        if observation.matrix is None and prior.white_power > 0:
-            estimate = with_white_part(estimate, observation, prior.white_power * prior.centred_power)
-        is_white = observation.profiles is None and observation.block_factors is None
-        if self._whole is not None and is_snapshot and is_white:
+        else:
+            estimate = self._by_receiver(observation)
+        if observation.matrix is None and is_white:
+            estimate = with_white_part(estimate, observation, prior, self._power)
+        if self._whole is not None and has_whole:
             estimate = with_whole_vector(estimate, observation, self._whole, prior)
         return estimate
 

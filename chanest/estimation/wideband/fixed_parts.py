@@ -1,14 +1,16 @@
 """The parts of a `BandPrior` that only static, measured links have. They hold at the site's own timing."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import scipy.fft
 from scipy.special import expit
 
-from chanest.array_library import squared_magnitudes
+from chanest.array_library import library_of, like, moved_to, squared_magnitudes
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
+from chanest.estimation.receiver.link import DIFFUSE_SHARE
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.geometry import steering
@@ -17,6 +19,10 @@ from chanest.types import Array, Channels, Reals
 
 SHARPNESS = 6
 """Two estimates count by this power of their precision. With 2, measured Wi-Fi loses up to 1.4 dB."""
+MOST_UNDERSTATED = 2.0
+"""A floor within 3 dB of the stated noise is that noise, stated too low."""
+LEAST_TRACELESS_VALUES = 2000
+"""Fewer could hide a faint link by chance."""
 LEAST_MODES = 4
 """The part around a mean is taken to spread over so many dimensions, of which the mean is one."""
 TIMING_NATS = 3.0
@@ -69,19 +75,41 @@ def fitted_mean(prior: BandPrior, power: float, observation: Observation) -> Cha
     return np.asarray(gains[:, None, None, None] * timed, observation.y.dtype)
 
 
-def with_white_part(estimate: Estimate, observation: Observation, white_share: float) -> Estimate:
-    """Where the floor exceeds the stated noise, up to `white_share` of the power is channel after all.
+def with_white_part(estimate: Estimate, observation: Observation, prior: BandPrior, power: float) -> Estimate:
+    """Passes on the part of the white floor that is channel, and not noise, in values of one channel.
 
-    Only the pilots show it, so elsewhere it is all error.
+    That is what exceeds the stated noise, as far as the site has a white part. In a snapshot it may also be
+    diffuse paths, far below the link or all that there is, since no second symbol tells them from interference. In unknown noise it is all of a batch that
+    shows no trace of any path, though it is no louder than the site's channels. Only the pilots show such a
+    part, so elsewhere it is all error.
     """
-    y, stated, errors = observation.y, observation.noise_variance, estimate.error_variance
-    excess = np.nan_to_num(np.asarray(estimate.noise_variance) - stated)
-    white = np.clip(excess, 0, 2 * white_share * sample_powers(y))[:, None, None, None]
-    gains = white / (np.asarray(estimate.noise_variance)[:, None, None, None] + 1e-300)
-    on_pilots = ..., observation.symbols.pilots[:, None], observation.subcarriers.pilots
+    xp, y, errors = library_of(observation.y), observation.y, estimate.error_variance
+    floor, powers, stated = xp.asarray(estimate.noise_variance), sample_powers(y), observation.noise_variance
+    if observation.is_noise_known:
+        white = xp.minimum(floor - stated, 2 * prior.white_power * prior.centred_power * powers)
+        if y.shape[2] == 1:
+            is_diffuse = (floor < DIFFUSE_SHARE * powers) | (
+                sample_powers(estimate.h) < DIFFUSE_SHARE / 2 * floor
+            )
+            white = xp.where(is_diffuse & (floor > MOST_UNDERSTATED * stated), floor - stated, white)
+    else:
+        is_traceless = math.prod(y.shape) > LEAST_TRACELESS_VALUES and float(floor.mean()) > 0.97 * float(
+            powers.mean()
+        )
+        white = floor * (is_traceless and float(powers.mean()) < 3 * power)
+        estimate = replace(estimate, unexplained_share=1.0) if bool(white.any()) else estimate
+    if not bool((white > 0).any()):
+        return estimate
+    white = like(xp.maximum(white, 0), y.real)[:, None, None, None]
+    gains = white / like(floor, y.real)[:, None, None, None]
+    on_pilots = (
+        ...,
+        moved_to(xp, observation.symbols.pilots[:, None]),
+        moved_to(xp, observation.subcarriers.pilots),
+    )
     estimate.h[on_pilots] += gains * (y - estimate.h[on_pilots])
     if errors is not None:
-        at_pilots = (1 - gains) ** 2 * errors[on_pilots] + (1 - gains) * white
+        at_pilots = (1 - gains) ** 2 * errors[on_pilots] + (1 - gains * observation.is_noise_known) * white
         errors += white
         errors[on_pilots] = at_pilots
     return estimate
