@@ -10,12 +10,16 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import chanest
-from benchmarks import real_sounders as real
 from benchmarks.harness import print_table, shared_file
-from benchmarks.sounding import (
+from chanest.formats.paths import read_paths
+from chanest.paths import error_field
+from chanest.simulation.from_paths import PathChannelConfig, channels_from_paths
+from chanest.threads import single_threaded_blas
+from tests import real_sounders as real
+from tests.measuring import TOLERANCES, by_snapshot, shares_on_true_clusters
+from tests.sounding import (
     BANDWIDTH_HZ,
     FIELDS,
     Planar,
@@ -26,20 +30,8 @@ from benchmarks.sounding import (
     phases,
     trial,
 )
-from chanest.formats.paths import read_paths
-from chanest.paths import error_field, is_path
-from chanest.simulation.from_paths import PathChannelConfig, channels_from_paths
-from chanest.threads import single_threaded_blas
-from chanest.tracking.route import Route
-from chanest.tracking.tables import cluster_table
 
 SOUNDER = Planar()
-TOLERANCES = (0.5e-9, np.radians(1), np.radians(2))
-
-
-def by_snapshot(h: np.ndarray, **fields: object) -> list[np.ndarray]:
-    paths = chanest.extract_paths(h, **fields).paths
-    return [paths[is_path(paths) & (paths["snapshot"] == number)] for number in range(len(h))]
 
 
 def bound(count: int = 200) -> None:
@@ -276,21 +268,6 @@ def round_trip() -> None:
         )
     header = ["Route", "Paths a snapshot", "Power regained", "In the worst snapshot"]
     print_table("Ray-traced paths to channels at 30 dB, to paths, to channels (target: 99 %)", header, rows)
-
-
-def shares_on_true_clusters(clusters: pd.DataFrame, true_paths: np.ndarray) -> list[float]:
-    """For the five strongest tracks, the share of their snapshots within 10 ns and 5° of one true cluster."""
-    route = Route.of(true_paths)
-    truth, shares = cluster_table(route, route.per_path("true_cluster")), []
-    for track in clusters.groupby("track")["power_share"].sum().nlargest(5).index:
-        own = clusters[clusters["track"] == track]
-        pairs = own.merge(truth, on="snapshot", suffixes=("", "_true"))
-        limits = {"delay_s": 10e-9, "aod_deg": 5, "eod_deg": 5}
-        is_near = np.all(
-            [(pairs[name] - pairs[f"{name}_true"]).abs() < most for name, most in limits.items()], axis=0
-        )
-        shares.append(np.bincount(pairs["track_true"], is_near).max() / len(own))
-    return shares
 
 
 def chain() -> None:

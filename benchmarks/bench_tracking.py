@@ -18,14 +18,6 @@ from scipy.special import ndtr
 
 import chanest
 from benchmarks.harness import median_wall, print_table, shared_file
-from benchmarks.synthetic_routes import (
-    RECIPES,
-    Recipe,
-    close_clusters,
-    steady_clusters,
-    synthetic_route,
-    with_jitter,
-)
 from chanest.formats.paths import read_paths
 from chanest.paths import PathSet
 from chanest.simulation.presets import PRESETS
@@ -40,6 +32,15 @@ from chanest.tracking.report import TrackReport
 from chanest.tracking.route import Route
 from chanest.tracking.scores import score_tracks
 from chanest.tracking.tracker import track_clusters
+from tests.measuring import drops_table
+from tests.synthetic_routes import (
+    RECIPES,
+    Recipe,
+    close_clusters,
+    steady_clusters,
+    synthetic_route,
+    with_jitter,
+)
 
 LINE_OF_SIGHT = ("parking-lot", "v2i-ds1-right", "v2i-ds2-right", "v2i-ds7-right")
 OBSTRUCTED = ("v2i-ds1-front", "v2i-ds2-front", "v2i-ds7-front")
@@ -128,19 +129,6 @@ def few_and_faint(seeds: int = 50) -> None:
     print_table(
         f"Routes of {seeds} that give six tracks", ["Route", *(f"{n} snapshots" for n in lengths)], rows
     )
-
-
-def drops_table(count: int, seed: int, **fields: object) -> dict:
-    """The `parameters` that `chanest.track` measures on simulated drops at 3.5 GHz."""
-    listed = {
-        "paths_per_cluster": 20,
-        "path_gain": "keep",
-        "delays": "absolute",
-        "bs_rows": 1,
-        "bs_columns": 1,
-    }
-    paths = chanest.simulate(count=count, seed=seed, carrier_hz=3.5e9, **listed, **fields).paths
-    return chanest.track(paths, absolute_delays=True).parameters
 
 
 def tables() -> None:

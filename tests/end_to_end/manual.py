@@ -21,13 +21,13 @@ import numpy as np
 import scipy.io
 from markdown_it import MarkdownIt
 
-from benchmarks.synthetic_routes import Recipe, synthetic_route
 from chanest.formats.paths import paths_csv
 from chanest.metrics import complex_noise
 from chanest.simulation.presets import PRESETS
 from chanest.simulation.simulator import simulate_channels
 from service.demo import run_demo
 from tests.received import received
+from tests.synthetic_routes import Recipe, synthetic_route
 
 MOST_COUNT = 1000
 

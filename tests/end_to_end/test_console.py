@@ -8,12 +8,12 @@ import scipy.io
 from playwright.sync_api import expect
 
 import chanest
-from benchmarks.synthetic_routes import Recipe, synthetic_route
 from chanest.formats.paths import paths_csv
 from tests.api import plane_waves
 from tests.backends import program
 from tests.end_to_end.browser import console_of
 from tests.received import received
+from tests.synthetic_routes import Recipe, synthetic_route
 from tests.threaded_server import threaded_server
 from worker.registry import job_kinds
 

@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import expect
 
 import chanest
-from benchmarks.sounding import Planar, noise
 from tests.api import plane_waves
 from tests.chanest.formats.cases import ROUTE
 from tests.end_to_end.browser import console_of
+from tests.sounding import Planar, noise
 from tests.threaded_server import threaded_server
 
 BAND = {"axes": "sample,antenna,subcarrier", "array": "2x4", "subcarrier_spacing_hz": "6.25 MHz"}

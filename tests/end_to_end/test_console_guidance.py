@@ -10,10 +10,10 @@ from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import chanest
-from benchmarks.synthetic_routes import Recipe, synthetic_route
 from chanest.formats.paths import paths_csv
 from tests.api import fixed_path_and_scatter, plane_waves
 from tests.end_to_end.browser import console_of
+from tests.synthetic_routes import Recipe, synthetic_route
 from tests.threaded_server import threaded_server
 
 PHONE = {"width": 360, "height": 700}

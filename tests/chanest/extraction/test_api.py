@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import chanest
-from benchmarks.sounding import BANDWIDTH_HZ, Planar, directions, noise
 from chanest.extraction.options import ExtractionOptions
 from chanest.extraction.route import RouteExtractor
 from chanest.extraction.sounder import Sounder
@@ -13,6 +12,7 @@ from chanest.formats.paths import read_paths
 from chanest.paths import path_set
 from chanest.simulation.from_paths import PathChannelConfig, channels_from_paths
 from tests.shared_data import shared_file
+from tests.sounding import BANDWIDTH_HZ, Planar, directions, noise
 
 COLUMNS = {
     "delay_s": [0.0, 52.3e-9, 171e-9],

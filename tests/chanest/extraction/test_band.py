@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chanest
-from benchmarks.sounding import BANDWIDTH_HZ, Planar, noise
+from tests.sounding import BANDWIDTH_HZ, Planar, noise
 
 SOUNDER = Planar(1, 4, 64)
 PATHS = np.array([[21.3e-9, 0.4, 0], [63.1e-9, -0.6, 0], [122e-9, 0.1, 0]])

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.sounding import noise
 from chanest.extraction.arrays import ElementArray
 from chanest.extraction.axes import Subcarriers, SwitchedSymbols, Taps, Uniform
 from chanest.extraction.fit import Data, Fit, refine
 from chanest.extraction.model import Model, Squint
 from chanest.extraction.whitening import Whitening
+from tests.sounding import noise
 
 
 def whole_responses(model, cells):

@@ -5,11 +5,11 @@ import pytest
 import scipy.io
 
 import chanest
-from benchmarks.real_sounders import pattern_of
-from benchmarks.sounding import BANDWIDTH_HZ, Planar, directions
 from chanest.paths import path_set
 from chanest.patterns import Pattern
 from chanest.simulation.from_paths import PathChannelConfig, channels_from_paths
+from tests.real_sounders import pattern_of
+from tests.sounding import BANDWIDTH_HZ, Planar, directions
 
 SOUNDER = Planar(3, 4, 32)
 PATHS = path_set(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import chanest
-from benchmarks import real_sounders as real
-from benchmarks.real_sounders import OFFSETS_HZ, SOUNDER, scattered, score, six_clusters, undescribed
-from benchmarks.sounding import BANDWIDTH_HZ, noise, trial
+from tests import real_sounders as real
+from tests.real_sounders import OFFSETS_HZ, SOUNDER, scattered, score, six_clusters, undescribed
+from tests.sounding import BANDWIDTH_HZ, noise, trial
 
 FLAWS = real.FLAWS | {
     "switching in one symbol": partial(real.switched, symbols=1),

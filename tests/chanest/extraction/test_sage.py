@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.bench_extraction import TOLERANCES, by_snapshot
-from benchmarks.sounding import BANDWIDTH_HZ, FIELDS, Planar, matched, near_field, noise, trial
 from chanest.paths import error_field
+from tests.measuring import TOLERANCES, by_snapshot
+from tests.sounding import BANDWIDTH_HZ, FIELDS, Planar, matched, near_field, noise, trial
 
 SOUNDER = Planar()
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import chanest
-from benchmarks.sounding import noise
 from tests.shared_data import shared_file
+from tests.sounding import noise
 
 WIFI_HZ = 312.5e3
 WIFI_TONES = np.r_[-28:0:2, -1, 1:28:2, 28]

@@ -5,10 +5,10 @@ import orjson
 import pandas as pd
 import pytest
 
-from benchmarks.synthetic_routes import Recipe, synthetic_route
 from chanest.errors import InvalidInputError
 from chanest.formats.paths import paths_csv
 from chanest.tracking.api import track
+from tests.synthetic_routes import Recipe, synthetic_route
 
 ROUTE = synthetic_route(Recipe(snapshots=30, paths=30))
 CSV = b"".join(paths_csv(ROUTE))

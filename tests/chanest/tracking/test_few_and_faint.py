@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import chanest
-from benchmarks.synthetic_routes import RECIPES, steady_clusters, synthetic_route
 from chanest.paths import ANGLE_FIELDS, path_set
+from tests.synthetic_routes import RECIPES, steady_clusters, synthetic_route
 
 
 @pytest.mark.parametrize("snapshots", [3, 4, 7, 40])

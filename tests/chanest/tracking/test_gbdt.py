@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.sounding import Planar, noise
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.model_file import load_model, save_model
 from chanest.paths import path_set
@@ -10,6 +9,7 @@ from chanest.tracking.gbdt.options import GbdtOptions
 from chanest.tracking.gbdt.responses import TapGrid
 from chanest.tracking.gbdt.training import fit_gbdt, make_examples
 from chanest.tracking.route import Route
+from tests.sounding import Planar, noise
 
 OPTIONS = GbdtOptions(rounds=40)
 

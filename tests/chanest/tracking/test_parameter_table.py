@@ -7,10 +7,10 @@ import pytest
 from scipy.signal import lfilter
 
 import chanest
-from benchmarks.bench_tracking import drops_table
-from benchmarks.synthetic_routes import Recipe, steady_clusters, synthetic_route
 from chanest.paths import path_set
 from chanest.tracking.series import Series
+from tests.measuring import drops_table
+from tests.synthetic_routes import Recipe, steady_clusters, synthetic_route
 
 
 def wandering(rng, count, steps):

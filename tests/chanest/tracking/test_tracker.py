@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.synthetic_routes import RECIPES, Recipe, close_clusters, synthetic_route, with_jitter
 from chanest.formats.paths import read_paths
 from chanest.paths import path_set
 from chanest.simulation.presets import PRESETS
@@ -14,6 +13,7 @@ from chanest.tracking.report import TrackReport
 from chanest.tracking.scores import score_tracks
 from chanest.tracking.tracker import track_clusters
 from tests.shared_data import shared_file
+from tests.synthetic_routes import RECIPES, Recipe, close_clusters, synthetic_route, with_jitter
 
 
 def cluster(snapshots, aoa_deg, delay_s=2e-7, paths=12, seed=0):

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import chanest
-from benchmarks.bench_extraction import shares_on_true_clusters
-from benchmarks.real_sounders import pattern_of
-from benchmarks.sounding import BANDWIDTH_HZ, Planar, noise
+from tests.measuring import shares_on_true_clusters
+from tests.real_sounders import pattern_of
+from tests.sounding import BANDWIDTH_HZ, Planar, noise
 from worker.kinds import extract_paths
 
 SOUNDER = Planar(2, 4, 32)

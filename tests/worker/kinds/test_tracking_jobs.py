@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from benchmarks.synthetic_routes import Recipe, synthetic_route
 from chanest.formats.paths import paths_csv
 from chanest.model_file import load_model
 from tests.api import npy
+from tests.synthetic_routes import Recipe, synthetic_route
 
 PATHS = synthetic_route(Recipe(snapshots=40, paths=30, strays=2, clusters=3, lifetime=15), seed=1)
 TABLE = pd.read_csv(io.BytesIO(b"".join(paths_csv(PATHS))))

@@ -1,7 +1,7 @@
 """What a real sounder adds to known paths, from plain formulas that share no code with chanest.
 
 Each flaw gives the responses, (snapshot, antenna[, symbol], subcarrier), and the fields that describe it.
-The tests use them too.
+The benchmarks use them too.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.sounding import BANDWIDTH_HZ, FIELDS, Planar, directions, matched, noise, phases
 from chanest.paths import error_field, is_path
+from tests.sounding import BANDWIDTH_HZ, FIELDS, Planar, directions, matched, noise, phases
 
 SOUNDER = Planar()
 OFFSETS_HZ = (np.arange(128) - 64) * BANDWIDTH_HZ / 128

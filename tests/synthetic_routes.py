@@ -1,4 +1,4 @@
-"""Routes with known clusters, varied in the ways that make tracking hard. The tests use them too."""
+"""Routes with known clusters, varied in the ways that make tracking hard. The benchmarks use them too."""
 
 from dataclasses import dataclass
 

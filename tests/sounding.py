@@ -1,4 +1,4 @@
-"""Soundings of known paths, from plain formulas that share no code with chanest. The tests use them too."""
+"""Soundings of known paths, from plain formulas that share no code with chanest."""
 
 from dataclasses import dataclass
 
