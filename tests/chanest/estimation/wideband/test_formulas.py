@@ -148,7 +148,7 @@ def test_a_spectrum_takes_multiplicative_steps(pilots):
         whitened = np.linalg.solve(waves * expected @ waves.conj().T + noise, waves)
         ratios = (whitened.conj().T @ scatter @ whitened).diagonal() / (waves.conj().T @ whitened).diagonal()
         expected = expected * ((looks * ratios.real + 1) / (looks + 1)) ** 1.5
-    fitted = refined(start[None], waves, noise, scatter[None], np.array([[looks]]), steps=3)
+    fitted = refined(start[None], waves, noise, y[None] / looks**0.5, np.array([[looks]]), steps=3)
     np.testing.assert_allclose(fitted[0], expected, rtol=1e-3)
 
 
