@@ -8,6 +8,7 @@ from benchmarks.harness import MissingReferenceError, median_seconds, print_tabl
 from chanest.estimation.model import Model
 from chanest.metrics import complex_noise, nmse_db
 from chanest.threads import CORES
+from tests.chanest.estimation.receiver import scenes
 
 if find_spec("torch"):
     import torch
@@ -55,6 +56,31 @@ def rate_rows(full, circulant, test):
         yield f"{batch:,}", *(f"{rate:,.0f}" for rate in rates), *[""] * (5 - len(rates))
 
 
+def slot_rows():
+    """The generic model with 4 antennas and one layer, in unknown noise, with the error variance."""
+    model = chanest.generic_model(antennas=4, device="cuda")
+    for prbs, slots in ((52, 1), (273, 1), (52, 1024), (273, 128), (273, 512)):
+        h, pilots = (
+            scenes.fading(min(slots, 16), prbs=prbs, spread_s=300e-9, doppler_hz=100),
+            chanest.dmrs(12 * prbs),
+        )
+        clean = torch.from_numpy(scenes.received(h, scenes.sent(pilots, len(h)), 0)).cuda()[
+            torch.arange(slots) % len(h)
+        ]
+        y = clean + NOISE_VARIANCE**0.5 * torch.randn_like(clean)
+        call = partial(model.estimate_in_full, y, pilots=pilots, include="error_variance")
+        rates = [
+            slots / seconds_on_device(partial(call, **options), 3)
+            for options in ({}, {"modulation": "16qam"})
+        ]
+        yield (
+            prbs,
+            slots,
+            *(f"{rate:,.0f}" for rate in rates),
+            f"{nmse_db(call().h[: len(h)].numpy(force=True), h):.1f}",
+        )
+
+
 def main():
     if not (find_spec("torch") and torch.cuda.is_available()):
         raise MissingReferenceError("there is no CUDA device, or the extra gpu is not installed")
@@ -65,6 +91,11 @@ def main():
         f"Fitting K = 64 to {ROWS:,} x 64 (target: 2 s)",
         ["device", "median seconds", "iterations", "NMSE at 10 dB"],
         (fit_row(train, test, device, models) for device in ("cuda", "cpu")),
+    )
+    print_table(
+        "Slots a second at 10 dB, from medians (real time is 2,000)",
+        ["PRBs", "slots a call", "pilots alone", "with modulation", "NMSE in dB"],
+        slot_rows(),
     )
     circulant = chanest.fit(train, covariance="circulant", device="cuda", **SETTINGS)
     print_table(

@@ -25,10 +25,10 @@ TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
-OFFSET_LAWS = ((0.7, 0.002), (0.3, 0.03))
+OFFSET_LAWS = ((0.88, 0.0015), (0.12, 0.02))
 MOST_LOOKS = 8.0
 SHARPNESS = 3.0
-STEPS, MODE_LOOKS = 3, 2.5
+STEPS, MODE_LOOKS = 2, 3.0
 
 
 def usual_spread_weights() -> Reals:
