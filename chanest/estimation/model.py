@@ -61,7 +61,8 @@ class Model:
         self.methods = tuple(self._methods.by_name)
 
     def __repr__(self) -> str:
-        return f"<chanest.Model {self.kind} of {' x '.join(str(size or 'any') for size in self.channel_shape)} channels>"
+        shape = " x ".join(str(size or "any") for size in self.channel_shape)
+        return f"<chanest.Model {self.kind} of {shape} channels>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For `pickle` and `copy`. What the model has prepared stays behind."""

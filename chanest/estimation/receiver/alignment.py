@@ -19,13 +19,15 @@ LEAST_VARIANCE = 0.002
 """Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
 LEAST_GAIN = 0.45
 """Of the data's amplitude, over what the pilots say. NR boosts its pilots by up to 4.77 dB."""
-SLACK = 0.6
+SLACK, MOST_SLACK = 0.6, 0.02
+"""A symbol also fits with this much more noise, over its number of points: a fast channel's estimate may be
+worse than it knows."""
 MOST_OFFSET = 0.125
 """In cycles per symbol. A square constellation looks the same after a quarter turn."""
 
 
 class Constellations:
-    """Some of the equalised data symbols of one layer, (sample, symbol, subcarrier), which should be `name`."""
+    """Some of one layer's equalised data, (sample, symbol, subcarrier), which should be `name`."""
 
     def __init__(self, z: Channels, variance: Reals, is_data: Mask, name: str) -> None:
         xp, self._name = library_of(z), name
@@ -44,7 +46,7 @@ class Constellations:
         )
 
     def _fit(self, turns: Channels, name: str | None = None, more_noise: float = 0.0) -> Reals:
-        """The log-likelihood of each symbol if its channel is `turns` times the estimate, (sample, symbol)."""
+        """Each symbol's log-likelihood if its channel is `turns` times the estimate, (sample, symbol)."""
         gains = squared_magnitudes(turns)[..., None]
         own = log_likelihoods(
             self._z / turns[..., None], self._variance / gains + more_noise, name or self._name
@@ -91,10 +93,7 @@ class Constellations:
         """Which symbols are empty, and which hold the constellation, each (sample, symbol)."""
         xp, bits = library_of(turns), BITS[self._name]
         fits = {name: self._fit(turns, name) for name in BITS if BITS[name] <= bits or name == "256qam"}
-        # A fast channel's estimate may be worse than it knows, by as much as still leaves the points apart.
-        stated = xp.maximum(
-            fits[self._name], self._fit(turns, more_noise=min(SLACK / 2**bits, 2 * SLACK / 64))
-        )
+        stated = xp.maximum(fits[self._name], self._fit(turns, more_noise=min(SLACK / 2**bits, MOST_SLACK)))
         as_any = xp.maximum(self._as_gaussian(squared_magnitudes(turns)[..., None]), fits["256qam"])
         as_empty = self._as_gaussian(0.0)
         is_empty = as_empty > xp.maximum(stated, as_any) + CLEAR_NATS

@@ -25,10 +25,19 @@ TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
+"""The largest Doppler shift of a link under a cover code over time."""
 OFFSET_LAWS = ((0.88, 0.0015), (0.12, 0.02))
+"""The weights and the scales of the prior over the frequency offset: most terminals are locked, and some are
+not. Without the second, an offset of 0.03 costs 5 dB."""
 MOST_LOOKS = 8.0
+"""A link's looks are capped softly at this many for each pilot symbol after the first. Its modes and beams
+come from the same few clusters, so they are not independent."""
 SHARPNESS = 3.0
+"""The posterior of the spreads is raised to this power, since unlikely fast ones would inflate the error
+variance, by 1 dB at half of it."""
 STEPS, MODE_LOOKS = 2, 3.0
+"""Of `spectrum.refined` for each mode, and what each of its beams counts for there. Without the steps, a link
+at 120 km/h loses 2.2 dB."""
 
 
 def usual_spread_weights() -> Reals:
@@ -129,7 +138,7 @@ class Symbols:
             powers: The power that each frequency mode is expected to have on one antenna, (sample, mode).
             precisions: The inverse of the noise variance on each observed symbol, (sample, symbol).
             spread_weights: The site's prior of `SPREADS`.
-            is_raw: Whether the other layers are still in the evidence. Under a cover code, the prior then stays.
+            is_raw: Whether other layers are in the evidence. Under a cover code, the prior then stays.
         """
         xp, size = self.xp, precisions.shape[1]
         noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)

@@ -9,12 +9,12 @@ from chanest.array_library import Library, library_of, like, moved_to, single, s
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
-from chanest.estimation.receiver.delay import SiteDelays
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK, Windows, link_grids
 from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior, measured
+from chanest.estimation.receiver.profiles import SiteDelays
 from chanest.estimation.receiver.rounds import LEAST_NOISE, Round, from_pilots
 from chanest.estimation.receiver.spectrum import weighed_aliases
 from chanest.estimation.receiver.symbols import llrs
@@ -23,6 +23,7 @@ from chanest.estimation.vectors.posterior import VectorPrior
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
 MOST_DATA_ROUNDS = 10
+"""Two or three usually settle. A fast channel with one pilot symbol needs the others."""
 OFFSET_PRIOR, DELAY_PRIOR = 0.013, 0.1
 """The `scale` of `weighed_aliases`: for a frequency offset in cycles per symbol, which is 360 Hz at a spacing
 of 30 kHz, and for a timing offset as a share of the pilots' alias period."""
@@ -40,7 +41,7 @@ class Slots:
         pilot_rows: Which symbols of `y` those are.
         stated: The noise that is known to be there. Its level may be zero.
         bundle: The precoder may change after so many subcarriers.
-        is_data: Where each layer sent data, (layer, symbol, subcarrier), on the host. None if that is not used.
+        is_data: Where each layer sent data, (layer, symbol, subcarrier), on the host. None if unused.
         modulations: Of each layer's data.
     """
 
@@ -171,6 +172,7 @@ class Receiver:
                 error_variance=each.error_variance * squared_magnitudes(turns[:, layer]),
             )
             for layer, each in enumerate(posteriors)
+            if each.error_variance is not None
         ]
         found = _gathered(latest, posteriors, rounds.noise, windows, slots, include)
         if "llr" in include:

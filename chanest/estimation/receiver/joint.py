@@ -19,7 +19,7 @@ from chanest.types import Channels, Reals
 
 MOST_STEPS = 30
 TOLERANCE = 1e-3
-"""The steps end once the preconditioned residual is this small for each coefficient, in units of the noise."""
+"""The steps end once the preconditioned residual is this small for each coefficient, over the noise."""
 
 
 @dataclass(frozen=True, eq=False)

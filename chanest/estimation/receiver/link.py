@@ -13,18 +13,25 @@ from typing import Self
 
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
-from chanest.estimation.receiver.delay import Comb, FrequencyModes, Looks, SiteDelays, frequency_modes
+from chanest.estimation.receiver.comb import Comb
+from chanest.estimation.receiver.delay import FrequencyModes, frequency_modes
 from chanest.estimation.receiver.doppler import TimeModes
 from chanest.estimation.receiver.plan import LinkGrid
+from chanest.estimation.receiver.profiles import Looks, SiteDelays
 from chanest.types import Channels, Reals
 
 MOST_BEAMS, MOST_TIME_LOOKS = 16, 2
-"""Of a link's strongest directions over antennas and over symbols, so many give its looks."""
+"""Of a link's strongest directions over antennas and over symbols, so many give its looks. With 4 beams, 64
+antennas miss their weak paths, and lose 6 dB at 40 dB SNR."""
 DIFFUSE_SHARE, FAST_DIFFUSE_SHARE = 0.15, 1e-3
-"""On one symbol, a white floor this far below a link's power is as likely its own late paths as interference."""
+"""A white floor this far below a look's power may be its own late paths, and is not taken for interference:
+with one pilot symbol, and with several, whose differences tell the two apart."""
 FLOOR_SCATTER = 7.0
+"""Over the root of the number of pilots: how far the logarithm of a measured floor may stray by chance."""
 SITE_PULL = 6.0
+"""How strongly a faint link's beams lean toward its site's. It gains 0.7 dB on 4 PRBs at −10 dB."""
 LEAN = 1.5
+"""A look counts once its SNR passes so many times what the strongest direction of noise would show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,10 +165,10 @@ def _looks(
     xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
     rows = white.reshape(samples, antennas, -1)
     beams = strongest(rows @ rows.conj().mT + SITE_PULL * rows.shape[2] ** 0.5 * site, MOST_BEAMS)
-    rows = (beams @ rows).reshape(samples, -1, symbols, windows * tones)
+    in_beams: Channels = (beams @ rows).reshape(samples, -1, symbols, windows * tones)
     if symbols > 1:
-        rows = strongest((rows @ rows.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ rows
-    looks = rows.reshape(samples, -1, windows, tones)
+        in_beams = strongest((in_beams @ in_beams.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ in_beams
+    looks = in_beams.reshape(samples, -1, windows, tones)
 
     tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
@@ -194,7 +201,7 @@ def _floors(tapered: Reals, energies: Reals, least_noise: Reals, comb: Comb, sha
         floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
     diffuse = energies * (DIFFUSE_SHARE if symbols == 1 else FAST_DIFFUSE_SHARE)
     floors = xp.maximum(floors - diffuse, xp.minimum(floors, 1))
-    return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)
+    return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)  # type: ignore[no-any-return]
 
 
 def strongest(grams: Channels, most: int) -> Channels:

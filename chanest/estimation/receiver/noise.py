@@ -206,7 +206,7 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
 
 
 def _is_coloured(scatters: Channels, looks: Reals) -> Mask:
-    """Whether sums of so many `looks` r rᴴ are further from white noise of unit variance than chance allows."""
+    """Whether sums of so many `looks` r rᴴ lie further from unit white noise than chance allows."""
     xp, antennas = library_of(scatters), scatters.shape[-1]
     counts = xp.maximum(looks, 1e-3)
     traces = xp.einsum("...aa->...", scatters).real

@@ -1,4 +1,4 @@
-"""All that the pattern of the pilots fixes: the windows of the band, and where each layer has its evidence."""
+"""All that the pattern of the pilots fixes: the band's windows, and where each layer has its evidence."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,16 @@ import scipy.fft
 
 from chanest.array_library import Library, library_of, moved_to, squared_magnitudes
 from chanest.cache import Cache
-from chanest.estimation.receiver.delay import Comb
+from chanest.estimation.receiver.comb import Comb
 from chanest.estimation.receiver.doppler import Symbols
 from chanest.types import Array, Channels, Indices, Mask
 
 BLOCK = 12
 """Subcarriers in a resource block."""
 WIDEST_WINDOW, OVERLAP = 672, 24
-"""A wider band is estimated in windows, at a cost linear in the band. Estimates are worst at a window's edges,
-so each window leaves half of the overlap to its neighbour. Half the width would lose 1.2 dB on TDL-C."""
+"""A wider band is estimated in windows, at a cost linear in the band. Estimates are worst at a window's
+edges, so each window leaves half of the overlap to its neighbour. Half the width would lose 1.2 dB on
+TDL-C."""
 ALIAS_LEVEL = 0.35
 """Two delays look alike if their waves at the pilots correlate by this much, in power."""
 
@@ -57,9 +58,8 @@ class Windows:
             return values
         xp, missing = library_of(values), int(self.columns[-1]) + 1 - self.size
         parts = [values[..., start : start + self.width] for start in self._starts]
-        return xp.concatenate(
-            [*parts, xp.zeros((*values.shape[:-1], max(missing, 0)), values.dtype)], axis=-1
-        )  # type: ignore[no-any-return]
+        past = xp.zeros((*values.shape[:-1], max(missing, 0)), values.dtype)
+        return xp.concatenate([*parts, past], axis=-1)  # type: ignore[no-any-return]
 
     def joined(self, values: Array) -> Array:
         """The way back, with each subcarrier from the window in whose middle it lies."""

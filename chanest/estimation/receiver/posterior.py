@@ -1,4 +1,4 @@
-"""From a round's coefficients to each link's channel and error variance, by the site's mixture over antennas."""
+"""From a round's coefficients to each link's channel and error variance, by the spatial mixture."""
 
 from dataclasses import dataclass
 
@@ -9,19 +9,19 @@ from chanest.estimation.receiver.link import Link
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.rounds import Round
-from chanest.estimation.vectors.posterior import VectorPrior, level_of
+from chanest.estimation.vectors.posterior import UNEXPLAINED_ODDS, VectorPrior, level_of
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import SNRS_DB
 from chanest.types import Channels, Indices, Reals
 
 WEAKEST_VECTOR = 0.03
 """Relative to the noise. A weaker mode's vector would get a gain of about this, and is left at zero."""
-GAIN_SPREAD_DB, GAIN_BIAS_DB = 3.0, 0.0
-"""How far a mode's power may lie from what its link's spectra say."""
+GAIN_SPREAD_DB = 3.0
+"""How far a mode's power may lie from what its link's spectra say, by Student's law of four degrees."""
 MOST_DIRECTIONS = 3
-UNEXPLAINED_ODDS = -9.0
+"""The error variance follows so many interferers in a block, and takes any others together."""
 _LOG_PRIORS = single(
-    np.log(softmax(-2.5 * np.log1p(((SNRS_DB - SNRS_DB[:, None] - GAIN_BIAS_DB) / GAIN_SPREAD_DB) ** 2 / 4)))
+    np.log(softmax(-2.5 * np.log1p(((SNRS_DB - SNRS_DB[:, None]) / GAIN_SPREAD_DB) ** 2 / 4)))
 )
 
 

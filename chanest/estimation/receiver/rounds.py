@@ -16,6 +16,7 @@ from chanest.types import Channels, Reals
 LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
 MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 7, 3
+"""The first round sees the other layers and the interference, and the second what the first made of them."""
 SETTLED = 0.25
 """The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
 

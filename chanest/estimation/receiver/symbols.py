@@ -13,11 +13,12 @@ from chanest.array_library import LOWEST_EXPONENT, library_of, like, single, squ
 from chanest.estimation.receiver.noise import Noise
 from chanest.types import Channels, Reals
 
-SHARPEST = 0.03
 BITS = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}
-DAMPING, FLATTEST = 0.3, 0.3
-STEPS = 2
-"""Of expectation propagation for several layers, after the linear estimate."""
+STEPS, DAMPING = 2, 0.3
+"""Of expectation propagation for several layers, after the linear estimate, and the share of its last prior
+that each step keeps. Without the steps, the data gain 6 dB less on Sionna Bench's task at 0 dB."""
+FLATTEST, SHARPEST = 0.3, 0.03
+"""Bounds on a symbol's prior precision, and on its posterior variance over that of its noise."""
 
 
 @cache

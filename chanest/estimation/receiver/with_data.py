@@ -1,8 +1,8 @@
 """Further rounds of the receiver, in which the detected data symbols are evidence too.
 
-Each round detects the symbols with the last estimate, and takes their means for pilots. What is still in doubt
-about them enters through their covariance over the layers, as in EM. A symbol whose constellation is not
-there gives no evidence.
+Each round detects the symbols with the last estimate, and takes their means for pilots. What is still in
+doubt about them enters through their covariance over the layers, as in EM. A symbol whose constellation is
+not there gives no evidence.
 """
 
 from dataclasses import dataclass

@@ -34,7 +34,7 @@ class Cnn:
     """The order in which the networks read the antennas."""
 
     def __call__(self, y: Channels, power: Reals, noise: Reals) -> tuple[Channels, Reals]:
-        """ĥ for channels of this `power` in this `noise`, each (vector,), and the mean of each one's gains."""
+        """ĥ for channels of this `power` in this `noise`, each (vector,), and each one's mean gain."""
         h, passed = np.empty_like(y), np.empty_like(power)
 
         def work(rows: slice) -> None:

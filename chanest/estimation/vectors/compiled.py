@@ -67,7 +67,7 @@ class CompiledSums:
 
 @kernel
 def _shares(cells: Reals, count: int, size: int, priors: Any, figures: Reals) -> None:
-    """Turns the distances, the log-weights and the log-priors in the first rows of `cells` into the posterior.
+    """Turns distances, log-weights and log-priors in the first rows of `cells` into the posterior.
 
     Those rows become the weights of the filtered and the passed part, and the next two those of their errors.
     The last of the `figures` is left holding the sum of the weights.

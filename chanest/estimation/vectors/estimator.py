@@ -26,14 +26,18 @@ from chanest.estimation.options import Estimate
 from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS, Cnn
 from chanest.estimation.vectors.noise import NoiseLevels, find_noise
 from chanest.estimation.vectors.plain import PlainMixture
-from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPosterior, VectorPrior, shapes_of
+from chanest.estimation.vectors.posterior import (
+    LEAST_NOISE,
+    UNEXPLAINED_ODDS,
+    VectorPosterior,
+    VectorPrior,
+    shapes_of,
+)
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import SNRS, SNRS_DB
 from chanest.metrics import sample_powers
 from chanest.types import Channels, Reals, evenly
 
-UNEXPLAINED_ODDS = -9.0
-"""The prior log-odds that the site leaves a part of a channel unexplained, at each SNR of the rest."""
 UNDERSTATED, UNDERSTATED_ODDS = 1.3, -3.0
 """A stated σ² may be this much too low, at these log-odds."""
 TRAINED_POWER_ODDS = 6.0
@@ -41,6 +45,7 @@ TRAINED_POWER_ODDS = 6.0
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
 MOST_POOLED, FAINT_DB = 256, 0.0
+"""So many vectors teach a batch its prior over the SNR, if most lie at or under this."""
 _ANY_SNR = np.where(SNRS_DB >= -12, 30.0, 1.0) / np.where(SNRS_DB >= -12, 30.0, 1.0).sum()
 """A lone sample may have any SNR from −12 dB up. Lower ones are 30 times less likely."""
 _MEDIANS_DB = np.arange(SNRS_DB[0], 15, 1.5)[:, None]
@@ -89,7 +94,7 @@ class AdaptiveMixture(VectorEstimator):
         )
 
     def posterior(self, observation: Observation) -> tuple[Estimate, Reals, Reals]:
-        """With each vector's probability that much of it is unexplained, and the power of what is explained."""
+        """With each vector's chance of being unexplained, and the power of what is explained."""
         xp, y, include = library_of(observation.y), observation.vectors, observation.include
         choices = self._noise_choices(observation, powers := sample_powers(y))
         # An exact y is passed on through the unexplained part, whose floor may be as low as it likes.
@@ -226,7 +231,7 @@ def _shared_excess(left: Reals, posterior: VectorPosterior, noise: Reals, observ
 
 
 class AdaptiveCnn(VectorEstimator):
-    """The CNN at the gain and the noise that `of_gaussian` finds, which also takes the unexplained vectors."""
+    """The CNN at the gain and noise that `of_gaussian` finds, which also takes the unexplained vectors."""
 
     extras = ("error_variance",)
     is_adaptive = True

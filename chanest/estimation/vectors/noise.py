@@ -104,7 +104,7 @@ def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
 
 
 def _is_phase_noise(y: Channels, fitted: Channels) -> bool:
-    """Whether (P_Q − P_I) / (P_Q + P_I) of the residual, relative to the phase of ĥ, is large. Noise gives 0."""
+    """Whether (P_Q − P_I) / (P_Q + P_I) of the residual, along the phase of ĥ, is large. Noise gives 0."""
     residual = (y - fitted) * np.exp(-1j * np.angle(fitted))
     along, across = np.mean(residual.real**2), np.mean(residual.imag**2)
     return bool(across - along > (0.4 + y.size**-0.5) * (across + along))

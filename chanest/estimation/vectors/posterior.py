@@ -34,6 +34,8 @@ from chanest.types import Channels, Indices, Mask, Reals
 
 LEAST_NOISE = 1e-6
 """Relative to the channel's power. The prior is not trusted 60 dB down, where single precision ends too."""
+UNEXPLAINED_ODDS = -9.0
+"""The prior log-odds that the site leaves a part of a channel unexplained, at each SNR of the rest."""
 SHORTLIST_NATS = 5.0
 """In a large batch, all components are first scored at one SNR. Those further behind are ruled out."""
 SHORTLIST_PRODUCTS = 2**23
@@ -107,7 +109,8 @@ class VectorPrior:
             passed, chance, white = (
                 each[rows, None] for each in (figures.passed, figures.unexplained, figures.white)
             )
-            whole, unseen = self.observed.basis.backward(sums.h[rows, 1]), 0.0
+            whole = self.observed.basis.backward(sums.h[rows, 1])
+            unseen: Reals | float = 0.0
             if passes_rest:
                 whole, unseen = self._with_rest(y[rows], whole, white / chance)
             if errors is not None:
@@ -187,9 +190,9 @@ class VectorPrior:
         if len(parts) == 1 and isinstance(parts[0][0], slice):
             return h, parts[0][1]
         whole = Sums(*(xp.empty((len(y), *each.shape[1:]), each.dtype) for each in parts[0][1]))
-        for rows, part in parts:
+        for members, part in parts:
             for target, values in zip(whole, part, strict=True):
-                target[rows] = values
+                target[members] = values
         return h, whole
 
     def _shortlist(self, filtered: Filtered) -> Mask:
@@ -201,7 +204,7 @@ class VectorPrior:
 
 
 def _first_snrs(y: Channels, beliefs: Beliefs) -> tuple[Reals, Reals]:
-    """The level of ρ nearest to each vector's excess power, or the least that it can show, and its amplitude."""
+    """The level of ρ nearest to each vector's excess power, or the least measurable, and its amplitude."""
     noise = np.where(beliefs.other_odds >= 0, beliefs.other_noise, 1)
     excess = np.maximum(row_energies(y) / y.shape[1] / noise - 1, y.shape[1] ** -0.5)
     snrs = SNRS[level_of(np.minimum(excess, MOST_FIRST_SNR))]

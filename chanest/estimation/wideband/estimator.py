@@ -1,4 +1,4 @@
-"""The default estimator for bands and slots: brings a request to the `receiver`, in blocks of like samples."""
+"""The default estimator for bands and slots: brings a request to the `receiver`, block by block."""
 
 import math
 from collections.abc import Iterator
@@ -132,7 +132,7 @@ class WidebandEstimator(Estimator):
         )
 
     def slots(self, observation: Observation, layers: Indices) -> tuple[Slots, Reals, float]:
-        """One block at unit power, with each sample's amplitude and that of the pilots, which were divided out."""
+        """One block at unit power, with each sample's amplitude and that of the pilots, now divided out."""
         xp, y, band = library_of(observation.y), observation.y, observation.subcarriers
         slot, profiles = observation.slot, observation.profiles
         if slot is None:
@@ -226,7 +226,7 @@ class WidebandEstimator(Estimator):
         )
 
     def _stretches(self, numerology: Numerology) -> tuple[float, float]:
-        """The request's subcarrier spacing and symbol interval, each over the model's, where both are known."""
+        """The request's subcarrier spacing and symbol interval over the model's, where both are known."""
         own_hz, own_s = self._geometry.subcarrier_spacing_hz, self._geometry.symbol_interval_s
         in_band = (
             numerology.subcarrier_spacing_hz / own_hz if own_hz and numerology.subcarrier_spacing_hz else 1.0

@@ -79,9 +79,9 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     """Passes on the part of the white floor that is channel, and not noise, in values of one channel.
 
     That is what exceeds the stated noise, as far as the site has a white part. In a snapshot it may also be
-    diffuse paths, far below the link or all that there is, since no second symbol tells them from interference. In unknown noise it is all of a batch that
-    shows no trace of any path, though it is no louder than the site's channels. Only the pilots show such a
-    part, so elsewhere it is all error.
+    diffuse paths, far below the link or all that there is, since no second symbol tells them from
+    interference. In unknown noise it is all of a batch that shows no trace of any path, though it is no
+    louder than the site's channels. Only the pilots show such a part, so elsewhere it is all error.
     """
     xp, y, errors = library_of(observation.y), observation.y, estimate.error_variance
     floor, powers, stated = xp.asarray(estimate.noise_variance), sample_powers(y), observation.noise_variance

@@ -14,7 +14,7 @@ from chanest.estimation.observation import Observation
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.metrics import sample_powers
 from chanest.threads import parallel_map, row_blocks
-from chanest.types import Channels, Reals
+from chanest.types import Channels, Indices, Reals
 
 WEAKEST_MODE = 3e-3
 """Relative to the noise. Weaker frequency modes are scored as noise."""
@@ -79,7 +79,7 @@ def _relative_powers(y: Channels, noise: Reals, beams: AxisModes, spread: float)
 
 def _likeliest_components(
     y: Channels, noise: Reals, beams: AxisModes, modes: AxisModes, weights: Reals
-) -> Reals:
+) -> Indices:
     values, noise, looks = _in_beams(y, noise, beams)
     scores = []
     for weight, spectrum, vectors in zip(weights, modes.eigenvalues, modes.vectors, strict=True):

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from chanest.estimation.mixture.mixture import Mixture
-from chanest.estimation.receiver.delay import SiteDelays
 from chanest.estimation.receiver.doppler import usual_spread_weights
+from chanest.estimation.receiver.profiles import SiteDelays
 from chanest.types import Channels, Reals
 
 

@@ -10,7 +10,7 @@ INTERVAL_S = 15 / 14 / SPACING_HZ
 
 
 def fading(slots, antennas=4, prbs=24, spread_s=30e-9, doppler_hz=10, layers=1, seed=0):
-    """(slot, layer, antenna, symbol, subcarrier): 16 taps of an exponential profile, uncorrelated antennas."""
+    """(slot, layer, antenna, symbol, subcarrier): 16 taps that decay exponentially, independent antennas."""
     rng = np.random.default_rng(seed)
     delays = np.linspace(0, 1, 16) ** 1.5 * 5
     powers = np.exp(-delays) * np.gradient(delays)
