@@ -26,9 +26,9 @@ TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
 """The largest Doppler shift of a link under a cover code over time."""
-OFFSET_LAWS = ((0.88, 0.0015), (0.12, 0.02))
-"""The weights and the scales of the prior over the frequency offset: most terminals are locked, and some are
-not. Without the second, an offset of 0.03 costs 5 dB."""
+OFFSET_LAWS = ((0.8, 0.0015), (0.1, 0.02), (0.1, 0.3))
+"""The weights and the scales of the prior over the frequency offset: most terminals are locked, some are
+not, and some captures lack NR's phase compensation. Without the second, an offset of 0.03 costs 5 dB."""
 MOST_LOOKS = 8.0
 """A link's looks are capped softly at this many for each pilot symbol after the first. Its modes and beams
 come from the same few clusters, so they are not independent."""
@@ -85,11 +85,12 @@ class Symbols:
     """The `observed` symbols of a slot of `count`, on which a link's evidence lies.
 
     Under a cover code over time, another layer looks like a Doppler shift of ½, so each keeps to small ones.
+    A layer that hops never has two symbols on the same subcarriers, and so shows nothing of its speed.
     """
 
-    def __init__(self, observed: Indices, count: int, has_cover_code: bool, xp: Library) -> None:
+    def __init__(self, observed: Indices, count: int, has_cover_code: bool, hops: bool, xp: Library) -> None:
         self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
-        self._has_cover_code = has_cover_code
+        self._has_cover_code, self._hops = has_cover_code, hops
         self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
         shifts, spectra = spread_spectra(count)
         is_allowed = abs(shifts) <= (COVERED_REACH if has_cover_code else 1)
@@ -101,7 +102,7 @@ class Symbols:
         # Offsets are sought over one alias period, in steps that are fine near zero.
         reach, points = (
             min(self.period / 2, shifts[-1] / 2 if has_cover_code else 1) * (len(observed) > 1),
-            8 * round(self.period * np.ptp(observed)) + 64,
+            min(24 * round(self.period * np.ptp(observed)), 1024) + 48,
         )
         evenly = np.arange(-points, points + 1) / (points + 1)
         offsets = reach * evenly * (0.2 + 0.8 * abs(evenly))
@@ -145,7 +146,7 @@ class Symbols:
         energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
         snrs = xp.maximum(energies - 1, 0.02)
         offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
-        if can_fit := size > 1 and not (is_raw and self._has_cover_code):
+        if can_fit := size > 1 and not self._hops and not (is_raw and self._has_cover_code):
             offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
         turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
         back = turns[:, self.indices].conj()

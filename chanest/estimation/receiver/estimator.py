@@ -165,12 +165,9 @@ class Receiver:
             if not bool(rounds.take(*self._as_seen(posteriors)).any()):
                 break
         turns = rounds.turns[:, :, None, :, None]
+        gains = squared_magnitudes(turns) * rounds.optimism[..., None, None, None]
         posteriors = [
-            replace(
-                each,
-                h=each.h * turns[:, layer],
-                error_variance=each.error_variance * squared_magnitudes(turns[:, layer]),
-            )
+            replace(each, h=each.h * turns[:, layer], error_variance=each.error_variance * gains[:, layer])
             for layer, each in enumerate(posteriors)
             if each.error_variance is not None
         ]

@@ -197,10 +197,11 @@ def _floors(tapered: Reals, energies: Reals, least_noise: Reals, comb: Comb, sha
     """The noise along each look, (sample, look), where its periodogram shows clearly that it is not 1."""
     xp, (*_, symbols, windows, tones) = library_of(tapered), shape
     floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
+    beyond_paths = floors - DIFFUSE_SHARE * energies
     if symbols > 1:  # late paths last from symbol to symbol, and leave the weaker look to the interference
         floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
-    diffuse = energies * (DIFFUSE_SHARE if symbols == 1 else FAST_DIFFUSE_SHARE)
-    floors = xp.maximum(floors - diffuse, xp.minimum(floors, 1))
+        beyond_paths = xp.maximum(beyond_paths, floors - FAST_DIFFUSE_SHARE * energies)
+    floors = xp.maximum(beyond_paths, xp.minimum(floors, 1))
     return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)  # type: ignore[no-any-return]
 
 

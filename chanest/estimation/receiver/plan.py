@@ -144,11 +144,17 @@ def link_grids(
                 period, has_cover_code = _alias_period(
                     pilots[layer, rows], pilots[sharing][:, rows], width, period
                 )
-        in_time = symbols[rows], count, has_cover_code, xp
+        in_time = symbols[rows], count, has_cover_code, pilots is not None and _hops(own[rows]), xp
         axis = cache.get(("symbols", in_time[0].tobytes(), *in_time[1:]), partial(Symbols, *in_time))
         own_rows = slice(None) if len(rows) == len(symbols) else moved_to(xp, rows)
         grids.append(LinkGrid(axis, comb, own_rows, period, period < 0.99 / comb.stride))
     return grids
+
+
+def _hops(is_sent: Mask) -> bool:
+    """Whether `is_sent` (symbol, subcarrier) has no resource block in both its first and its last symbol."""
+    blocks = np.logical_or.reduceat(is_sent[[0, -1]], np.arange(0, is_sent.shape[1], BLOCK), axis=1)
+    return not blocks.all(axis=0).any()
 
 
 def _alias_period(own: Channels, sharing: Channels, width: int, longest: float) -> tuple[float, bool]:

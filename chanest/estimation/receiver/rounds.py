@@ -132,14 +132,15 @@ def _first_level(received: Received, stated: Noise) -> Reals:
         """`rows` (sample, row, value) along all but the `most` strongest directions over the rows."""
         return strongest(-rows @ rows.conj().mT, rows.shape[1] - most) @ rows
 
-    floor = floor_of(values)
-    if symbols > 1 and bool((floor > 1.5 * stated.level).any()):
-        floor = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), 1))
-    elif symbols == 1:
-        power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
-        quiet = floor
+    floor = quiet = floor_of(values)
+    if not bool((floor > 1.5 * stated.level).any()):
+        return stated.level
+    power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
+    if symbols > 1:
+        quiet = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), 1))
+    else:
         if antennas > 1:
             quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
-        quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, quiet)
-        floor = xp.maximum(floor - DIFFUSE_SHARE * power, xp.minimum(quiet, floor))
+        quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, xp.minimum(quiet, floor))
+    floor = xp.maximum(floor - DIFFUSE_SHARE * power, quiet)
     return single(xp.where(floor > 1.5 * stated.level, floor, stated.level))

@@ -18,6 +18,12 @@ from chanest.estimation.receiver.rounds import Round, next_round
 from chanest.estimation.receiver.symbols import Detection, Detector, detector_in
 from chanest.types import Channels, Mask, Reals
 
+MOST_STRAY = 5.0
+"""Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
+variance goes back to their estimate."""
+OPTIMISM = 0.7
+"""The error variance rises by this power of the information that doubtful symbols hide. Without it, the
+variance is 3 dB too low at low SNR."""
 SETTLED = 2.0
 """The rounds end once one moves the estimate by less than this many times its predicted error."""
 
@@ -53,12 +59,17 @@ class DataRounds:
 
     Attributes:
         turns: Each symbol's own factor on the links' smooth channel, (sample, layer, symbol).
+        optimism: The factor by which the last round's error variance is too low along h, (sample, layer).
         is_trusted: Whether the data of any symbol fit, (sample,).
     """
 
     def __init__(self, payload: Payload, first: Round, h: Channels, errors: Reals, noise: Noise) -> None:
-        xp, self._payload, self._floor = library_of(h), payload, Noise(noise.level, noise.weights)
+        xp, self._payload, self._floor = library_of(h), payload, noise
+        if h.shape[2] > h.shape[1]:  # with an antenna to spare, the data show the interference better
+            self._floor = Noise(noise.level, noise.weights)
+        self._first, self._is_refuted = (h, errors), xp.zeros(len(h), xp.bool) | (h.shape[1] > h.shape[2])
         self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
+        self.optimism = xp.copy(self._boosts)
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
@@ -87,6 +98,7 @@ class DataRounds:
         self._is_data = self._is_data & ~is_empty[..., None]
         has_data = self._is_data.any(axis=3)
         self._is_used = self._is_used | (is_fitting | ~has_data).all(axis=1)  # (sample, symbol)
+        self._is_used = self._is_used & ~(self._is_refuted[:, None] & has_data.any(axis=1))
         self.is_trusted = (self._is_used & has_data.any(axis=1)).any(axis=1)
 
     @property
@@ -127,7 +139,7 @@ class DataRounds:
         shares = (
             xp.minimum(xp.maximum(shown / ((nominal * is_known).sum(axis=(2, 3)) + 1e-20), 0.05), 1) ** 0.5
         )
-        shares = xp.where(is_known, shares[:, :, None, None], 1)
+        self.optimism, shares = shares**-OPTIMISM, xp.where(is_known, shares[:, :, None, None], 1)
         pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (snrs + 1e-20))[:, :, None]
         moves = self._follow_common_errors(along.sum(axis=3), (nominal * shares).sum(axis=3))
         pulls -= h * (moves[..., None] * shares * squared_magnitudes(x))[:, :, None]
@@ -150,11 +162,28 @@ class DataRounds:
         """Go on from this estimate. Tells whether each sample has still to settle."""
         moved = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 3, 4)) / errors.mean(axis=(1, 2, 3))
         self._smooth, self._errors, before = h, errors, self._is_used
-        if not bool(
-            (before | ~self.is_trusted[:, None]).all()
-        ):  # a fast channel is followed symbol by symbol
+        if bool((is_refuted := self._is_refuted | self._strays_from_pilots()).any()):
+            xp, rows = library_of(h), library_of(h).flatnonzero(is_refuted)
+            self._smooth, self._is_refuted = xp.copy(h), is_refuted
+            self.is_trusted = self.is_trusted & ~is_refuted
+            self._smooth[rows], self._errors[rows] = self._first[0][rows], self._first[1][rows]
+            self.turns[rows], self._boosts[rows], self._is_used = 1, 1, self._is_used & ~is_refuted[:, None]
+            self._is_used = self._is_used | ~self._is_data.any(axis=(1, 3))
+        # A fast channel is followed symbol by symbol.
+        if not bool((before | ~self.is_trusted[:, None]).all()):
             self._judge(self._constellations(), 1 + 0 * self.turns)
         return self.is_trusted & ((moved > SETTLED) | (self._is_used != before).any(axis=1))  # type: ignore[no-any-return]
+
+    def _strays_from_pilots(self) -> Mask:
+        """Whether the estimate has left the pilots' own on their elements, but for each symbol's factor."""
+        (first, errors), is_pilot = self._first, self._payload.pilots != 0
+        at_pilots = self._smooth * is_pilot[:, :, None]
+        overlap, power = (
+            (each * at_pilots.conj()).sum(axis=(2, 4), keepdims=True) for each in (first, at_pilots)
+        )
+        h = at_pilots * overlap / (power.real + 1e-30)
+        ratios = squared_magnitudes(h - first).mean(axis=2) / (errors + 1e-30) * is_pilot
+        return ~(ratios.sum(axis=(2, 3)) < MOST_STRAY * is_pilot.sum(axis=(2, 3))).all(axis=1)  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
         """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""

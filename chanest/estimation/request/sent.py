@@ -83,13 +83,16 @@ def read_pilots(given: ArrayLike, samples: int, most_symbols: int) -> Channels:
 
 
 def _usual_data(is_pilot: Mask) -> Mask:
-    """Every symbol that holds no pilot, on the resource blocks in which the layer has pilots."""
-    size = is_pilot.shape[3]
-    in_band = is_pilot.any(axis=2)
-    blocks = np.logical_or.reduceat(in_band, np.arange(0, size, BLOCK), axis=2).repeat(BLOCK, axis=2)[
-        ..., :size
-    ]
-    return np.asarray(blocks[:, :, None] & ~is_pilot.any(axis=(1, 3), keepdims=True))
+    """Every symbol that holds no pilot, on the resource blocks of the layer's nearest pilots."""
+    symbols, size = is_pilot.shape[2:]
+    blocks = np.logical_or.reduceat(is_pilot, np.arange(0, size, BLOCK), axis=3)
+    # A hop's pilots come early in it, so an earlier symbol is the nearer up to twice the distance.
+    lags = np.subtract.outer(np.arange(symbols), np.arange(symbols))
+    distances = np.where(
+        np.asarray(blocks.any(axis=3))[:, :, None], np.maximum(lags, -2.0 * lags + 0.5), np.inf
+    )
+    nearest = np.take_along_axis(blocks, distances.argmin(axis=3)[..., None], axis=2)
+    return np.asarray(nearest.repeat(BLOCK, axis=3)[..., :size] & ~is_pilot.any(axis=(1, 3), keepdims=True))
 
 
 def _read_data(given: ArrayLike, pilots: Channels, samples: int) -> Mask:

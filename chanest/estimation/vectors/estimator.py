@@ -41,14 +41,16 @@ from chanest.types import Channels, Reals, evenly
 UNDERSTATED, UNDERSTATED_ODDS = 1.3, -3.0
 """A stated σ² may be this much too low, at these log-odds."""
 TRAINED_POWER_ODDS = 6.0
-"""The log-odds that an SNR refers to the training power, and not to the sample's own."""
+"""The log-odds that an SNR refers to the training power, and not to a weaker sample's own. A louder one
+is less suspect, and has a third of them."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
-MOST_POOLED, FAINT_DB = 256, 0.0
-"""So many vectors teach a batch its prior over the SNR, if most lie at or under this."""
+MOST_POOLED, FAINT_SNR, FAINT_SCALAR_SNR = 256, 1.1, 1000.0
+"""So many vectors teach a batch its prior over the SNR, if most lie under the first of these SNRs, or
+under the second divided by N⁴."""
 _ANY_SNR = np.where(SNRS_DB >= -12, 30.0, 1.0) / np.where(SNRS_DB >= -12, 30.0, 1.0).sum()
 """A lone sample may have any SNR from −12 dB up. Lower ones are 30 times less likely."""
-_MEDIANS_DB = np.arange(SNRS_DB[0], 15, 1.5)[:, None]
+_MEDIANS_DB = np.arange(SNRS_DB[0], 33, 1.5)[:, None]
 _BATCH_LAWS = np.vstack(
     [*(softmax(-0.5 * ((SNRS_DB - _MEDIANS_DB) / each) ** 2) for each in (1.5, 3, 6)), _ANY_SNR]
 )
@@ -158,7 +160,7 @@ class AdaptiveMixture(VectorEstimator):
         if observation.signal_power is None:
             return NoiseChoices(stated, UNDERSTATED * stated, UNDERSTATED_ODDS * ones, stated)
         own = xp.where(powers > 0, powers * stated / (observation.signal_power + stated), stated)
-        odds = xp.where(own < stated, TRAINED_POWER_ODDS, -TRAINED_POWER_ODDS * ones)
+        odds = xp.where(own < stated, TRAINED_POWER_ODDS, -TRAINED_POWER_ODDS / 3 * ones)
         return NoiseChoices(xp.minimum(own, stated), xp.maximum(own, stated), odds, stated)
 
     def _find_noise(self, observation: Observation) -> NoiseLevels:
@@ -184,9 +186,9 @@ class AdaptiveMixture(VectorEstimator):
             1 - 1 / len(y)
         )
         law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
-        faintness = max(
-            1.5 * law[SNRS_DB <= FAINT_DB].sum() - 0.5, 0
-        )  # a vector that stands out needs no other's help
+        # A vector that stands out needs no other's help, unless it has too few values to tell a fade from a
+        # gain.
+        faintness = max(1.5 * law[max(FAINT_SNR, FAINT_SCALAR_SNR / y.shape[1] ** 4) >= SNRS].sum() - 0.5, 0)
         return moved_to(xp, single(_LOG_ANY_SNR + faintness * (np.log(law) - _LOG_ANY_SNR)))
 
     def _with_means(
@@ -222,8 +224,8 @@ def _shared_excess(left: Reals, posterior: VectorPosterior, noise: Reals, observ
     """
     xp, errors, entries = library_of(left), posterior.error_variance, observation.y.shape[1]
     assert errors is not None
-    if observation.matrix is not None:
-        errors = errors @ like(np.abs(observation.matrix.values.T) ** 2, errors)
+    if observation.matrix is not None:  # the errors at the antennas do not tell those in A ĥ
+        return 0 * left
     is_filtered = posterior.unexplained < 0.5
     count = is_filtered.sum() + 1e-9
     excess = (is_filtered * xp.minimum((left + errors.mean(axis=1)) / noise - 1, 3)).sum() / count
@@ -251,7 +253,8 @@ class AdaptiveCnn(VectorEstimator):
         is_foreign |= (
             not observation.is_noise_known and sample_powers(observation.vectors - first.h) < 1e-3 * noise
         )
-        errors = first.error_variance
+        errors, mean = first.error_variance, np.sum((excess - 1) * (1 - passed) * ~is_foreign) / len(h)
+        unforeseen = 2 * max(mean - 2 / h.size**0.5, 0)  # as in `_shared_excess`
         return Estimate(
             np.where(
                 observation.noise_variance[:, None] == 0,
@@ -259,6 +262,8 @@ class AdaptiveCnn(VectorEstimator):
                 np.where(is_foreign[:, None], first.h, h),
             ),
             first.noise_variance,
-            None if errors is None else np.where(is_foreign[:, None], errors, (noise * passed)[:, None]),
+            None
+            if errors is None
+            else np.where(is_foreign[:, None], errors, (noise * (passed + unforeseen))[:, None]),
             unexplained_share=float(np.mean(unexplained > 0.5)),
         )
