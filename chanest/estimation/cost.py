@@ -199,7 +199,7 @@ def _receiver(model: Model, request: Request) -> Cost:
     tones = window * (1 if has_data else share)
     modes, shifts = tones / 3 + 4, 40 + 3 * symbols
     in_band = 30 * modes**3 + 3 * modes**2 * window + modes * antennas * symbols * band
-    in_time = 30 * (modes + 8) * observed * (observed + symbols) * shifts / 4 + 200 * observed**3
+    in_time = modes * observed * shifts * (symbols + 3 * observed + 400) / 2 + 50 * observed**3
     in_space = modes * min(observed, 3) * band / window * _components(model) * (antennas * width + 500) / 8
     elementwise = band * observed * width * (40 + (60 * layers if has_data else 0)) + 2 * band * width**2 * (
         1 + width / 12
@@ -211,9 +211,10 @@ def _receiver(model: Model, request: Request) -> Cost:
 
     slot = layers * antennas * max(symbols, 8) * band
     held = (10 + 2 * layers if has_data else 3) * slot + 10 * width * observed * band + band * width**2 / 2
-    held += 10 * tones**2 + 8 * (modes + 25) * observed * max(shifts, 2 * observed) + 16 * (band / 12) ** 2
+    held += 10 * tones**2 + (6 * modes * shifts + 200 * observed) * observed + 16 * (band / 12) ** 2
     at_once = _entries_at_once(samples, slot) / slot
-    tables = 8 * _COMPLEX_BYTES * (3 * tones * window + observed**3 / 4 + 50 * observed**2)
+    by_lag = observed**2 * len(np.unique(np.subtract.outer(grid.symbols.pilots, grid.symbols.pilots)))
+    tables = _COMPLEX_BYTES * (24 * tones * window + 3 * symbols * shifts + 50 * observed**2 + by_lag)
     return Cost(_COMPLEX_BYTES / 2 * at_once * held + tables, seconds, min(tables, model.memory_bytes))
 
 

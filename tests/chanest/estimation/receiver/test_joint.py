@@ -37,7 +37,9 @@ def last_round():
         np.eye(ANTENNAS, dtype=np.complex64) + colours,
     )
     prior = SitePrior(SiteDelays(), usual_spread_weights(), np.eye(ANTENNAS, dtype=np.complex64))
-    return next_round(joint.Received(y, sent, grids, is_used, False), noise, None, prior, cache), pilots
+    return next_round(
+        joint.Received(y, sent, grids, is_used, is_full=False, is_shared=True), noise, None, prior, cache
+    ), pilots
 
 
 def dense_system(latest, pilots, sample):
