@@ -60,10 +60,13 @@ def dense_system(latest, pilots, sample):
     ].T.ravel()
 
 
-@pytest.mark.parametrize(("tolerance", "most_error"), [(1e-9, 1e-6), (joint.TOLERANCE, 0.01)])
-def test_the_coefficients_are_those_of_a_dense_solve(monkeypatch, tolerance, most_error):
+@pytest.mark.parametrize(
+    ("limits", "most_error"), [({"TOLERANCE": 1e-9, "MOST_STEPS": 200}, 1e-6), ({}, 0.01)]
+)
+def test_the_coefficients_are_those_of_a_dense_solve(monkeypatch, limits, most_error):
     """Errors are measured in posterior variances, so 0.01 adds 1 % to the estimate's error."""
-    monkeypatch.setattr(joint, "TOLERANCE", tolerance)
+    for name, value in limits.items():
+        monkeypatch.setattr(joint, name, value)
     latest, pilots = last_round()
     for sample in range(SAMPLES):
         matrix, projection = dense_system(latest, pilots, sample)
