@@ -213,8 +213,7 @@ def _receiver(model: Model, request: Request) -> Cost:
     held = (10 + 2 * layers if has_data else 3) * slot + 10 * width * observed * band + band * width**2 / 2
     held += 10 * tones**2 + (6 * modes * shifts + 200 * observed) * observed + 16 * (band / 12) ** 2
     at_once = _entries_at_once(samples, slot) / slot
-    by_lag = observed**2 * len(np.unique(np.subtract.outer(grid.symbols.pilots, grid.symbols.pilots)))
-    tables = _COMPLEX_BYTES * (24 * tones * window + 3 * symbols * shifts + 50 * observed**2 + by_lag)
+    tables = _COMPLEX_BYTES * (24 * tones * window + 3 * symbols * shifts + 50 * observed**2)
     return Cost(_COMPLEX_BYTES / 2 * at_once * held + tables, seconds, min(tables, model.memory_bytes))
 
 

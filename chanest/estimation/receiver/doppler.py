@@ -116,8 +116,8 @@ class Symbols:
         )
         self._shapes = moved_to(xp, covariances(spectra, at_pilots).real.copy())
         lags = np.subtract.outer(observed, observed).ravel()
-        distinct, lag_of = np.unique(lags, return_inverse=True)
-        self._by_lag = moved_to(xp, np.equal.outer(lag_of, range(len(distinct))) + 0j)
+        distinct, counts = np.unique(lags, return_counts=True)
+        self._by_lag, self._lag_ends = moved_to(xp, lags.argsort()), moved_to(xp, counts.cumsum() - 1)
         self._lag_waves = moved_to(xp, steering(distinct, -offsets).T.copy())
         self.nbytes = self._shapes.nbytes + self._by_lag.nbytes + self._lag_waves.nbytes + 3 * waves.nbytes
 
@@ -198,7 +198,9 @@ class Symbols:
 
         totals = power[:, None, None, None] * self._shapes + noise[:, None]
         products = (xp.linalg.inv(totals) * pooled[:, None]).reshape(len(snrs), len(SPREADS), -1)
-        misfits = (products @ self._by_lag @ self._lag_waves).real + xp.linalg.slogdet(totals)[1][:, :, None]
+        sums = products[..., self._by_lag].cumsum(axis=2)[..., self._lag_ends]
+        of_lags = xp.concatenate([sums[..., :1], sums[..., 1:] - sums[..., :-1]], axis=2)
+        misfits = (of_lags @ self._lag_waves).real + xp.linalg.slogdet(totals)[1][:, :, None]
         scores = xp.log(spread_weights)[:, None] + self._log_priors - count[:, None, None] * misfits
         scores = SHARPNESS * scores.reshape(len(snrs), -1)
         posterior = softmax(scores).reshape(misfits.shape)

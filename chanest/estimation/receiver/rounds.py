@@ -21,6 +21,12 @@ SETTLED = 0.25
 """The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
 
 
+HOLE_DOUBT = 0.03
+"""In a hole among the pilots, the evidence is the last estimate, and at first zero. So the noise that a round
+assumes starts at this share of y's power, and may fall by this factor in each round. Without it, a link at
+50 dB SNR is fitted to those zeros, and its gap stays empty."""
+
+
 @dataclass(frozen=True, eq=False)
 class Round:
     """Each layer's link, the posterior mean of its coefficients, and the noise that both assume."""
@@ -46,8 +52,10 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
     noise = replace(noise, level=_first_level(received, noise))
     for done in range(1, MOST_ROUNDS + 1):
+        doubt = 0.0 if received.is_full else HOLE_DOUBT**done
+        noise = replace(noise, level=xp.maximum(noise.level, doubt))
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
-        least_noise = stated.level / noise.level if channels is None else None
+        least_noise = xp.maximum(stated.level, doubt) / noise.level if channels is None else None
         latest = next_round(received, noise, channels, prior, cache, least_noise)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)

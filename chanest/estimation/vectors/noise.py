@@ -72,23 +72,28 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
     return NoiseLevels(confirmed, (confirmed or levels)[0])
 
 
-def _measurable(y: Channels, prior: VectorPrior) -> Channels:
-    """Some of the vectors that are not zero, in double precision."""
-    filled, entries = np.flatnonzero(sample_powers(y) > LEAST_POWER), y.shape[1]
-    if len(filled) == 0:
+def require_measurable(values: int, power: float, is_site_white: bool = False) -> None:
+    """Refuse to find the noise in so many `values` of y, of which the strongest sample has this `power`."""
+    if power <= LEAST_POWER:
         raise InvalidInputError(
             "The noise level cannot be estimated from y, which is all zeros. Give noise_variance or snr_db.",
             fields=["noise_variance"],
         )
-    eigenvalues, weights = prior.observed.eigenvalues, prior.observed.mixture.weights
-    weakest = weights @ (eigenvalues.min(axis=1) / (eigenvalues.mean(axis=1) + 1e-300))
-    if len(filled) * entries < LEAST_VALUES or weakest > 0.5:
+    if values < LEAST_VALUES or is_site_white:
         raise InvalidInputError(
-            f"The noise level cannot be estimated from y: in {len(filled):,} sample(s) of {entries} "
-            "value(s), noise looks the same to this model as a stronger channel. "
-            "Give noise_variance or snr_db, or send more antennas.",
+            f"The noise level cannot be estimated from y: in its {values:,} value(s), noise looks the same to "
+            "this model as a stronger channel. Give noise_variance or snr_db, or send more antennas.",
             fields=["noise_variance"],
         )
+
+
+def _measurable(y: Channels, prior: VectorPrior) -> Channels:
+    """Some of the vectors that are not zero, in double precision."""
+    powers = sample_powers(y)
+    filled = np.flatnonzero(powers > LEAST_POWER)
+    eigenvalues, weights = prior.observed.eigenvalues, prior.observed.mixture.weights
+    weakest = weights @ (eigenvalues.min(axis=1) / (eigenvalues.mean(axis=1) + 1e-300))
+    require_measurable(len(filled) * y.shape[1], powers.max(), is_site_white=weakest > 0.5)
     return y[filled[evenly(len(filled), MOST_VECTORS)]].astype(np.complex128)
 
 

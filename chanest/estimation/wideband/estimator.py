@@ -20,6 +20,7 @@ from chanest.estimation.receiver.estimator import Receiver, Slots
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.request.despreading import despreaders
 from chanest.estimation.vectors.estimator import AdaptiveMixture
+from chanest.estimation.vectors.noise import require_measurable
 from chanest.estimation.vectors.posterior import shapes_of
 from chanest.estimation.wideband.fixed_parts import fitted_mean, with_white_part, with_whole_vector
 from chanest.estimation.wideband.prior import BandPrior
@@ -210,6 +211,8 @@ class WidebandEstimator(Estimator):
         blocks = list(self.blocks(observation))
         parts = parallel_map(work, blocks) if xp is np else [work(block) for block in blocks]
         found = _assembled(blocks, parts, samples, layer_count)
+        if not observation.is_noise_known:
+            require_measurable(math.prod(observation.y.shape[1:]), float(found["noise_variance"].max()))
         if observation.slot is None:
             found |= {
                 name: found[name][:, 0]
