@@ -54,7 +54,7 @@ class Link:
     powers: Reals
     """Of each frequency mode on one antenna, (sample, mode)."""
     beams: Channels
-    """The link's strongest directions over the antennas, conjugated, (sample, beam, antenna)."""
+    """The link's strongest directions, conjugated, and zero if only noise, (sample, beam, antenna)."""
 
     @classmethod
     def fit(
@@ -95,7 +95,7 @@ class Link:
         in_time = grid.symbols.modes(
             scatters, count, powers, precisions, prior.spread_weights, least_noise is not None
         )
-        link = cls(grid, precisions, in_band, in_time, powers, beams)
+        link = cls(grid, precisions, in_band, in_time, powers, beams * (weights > 0)[:, :, None])
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
     @property
@@ -174,7 +174,8 @@ def _looks(
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
     floors = 1.0 if least_noise is None else _floors(tapered, energies, least_noise, comb, white.shape)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
-    lean = LEAN * ((antennas + symbols - 2) / (windows * tones * symbols)) ** 0.5
+    aspect = (antennas + symbols - 2) / (windows * tones * symbols)
+    lean = LEAN * aspect**0.5 + aspect
     excess = energies / floors - 1
     weights = xp.sqrt(xp.maximum(excess - lean, 0)) + 1e-3 * (
         excess >= xp.amax(excess, axis=1, keepdims=True)

@@ -112,9 +112,12 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         more = beams.conj().mT @ (beams @ coefficients) * ((1 - 1 / antennas) / (snrs + 1 / antennas))
         channels.append(link.at_pilots(coefficients + more))
         # With each mode goes some of the noise: all of one value, less the channel that stays behind.
-        gains, share = snrs / (1 + snrs), beams.shape[3] / antennas
+        gains, share = snrs / (1 + snrs), squared_magnitudes(beams).sum(axis=(3, 4), keepdims=True) / antennas
         in_beams = 1 - (1 + snrs / share) / (1 + antennas * snrs) ** 2
         taken += windows * (share * in_beams + (1 - share) * gains).sum(axis=(1, 2, 3, 4))
+        # A beam was fitted to the same noise, and takes one more value where no strong mode has paid for it.
+        strongest_gain = library_of(gains).amax(gains, axis=(1, 2), keepdims=True)
+        taken += (antennas * share * (1 - share) * (1 - strongest_gain))[:, 0, 0, 0, 0]
     kept = library_of(received.y).maximum(1 - taken / received.is_used.sum(axis=(1, 2)), 0.02)
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)
 

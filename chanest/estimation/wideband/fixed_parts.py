@@ -23,6 +23,8 @@ MOST_UNDERSTATED = 2.0
 """A floor within 3 dB of the stated noise is that noise, stated too low."""
 LEAST_TRACELESS_VALUES = 2000
 """Fewer could hide a faint link by chance."""
+TRACELESS_SHARE = 0.93
+"""Of a white y, the receiver takes at least this share for noise. Of links at −10 dB SNR it takes less."""
 LEAST_MODES = 4
 """The part around a mean is taken to spread over so many dimensions, of which the mean is one."""
 TIMING_NATS = 3.0
@@ -88,15 +90,13 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     if observation.is_noise_known:
         white = xp.minimum(floor - stated, 2 * prior.white_power * prior.centred_power * powers)
         if y.shape[2] == 1:
-            is_diffuse = (floor < DIFFUSE_SHARE * powers) | (
-                sample_powers(estimate.h) < DIFFUSE_SHARE / 2 * floor
-            )
-            white = xp.where(is_diffuse & (floor > MOST_UNDERSTATED * stated), floor - stated, white)
+            # The chance that the floor is diffuse paths falls to zero at three times their usual share.
+            chance = xp.minimum(xp.maximum(1.5 - floor / (2 * DIFFUSE_SHARE * powers + 1e-300), 0), 1)
+            chance = xp.where(sample_powers(estimate.h) < DIFFUSE_SHARE / 2 * floor, 1, chance)
+            white = xp.maximum(white, chance * (floor > MOST_UNDERSTATED * stated) * (floor - stated))
     else:
-        is_traceless = math.prod(y.shape) > LEAST_TRACELESS_VALUES and float(floor.mean()) > 0.97 * float(
-            powers.mean()
-        )
-        white = floor * (is_traceless and float(powers.mean()) < 3 * power)
+        is_judged = prior.frequency is not None and math.prod(y.shape) > LEAST_TRACELESS_VALUES
+        white = floor * (is_judged and TRACELESS_SHARE * powers.mean() < floor.mean() < 3 * power)
         estimate = replace(estimate, unexplained_share=1.0) if bool(white.any()) else estimate
     if not bool((white > 0).any()):
         return estimate
