@@ -81,5 +81,5 @@ DESCRIPTIONS = {
     "inh-4x4": "Drops in an open office at 3.5 GHz, seen by 32 cross-polarised antennas.",
     "rma-2x8": "Houses and cars in a rural cell at 700 MHz, seen by 32 cross-polarised antennas.",
     "sionna-bench": "Slots of 14 symbols × 624 subcarriers at 3 km/h, much as in Sionna Bench's UMi uplink.",
-    "uma-births": "The walk of uma-pedestrian in steps of 10 cm, with clusters that live for about 10 m.",
+    "uma-births": "The walk in UMa, in steps of 10 cm, with clusters that live for about 10 m.",
 }

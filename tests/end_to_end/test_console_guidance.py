@@ -194,7 +194,7 @@ def test_every_value_of_a_fits_report_is_explained(console, server):
         assert console.card("Result").locator("dt").all_inner_texts() == ["Model", "Version"]
         expect(console.card("How it was fitted").locator("dd.note")).to_have_count(len(values) - 2)
     console.follow("Open the model", "band-explained")
-    expect(console.fact("Adaptation").locator("+ dd")).to_contain_text("fitted to each observed link")
+    expect(console.fact("White share").locator("+ dd")).to_contain_text("without any structure")
     expect(console.fact("Subband components").locator("+ dd")).to_contain_text("subband-gmm")
 
 

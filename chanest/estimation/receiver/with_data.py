@@ -18,9 +18,9 @@ from chanest.estimation.receiver.rounds import Round, next_round
 from chanest.estimation.receiver.symbols import Detection, Detector, detector_in
 from chanest.types import Channels, Mask, Reals
 
-MOST_STRAY = 5.0
+MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
-variance goes back to their estimate."""
+variance goes back to their estimate. That variance lacks each symbol's own phase error, of this power."""
 OPTIMISM = 0.7
 """The error variance rises by this power of the information that doubtful symbols hide. Without it, the
 variance is 3 dB too low at low SNR."""
@@ -64,24 +64,24 @@ class DataRounds:
     """
 
     def __init__(self, payload: Payload, first: Round, h: Channels, errors: Reals, noise: Noise) -> None:
-        xp, self._payload, self._floor = library_of(h), payload, noise
-        if h.shape[2] > h.shape[1]:  # with an antenna to spare, the data show the interference better
-            self._floor = Noise(noise.level, noise.weights)
-        self._first, self._is_refuted = (h, errors), xp.zeros(len(h), xp.bool) | (h.shape[1] > h.shape[2])
+        xp, self._payload, (layers, antennas) = library_of(h), payload, h.shape[1:3]
+        self._first, self._floor = (h, errors), Noise(noise.level, noise.weights)
+        # Each layer needs an antenna, and so does an interferer. With fewer, decisions are not to be trusted.
+        precisions = noise.precisions(h.shape[4]) if noise.whitening is not None else noise.level[:, None]
+        is_interfered = xp.amax(precisions, axis=1) > 1.5 * xp.amin(precisions, axis=1)
+        self._is_refuted = 1 * is_interfered + layers > antennas
         self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
         self.optimism = xp.copy(self._boosts)
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
-        offsets, layers = (
-            xp.stack([link.in_time.offset for link in first.links], axis=1),
-            self._constellations(),
-        )
-        for layer, (link, symbols) in enumerate(zip(first.links, layers, strict=True)):
+        offsets = xp.stack([link.in_time.offset for link in first.links], axis=1)
+        constellations = self._constellations()
+        for layer, (link, symbols) in enumerate(zip(first.links, constellations, strict=True)):
             turns, gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
             self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
         self._is_used, self.is_trusted = xp.zeros(h.shape[::3], xp.bool), xp.zeros(len(h), xp.bool)
-        self._judge(layers, self.turns)
+        self._judge(constellations, self.turns)
         # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
         self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
@@ -175,14 +175,11 @@ class DataRounds:
         return self.is_trusted & ((moved > SETTLED) | (self._is_used != before).any(axis=1))  # type: ignore[no-any-return]
 
     def _strays_from_pilots(self) -> Mask:
-        """Whether the estimate has left the pilots' own on their elements, but for each symbol's factor."""
+        """Whether the estimate has left the pilots' own, on their elements, by more than its error."""
         (first, errors), is_pilot = self._first, self._payload.pilots != 0
-        at_pilots = self._smooth * is_pilot[:, :, None]
-        overlap, power = (
-            (each * at_pilots.conj()).sum(axis=(2, 4), keepdims=True) for each in (first, at_pilots)
-        )
-        h = at_pilots * overlap / (power.real + 1e-30)
-        ratios = squared_magnitudes(h - first).mean(axis=2) / (errors + 1e-30) * is_pilot
+        h = self._smooth * (self.turns * self._boosts[..., None])[:, :, None, :, None]
+        allowed = errors + COMMON_ERROR * squared_magnitudes(first).mean(axis=2) + 1e-30
+        ratios = squared_magnitudes(h - first).mean(axis=2) / allowed * is_pilot
         return ~(ratios.sum(axis=(2, 3)) < MOST_STRAY * is_pilot.sum(axis=(2, 3))).all(axis=1)  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:

@@ -22,7 +22,7 @@ from chanest.types import Channels, Reals, evenly
 MOST_VECTORS, LEAST_VALUES = 256, 4
 LEAST_POWER = 1e-200
 """A weaker y counts as zeros."""
-FADING = 0.55
+FADING = 0.8
 """The standard deviation of the logarithm of a foreign channel's floor, from vector to vector."""
 CHANNEL_SHARES = np.array([0, 0.15, 0.3, 0.6, 1])
 """The shares of the floor that may be channel. From 0.6 up, filtering it away does more harm than good."""

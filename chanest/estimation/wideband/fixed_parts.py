@@ -23,7 +23,7 @@ MOST_UNDERSTATED = 2.0
 """A floor within 3 dB of the stated noise is that noise, stated too low."""
 LEAST_TRACELESS_VALUES = 2000
 """Fewer could hide a faint link by chance."""
-TRACELESS_SHARE = 0.93
+TRACELESS_SHARE = 0.92
 """Of a white y, the receiver takes at least this share for noise. Of links at −10 dB SNR it takes less."""
 LEAST_MODES = 4
 """The part around a mean is taken to spread over so many dimensions, of which the mean is one."""

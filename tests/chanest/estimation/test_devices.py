@@ -158,7 +158,7 @@ def test_a_batch_stays_on_its_device(device, monkeypatch):
 
     monkeypatch.setattr(torch.Tensor, "numpy", counted)
     y = tensor(observe(model, 2000), device).requires_grad_()
-    assert not model.estimate_in_full(y, snr_db=10, include=VECTOR_EXTRAS).h.requires_grad
+    assert not model.estimate_in_full(y, noise_variance=0.1, include=VECTOR_EXTRAS).h.requires_grad
     assert max(sizes) < 200  # where the groups of equal SNR end
 
 
