@@ -218,7 +218,7 @@ def test_served_slots_feed_the_mismatch_gauge(client, name, tmp_path):
     y += complex_noise(y.shape, 0.3, 0)
     registry, options = CollectorRegistry(), {"noise_variance": 0.3}
     watch = MismatchWatch(Gauge("distance", "", ["model"], registry=registry))
-    watch.offer(client.model(name), model, y, options, model.estimate_in_full(y, **options))
+    watch.offer(f"{name}@1", model, y, options, model.estimate_in_full(y, **options))
     watch.score_samples()
     expected = client.mismatch(name, y, **options)["distance"]
     assert registry.get_sample_value("distance", {"model": f"{name}@1"}) == pytest.approx(expected)

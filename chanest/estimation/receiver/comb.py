@@ -44,7 +44,8 @@ class Comb:
             OVERSAMPLING * max(min(width // self.stride, 3 * self.span), self.span) + EXTRA_POINTS
         )
         self.fewest_points = scipy.fft.next_fast_len(self.span)
-        self._steps = None if self.span == len(tones) else moved_to(xp, steps)
+        self.is_even = self.span == len(tones)
+        self._steps = None if self.is_even else moved_to(xp, steps)
         taper = np.kaiser(self.span + 2, TAPER)[1 + steps]
         self.taper = moved_to(xp, single(taper / np.sqrt(np.mean(taper**2))))
         self.distances = moved_to(xp, np.arange(width) - (tones[0] + tones[-1]) / 2)

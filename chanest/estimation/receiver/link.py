@@ -172,7 +172,9 @@ def _looks(
 
     tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
-    floors = 1.0 if least_noise is None else _floors(tapered, energies, least_noise, comb, white.shape)
+    floors: Reals | float = 1.0
+    if least_noise is not None and comb.is_even:  # on uneven tones, the link itself leaks into the floor
+        floors = _floors(tapered, energies, least_noise, comb, white.shape)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     aspect = (antennas + symbols - 2) / (windows * tones * symbols)
     lean = LEAN * aspect**0.5 + aspect

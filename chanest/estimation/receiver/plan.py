@@ -106,8 +106,8 @@ class LinkGrid:
     @property
     def _tones(self) -> Indices | slice:
         comb = self.comb
-        is_even = comb.span == len(comb.tones)
-        return slice(int(comb.tones[0]), int(comb.tones[-1]) + 1, comb.stride) if is_even else comb.indices
+        
+        return slice(int(comb.tones[0]), int(comb.tones[-1]) + 1, comb.stride) if comb.is_even else comb.indices
 
 
 def link_grids(
