@@ -44,6 +44,19 @@ class SitePrior:
 
 
 @dataclass(frozen=True, eq=False)
+class FirstRound:
+    """While the noise's colour is unknown, each direction's own is measured by its floor over the delays.
+
+    Attributes:
+        least_noise: How low it may be, relative to the level that the round assumes, (sample,).
+        own_share: A floor of up to this share of the link's power may be the link itself.
+    """
+
+    least_noise: Reals
+    own_share: float
+
+
+@dataclass(frozen=True, eq=False)
 class Link:
     """The modes of each sample's link, for evidence on `grid` with these `precisions` (sample, symbol)."""
 
@@ -61,20 +74,16 @@ class Link:
         cls,
         evidence: Channels,
         precisions: Reals,
-        least_noise: Reals | None,
+        first: FirstRound | None,
         grid: LinkGrid,
         prior: SitePrior,
         cache: Cache,
     ) -> tuple[Self, Channels]:
-        """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection.
-
-        While the noise's colour is unknown, each direction's own is measured. It may then be as low as
-        `least_noise` (sample,) times what `precisions` say.
-        """
+        """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection."""
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
         beams, weights, looks = _looks(
-            evidence * roots[:, None, :, None, None], least_noise, prior.covariance, grid.comb
+            evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb
         )
         in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
 
@@ -93,7 +102,7 @@ class Link:
         count = double(windows / (weights**2).sum(axis=1, keepdims=True))
         scatters = in_beams @ in_beams.conj().mT / windows
         in_time = grid.symbols.modes(
-            scatters, count, powers, precisions, prior.spread_weights, least_noise is not None
+            scatters, count, powers, precisions, prior.spread_weights, first is not None
         )
         link = cls(grid, precisions, in_band, in_time, powers, beams * (weights > 0)[:, :, None])
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
@@ -153,7 +162,7 @@ def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) ->
 
 
 def _looks(
-    white: Channels, least_noise: Reals | None, site: Channels, comb: Comb
+    white: Channels, first: FirstRound | None, site: Channels, comb: Comb
 ) -> tuple[Channels, Reals, Looks]:
     """The link's strongest beams, and its looks along them, from evidence in noise of unit variance.
 
@@ -172,9 +181,7 @@ def _looks(
 
     tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
     energies = squared_magnitudes(looks).mean(axis=(2, 3))
-    floors: Reals | float = 1.0
-    if least_noise is not None and comb.is_even:  # on uneven tones, the link itself leaks into the floor
-        floors = _floors(tapered, energies, least_noise, comb, white.shape)
+    floors = 1.0 if first is None else _floors(tapered, energies, first, comb, white.shape)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     aspect = (antennas + symbols - 2) / (windows * tones * symbols)
     lean = LEAN * aspect**0.5 + aspect
@@ -196,11 +203,11 @@ def _looks(
     )
 
 
-def _floors(tapered: Reals, energies: Reals, least_noise: Reals, comb: Comb, shape: tuple[int, ...]) -> Reals:
+def _floors(tapered: Reals, energies: Reals, first: FirstRound, comb: Comb, shape: tuple[int, ...]) -> Reals:
     """The noise along each look, (sample, look), where its periodogram shows clearly that it is not 1."""
     xp, (*_, symbols, windows, tones) = library_of(tapered), shape
-    floors = xp.maximum(comb.floor(tapered, windows), least_noise[:, None])
-    beyond_paths = floors - DIFFUSE_SHARE * energies
+    floors = xp.maximum(comb.floor(tapered, windows), first.least_noise[:, None])
+    beyond_paths = floors - first.own_share * energies
     if symbols > 1:  # late paths last from symbol to symbol, and leave the weaker look to the interference
         floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
         beyond_paths = xp.maximum(beyond_paths, floors - FAST_DIFFUSE_SHARE * energies)

@@ -106,8 +106,10 @@ class LinkGrid:
     @property
     def _tones(self) -> Indices | slice:
         comb = self.comb
-        
-        return slice(int(comb.tones[0]), int(comb.tones[-1]) + 1, comb.stride) if comb.is_even else comb.indices
+
+        return (
+            slice(int(comb.tones[0]), int(comb.tones[-1]) + 1, comb.stride) if comb.is_even else comb.indices
+        )
 
 
 def link_grids(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
-from chanest.estimation.receiver.link import DIFFUSE_SHARE, Link, SitePrior, strongest
+from chanest.estimation.receiver.link import DIFFUSE_SHARE, FirstRound, Link, SitePrior, strongest
 from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
 from chanest.types import Channels, Reals
 
@@ -50,13 +50,16 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     """The last round, and the noise that its residual shows. `stated` is the floor under that."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
-    noise = replace(noise, level=_first_level(received, noise))
+    # Uneven pilots leak a link into every delay.
+    own_share = DIFFUSE_SHARE if received.is_full and all(grid.comb.is_even for grid in received.grids) else 3
+    noise = replace(noise, level=_first_level(received, noise, own_share))
     for done in range(1, MOST_ROUNDS + 1):
         doubt = 0.0 if received.is_full else HOLE_DOUBT**done
         noise = replace(noise, level=xp.maximum(noise.level, doubt))
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
-        least_noise = xp.maximum(stated.level, doubt) / noise.level if channels is None else None
-        latest = next_round(received, noise, channels, prior, cache, least_noise)
+        least_noise = xp.maximum(stated.level, doubt) / noise.level
+        first = FirstRound(least_noise, own_share) if channels is None else None
+        latest = next_round(received, noise, channels, prior, cache, first)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
         is_due = done >= LEAST_UNEVEN_ROUNDS or (latest.is_plain and found.is_white)
@@ -72,7 +75,7 @@ def next_round(
     channels: list[Channels] | None,
     prior: SitePrior,
     cache: Cache,
-    least_noise: Reals | None = None,
+    first: FirstRound | None = None,
 ) -> Round:
     """From each layer's last estimate on its grid, or None in the first round.
 
@@ -89,7 +92,7 @@ def next_round(
         precisions = xp.maximum(precisions, 1e-6 * xp.amax(precisions, axis=1, keepdims=True) + 1e-20)
         evidence = score * (1 / precisions)[:, None, :, None, None]
         evidence = evidence if channels is None else evidence + channels[layer]
-        link, projection = Link.fit(evidence, double(precisions), least_noise, grid, prior, cache)
+        link, projection = Link.fit(evidence, double(precisions), first, grid, prior, cache)
         links.append(link)
         coefficients.append(projection * (link.snrs / (1 + link.snrs)))
     latest = Round(received, noise, links, coefficients)
@@ -122,7 +125,7 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)
 
 
-def _first_level(received: Received, stated: Noise) -> Reals:
+def _first_level(received: Received, stated: Noise, own_share: float) -> Reals:
     """The floor between the paths in the first layer's delay profile, or the stated level if that is close.
 
     Late paths raise that floor too, so it is measured away from the link's strongest direction over time.
@@ -153,5 +156,5 @@ def _first_level(received: Received, stated: Noise) -> Reals:
         if antennas > 1:
             quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
         quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, xp.minimum(quiet, floor))
-    floor = xp.maximum(floor - DIFFUSE_SHARE * power, quiet)
+    floor = xp.maximum(floor - own_share * power, quiet)
     return single(xp.where(floor > 1.5 * stated.level, floor, stated.level))
