@@ -139,12 +139,14 @@ class Symbols:
             powers: The power that each frequency mode is expected to have on one antenna, (sample, mode).
             precisions: The inverse of the noise variance on each observed symbol, (sample, symbol).
             spread_weights: The site's prior of `SPREADS`.
-            is_raw: Whether other layers are in the evidence. Under a cover code, the prior then stays.
+            is_raw: Whether other layers are in the evidence. Under a cover code, nothing is fitted then.
         """
         xp, size = self.xp, precisions.shape[1]
         noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)
         energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
         snrs = xp.maximum(energies - 1, 0.02)
+        if is_raw and self._has_cover_code:  # a fast prior would take in the other layer
+            spread_weights = moved_to(xp, usual_spread_weights())
         offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
         if can_fit := size > 1 and not self._hops and not (is_raw and self._has_cover_code):
             offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
