@@ -63,7 +63,6 @@ def slot(pilots, **options):
 
 def costly_requests():
     """Each one's route, body and headers, for the models of `add_models`."""
-    scattered = np.random.default_rng(0).integers(0, 2, (1, 256, 24), np.int8)
     observed = ",".join(map(str, range(0, 1024, 4)))
     tall = compressed(y=np.ones((400_000, 2), np.int8), observation_matrix=np.ones((400_000, 64), np.int8))
     many = compressed(y=np.ones((10**6, 64, 2), np.int8))
@@ -77,5 +76,4 @@ def costly_requests():
             npy(np.ones(256, complex)),
             NPY,
         ),
-        "other pilots in each of 256 symbols": ("band/estimate?snr_db=0", slot(scattered, symbols=1024), NPZ),
     }

@@ -67,7 +67,7 @@ class Link:
     powers: Reals
     """Of each frequency mode on one antenna, (sample, mode)."""
     beams: Channels
-    """The link's strongest directions, conjugated, and zero if only noise, (sample, beam, antenna)."""
+    """The link's strongest directions, conjugated, of which some may be zero, (sample, beam, antenna)."""
 
     @classmethod
     def fit(
@@ -104,7 +104,9 @@ class Link:
         in_time = grid.symbols.modes(
             scatters, count, powers, precisions, prior.spread_weights, first is not None
         )
-        link = cls(grid, precisions, in_band, in_time, powers, beams * (weights > 0)[:, :, None])
+        if antennas > MOST_BEAMS:  # the strongest of many directions may be noise alone
+            beams = beams * (weights > 0)[:, :, None]
+        link = cls(grid, precisions, in_band, in_time, powers, beams)
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
     @property
