@@ -81,8 +81,8 @@ def require_measurable(values: int, power: float, is_site_white: bool = False) -
         )
     if values < LEAST_VALUES or is_site_white:
         raise InvalidInputError(
-            f"The noise level cannot be estimated from y: in its {values:,} value(s), noise looks the same to
-            " "this model as a stronger channel. Give noise_variance or snr_db, or send more antennas.",
+            f"The noise level cannot be estimated from y: in its {values:,} value(s), noise looks the same "
+            "to this model as a stronger channel. Give noise_variance or snr_db, or send more antennas.",
             fields=["noise_variance"],
         )
 
