@@ -54,6 +54,8 @@ class Comb:
         self.caution = moved_to(
             xp, single(1 + EXTRAPOLATION * np.clip(10 * beyond / (self.span * self.stride), 0, 1))
         )
+        # A profile on the grid repeats along the band. It says nothing beyond half of that period.
+        self.reach = single(1 - np.clip(2 * beyond / (self.points * self.stride), 0, 1) ** 4)
         self.turns = moved_to(xp, np.exp(2j * np.pi * np.arange(self.points) / self.points))
         self.nbytes = 4 * self.turns.nbytes
 
@@ -99,6 +101,6 @@ class Subspace:
         basis = np.linalg.qr((probes @ at_pilots).T)[0]
         self.basis = moved_to(comb.xp, single(mirror.backward(basis.T + 0j)))
         self.waves = moved_to(comb.xp, np.ascontiguousarray((at_pilots @ basis.conj()).T))
-        self.in_band = moved_to(comb.xp, steering(distances, -delays, single_precision=True))
+        self.in_band = moved_to(comb.xp, steering(distances, -delays, single_precision=True) * comb.reach)
         self.identity = comb.xp.eye(rank)
         self.nbytes = self.basis.nbytes + self.waves.nbytes + self.in_band.nbytes

@@ -211,9 +211,9 @@ class WidebandEstimator(Estimator):
         blocks = list(self.blocks(observation))
         parts = parallel_map(work, blocks) if xp is np else [work(block) for block in blocks]
         found = _assembled(blocks, parts, samples, layer_count)
-        if not observation.is_noise_known:
-            require_measurable(math.prod(observation.y.shape[1:]), float(found["noise_variance"].max()))
         if observation.slot is None:
+            if not observation.is_noise_known:  # a received slot may be silent, and then has no channel
+                require_measurable(math.prod(observation.y.shape[1:]), float(found["noise_variance"].max()))
             found |= {
                 name: found[name][:, 0]
                 for name in ("h", "error_variance", "responsibilities")

@@ -106,11 +106,9 @@ def test_an_snr_is_that_of_y_if_y_cannot_hold_the_noise_of_the_training_power(si
     model, h = sites[name].model, sites[name].channels[:40]
     y = h + complex_noise(h.shape, model.power / 10, 0)
     weak = model.estimate_in_full(gain * y, snr_db=10)
-    # A vector has the level that its own power gives, and a band shows the level itself.
-    level = np.mean(abs(y) ** 2) / 11 if y.ndim == 2 else model.power / 10
-    assert np.mean(weak.noise_variance) == pytest.approx(gain**2 * level, rel=0.2, abs=0)
     assert nmse_db(weak.h / gain, h) < nmse_db(model.estimate(y, snr_db=10), h) + 0.2
     assert model.estimate_in_full(gain * y, snr_db=10, method="ls").noise_variance == model.power / 10
+    assert weak.noise_variance == pytest.approx(gain**2 * model.power / 10, rel=0.2, abs=0)
 
 
 def test_an_snr_keeps_the_training_power_for_noise_alone_and_padding(sites):

@@ -152,7 +152,7 @@ def test_a_very_wide_band_is_learned_and_estimated_in_windows(monkeypatch):
     edge = model.estimate_in_full(
         h[:, :, PILOT_SYMBOLS, :12], observed_subcarriers=range(12), snr_db=20, **options
     )
-    assert np.mean(abs(edge.h[..., -1]) ** 2) < 0.05 and edge.error_variance[..., -1].mean() > 0.5
+    assert not edge.h[..., -1].any() and edge.error_variance[..., -1].mean() > 0.5
 
 
 PATTERNS = {
