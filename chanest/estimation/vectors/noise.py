@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from chanest.errors import InvalidInputError
 from chanest.estimation.observation import Observation
-from chanest.estimation.vectors.noise_bound import noise_bound
+from chanest.estimation.vectors.noise_bound import NoiseBound, noise_bound
 from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPrior
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import LEVELS
@@ -27,6 +27,8 @@ FADING = 0.8
 CHANNEL_SHARES = np.array([0, 0.15, 0.3, 0.6, 1])
 """The shares of the floor that may be channel. From 0.6 up, filtering it away does more harm than good."""
 MOST_RISK = 0.01
+WHITE_SHARE = 0.75
+"""A floor over this share of y's power leaves too little to show that a channel lies above it."""
 GAP = 1.5
 """Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
 
@@ -58,14 +60,8 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
     confirmed, levels = [], []
     for rows in groups[:2]:
         level, is_noise = _steady_level(floors[rows], variances[rows])
-        scaled = y[rows] / np.sqrt(level)
-        if min(scaled.shape) > 1 and (bound := noise_bound(scaled)):
-            # The eigenvalues of the batch know no site, and see through a foreign channel that does not fade.
-            if bound.variance < np.exp(-0.2 - 3 * bound.standard_error):
-                is_noise = bound.is_floor
-            power = powers[rows].mean()
-            is_noise &= power > min(1.03 * bound.variance * level, 3 * trained_power)  # else a white channel
-            level *= min(bound.variance * np.exp(2 * bound.standard_error), 1)
+        if min(y[rows].shape) > 1 and (bound := noise_bound(y[rows])):
+            level, is_noise = _with_bound(level, is_noise, bound, powers[rows].mean(), trained_power)
         fitted = observation.seen(posterior.h[rows]) * amplitudes[rows]
         levels.append(float(level))
         confirmed += levels[-1:] if is_noise and not _is_phase_noise(y[rows], fitted) else []
@@ -106,6 +102,21 @@ def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
     misfits = 5 * np.log1p((floors - centres[:, None]) ** 2 / (4 * totals)) + np.log(totals)
     posterior = softmax(-(misfits.sum(axis=1) + np.log(precisions)) / 2)
     return float(np.exp(centres[0])), bool(posterior[CHANNEL_SHARES > 0.5].sum() < MOST_RISK)
+
+
+def _with_bound(
+    level: float, is_noise: bool, bound: NoiseBound, power: float, trained_power: float
+) -> tuple[float, bool]:
+    """The site's verdict, checked by the eigenvalues of the batch, which know no site."""
+    if bound.is_floor and not is_noise and bound.variance < WHITE_SHARE * power:
+        # At a low SNR, a broad component hides each vector's floor. The batch's weak modes show it.
+        return bound.variance, _steady_level(*bound.log_floors)[1]
+    if bound.variance < level * np.exp(
+        -0.2 - 3 * bound.standard_error
+    ):  # a foreign channel that does not fade
+        is_noise = bound.is_floor
+    is_white_channel = WHITE_SHARE * power < level and power < min(1.03 * bound.variance, 3 * trained_power)
+    return min(bound.variance * np.exp(2 * bound.standard_error), level), is_noise and not is_white_channel
 
 
 def _is_phase_noise(y: Channels, fitted: Channels) -> bool:
