@@ -29,6 +29,9 @@ CHANNEL_SHARES = np.array([0, 0.15, 0.3, 0.6, 1])
 MOST_RISK = 0.01
 WHITE_SHARE = 0.75
 """A floor over this share of y's power leaves too little to show that a channel lies above it."""
+MOST_HIDDEN = 3.5
+"""At a low SNR, a broad component hides part of each vector's floor, by up to this factor. The batch's weak
+modes then show the level. Without them, a batch at 0 dB comes back as y, and loses 7 dB."""
 GAP = 1.5
 """Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
 
@@ -108,12 +111,10 @@ def _with_bound(
     level: float, is_noise: bool, bound: NoiseBound, power: float, trained_power: float
 ) -> tuple[float, bool]:
     """The site's verdict, checked by the eigenvalues of the batch, which know no site."""
-    if bound.is_floor and not is_noise and bound.variance < WHITE_SHARE * power:
-        # At a low SNR, a broad component hides each vector's floor. The batch's weak modes show it.
-        return bound.variance, _steady_level(*bound.log_floors)[1]
-    if bound.variance < level * np.exp(
-        -0.2 - 3 * bound.standard_error
-    ):  # a foreign channel that does not fade
+    if bound.is_floor and level < bound.variance < min(WHITE_SHARE * power, MOST_HIDDEN * level):
+        return bound.variance, is_noise or _steady_level(*bound.log_floors)[1]
+    # A floor over the bound is a foreign channel that does not fade.
+    if bound.variance < level * np.exp(-0.2 - 3 * bound.standard_error):
         is_noise = bound.is_floor
     is_white_channel = WHITE_SHARE * power < level and power < min(1.03 * bound.variance, 3 * trained_power)
     return min(bound.variance * np.exp(2 * bound.standard_error), level), is_noise and not is_white_channel
