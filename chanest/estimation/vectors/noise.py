@@ -111,7 +111,9 @@ def _with_bound(
     level: float, is_noise: bool, bound: NoiseBound, power: float, trained_power: float
 ) -> tuple[float, bool]:
     """The site's verdict, checked by the eigenvalues of the batch, which know no site."""
-    if bound.is_floor and level < bound.variance < min(WHITE_SHARE * power, MOST_HIDDEN * level):
+    # Over about 5 dB SNR the weak modes hold some channel too, so a confirmed level is the better one.
+    least = max(level, is_noise * power / 4)
+    if bound.is_floor and least < bound.variance < min(WHITE_SHARE * power, MOST_HIDDEN * level):
         return bound.variance, is_noise or _steady_level(*bound.log_floors)[1]
     # A floor over the bound is a foreign channel that does not fade.
     if bound.variance < level * np.exp(-0.2 - 3 * bound.standard_error):
