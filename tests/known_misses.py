@@ -23,7 +23,6 @@ MISSES = {
     "test_staggered_pilots_do_as_well_as_straight_ones[0.015]": "3.1 dB too high",
     "test_training_slots_tell_how_fast_one_pilot_symbol_ages": "1.9 dB too high",
     "test_predicts_its_error[0]": "31 % too high",
-    "test_unknown_noise_is_found_from_whole_batches": "2.9 dB too high, with two antennas",
     "test_the_error_and_its_variance_stay_far_under_the_noise[echo on a comb]": "3.1 dB off",
     "test_lmmse_reaches_its_theoretical_error[order0-layout0-settings2-matrix2-colour2]": "1.1 dB too low",
     "test_no_cell_of_a_slice_misses_its_target[narrowband-given]": "4.1 dB too low with phase offsets",
