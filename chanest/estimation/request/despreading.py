@@ -36,11 +36,6 @@ class Despreader:
     symbols: Indices
     subcarriers: Indices
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether every block is a single element."""
-        return bool(self.matrix.nnz == len(self.symbols))
-
     def despread(self, y: Channels) -> Channels:
         """(sample, observation, block), from `y` (sample, observation, pilot symbol, subcarrier)."""
         values = y.reshape(-1, y[0, 0].size) @ self.matrix.T.astype(y.dtype)
