@@ -19,8 +19,9 @@ MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 7, 3
 """The first round sees the other layers and the interference, and the second what the first made of them."""
 SETTLED = 0.25
 """The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
-
-
+LEAKED_SHARE = 3.0
+"""Uneven pilots leak a link into every delay, so a floor of up to this many times its power may be its own.
+Taken for interference, that floor costs a comb with a missing tone up to 19 dB."""
 HOLE_DOUBT = 0.03
 """In a hole among the pilots, the evidence is the last estimate, and at first zero. So the noise that a round
 assumes starts at this share of y's power, and may fall by this factor in each round. Without it, a link at
@@ -50,8 +51,8 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     """The last round, and the noise that its residual shows. `stated` is the floor under that."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
-    # Uneven pilots leak a link into every delay.
-    own_share = DIFFUSE_SHARE if received.is_full and all(grid.comb.is_even for grid in received.grids) else 3
+    is_even = received.is_full and all(grid.comb.is_even for grid in received.grids)
+    own_share = DIFFUSE_SHARE if is_even else LEAKED_SHARE
     noise = replace(noise, level=_first_level(received, noise, own_share))
     for done in range(1, MOST_ROUNDS + 1):
         doubt = 0.0 if received.is_full else HOLE_DOUBT**done
