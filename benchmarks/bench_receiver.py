@@ -6,6 +6,7 @@ All receivers see the same channels, bits and noise. "chanest" is `chanest.sionn
 model, which is told the thermal noise alone. "LS" is Sionna's estimator with its LMMSE detector. The others
 give their ĥ to chanest's detector, with the true covariance of noise and interference. A figure has its
 95 % interval over the slots, and the loss to perfect knowledge is paired. 1 % needs 500 blocks or more.
+Sionna's decoder takes most of the time, and is compiled by torch, which needs a C++ compiler.
 
 The neural receiver's task is rebuilt from its description in github.com/NVlabs/neural_rx at 6947f85. The
 PUSCH channels and MCSs are those of TS 38.104 §8.2.1, without HARQ. QPSK has MCS 3 in place of 2, whose rate
@@ -96,7 +97,8 @@ def measure(task):
     for seed in range(task.slots):
         slot = link.draw(seed)
         for receiver, thresholds in found.items():
-            thresholds.add(link.blocks(receiver, slot))
+            perfect = found["perfect knowledge"]
+            thresholds.add(link.blocks(receiver, slot), like=None if thresholds is perfect else perfect)
     return found
 
 

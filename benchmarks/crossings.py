@@ -9,7 +9,7 @@ decide where the BLER crosses 10 % or 1 %, so most blocks are decoded once, at a
 import numpy as np
 
 STEP_DB = 0.25
-FLOOR_QUANTILE, SLOTS_BEFORE_FLOOR = 0.6, 12
+FLOOR_QUANTILE, SLOTS_BEFORE_FLOOR = 0.7, 12
 RESAMPLINGS = 1000
 
 
@@ -18,22 +18,34 @@ class Thresholds:
 
     def __init__(self, lowest_db, highest_db):
         self._floor, self._top = round(lowest_db / STEP_DB), round(highest_db / STEP_DB)
-        self._rungs = []
+        self._rungs, self._last_floor = [], self._floor
 
-    def add(self, blocks):
-        """`blocks` has a function for each user of the next slot: whether it is decoded at an SNR in dB."""
-        self._rungs.append([self._search(decodes) for decodes in blocks])
+    def add(self, blocks, like=None):
+        """`blocks` has a function for each user of the next slot: whether it is decoded at an SNR in dB.
+
+        If the `Thresholds` of another receiver, `like`, hold that slot already, its search starts near theirs.
+        """
+        guesses = [self._floor] * len(blocks)
+        if like is not None:
+            guesses = [self._floor + min(rung, like._top) - like._last_floor for rung in like._rungs[-1]]
+        self._rungs.append([self._search(*each) for each in zip(blocks, guesses, strict=True)])
+        self._last_floor = self._floor
         if len(self._rungs) >= SLOTS_BEFORE_FLOOR:
             usual = np.quantile(self._rungs, FLOOR_QUANTILE, method="lower")
             self._floor = int(np.clip(usual - 1, self._floor, self._top))
 
-    def _search(self, decodes):
-        """The lowest rung from the floor up that decodes: by doubling steps, and then by halving."""
-        failed, rung = self._floor - 1, self._floor
+    def _search(self, decodes, guess):
+        """The lowest rung from the floor up that decodes: by doubling steps from `guess`, then by halving."""
+        failed, rung, step = self._floor - 1, min(guess, self._top), 1
         while not decodes(rung * STEP_DB):
             if rung == self._top:
                 return np.inf
-            failed, rung = rung, min(2 * rung - self._floor + 2, self._top)
+            failed, rung, step = rung, min(rung + step, self._top), 2 * step
+        while failed < self._floor and rung - step > failed:
+            if not decodes((rung - step) * STEP_DB):
+                failed = rung - step
+            else:
+                rung, step = rung - step, 2 * step
         while rung - failed > 1:
             middle = (rung + failed) // 2
             failed, rung = (failed, middle) if decodes(middle * STEP_DB) else (middle, rung)

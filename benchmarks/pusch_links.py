@@ -47,6 +47,9 @@ class Link:
         self._neighbour = self._channel("C300", 100, grid, 1)
         # The users share an identity, and so one decoder.
         self._decoder = TBDecoder(PUSCHTransmitter(users[:1])._tb_encoder, 20, "boxplus")
+        ldpc = self._decoder._decoder
+        torch.compiler.reset()
+        ldpc._bp_iter = torch.compile(ldpc._bp_iter)  # three times as fast
 
         self._modulation, self._model = _MODULATIONS[bits], chanest.generic_model(antennas=task.antennas)
         self._own = chanest.sionna.Receiver(grid, self._modulation, self._model)

@@ -19,6 +19,17 @@ def test_a_crossing_is_the_quantile_of_the_blocks_thresholds_from_few_decodings(
     assert len(decodings) < 2.5 * true_db.size
 
 
+def test_another_receivers_thresholds_guide_the_search_and_do_not_bias_it():
+    first, second = (runpy.run_path(BENCHMARKS / "crossings.py")["Thresholds"](-5, 20) for _ in range(2))
+    rng = np.random.default_rng(1)
+    first_db = rng.normal(3, 1, 800)
+    second_db = first_db + rng.normal(1, 0.4, 800)
+    for one, other in zip(first_db, second_db, strict=True):
+        first.add([lambda snr_db, least=one: snr_db >= least])
+        second.add([lambda snr_db, least=other: snr_db >= least], like=first)
+    assert second.crossings_db(0.1)[0] == pytest.approx(np.quantile(second_db, 0.9), abs=0.08)
+
+
 def test_a_benchmarks_table_takes_the_place_of_its_old_one():
     published = runpy.run_path(BENCHMARKS / "publish.py")["published"]
     page = "<!-- table: A -->\n| old |\n\ntext\n<!-- table: B -->\n| stays |\n"
