@@ -23,7 +23,7 @@ class Thresholds:
     def add(self, blocks, like=None):
         """`blocks` has a function for each user of the next slot: whether it is decoded at an SNR in dB.
 
-        If the `Thresholds` of another receiver, `like`, hold that slot already, its search starts near theirs.
+        If the `Thresholds` of another receiver, `like`, hold that slot already, the search starts there.
         """
         guesses = [self._floor] * len(blocks)
         if like is not None:

@@ -149,6 +149,10 @@ class Observation:
         return not math.isnan(self.noise_variance[0])
 
     @property
+    def is_noise_white(self) -> bool:
+        return self.profiles is None and self.block_factors is None
+
+    @property
     def entries(self) -> int:
         """Of one sample."""
         return math.prod(self.y.shape[1:])

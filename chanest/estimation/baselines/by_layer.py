@@ -37,16 +37,20 @@ def estimate_by_layer(baseline: Estimator, observation: Observation) -> Estimate
     for group, sample in enumerate(first):
         members = np.flatnonzero(np.broadcast_to(group_of, samples) == group)
         own, profile = observation[members], profiles[sample % len(profiles)]
-        layers = [own.with_uneven_noise(profile)]
-        if own.slot is not None:
-            layers = [
-                _despread(own, each, profile) for each in despreaders(own.slot.pilots[0], own.symbols.pilots)
-            ]
-        parts = [baseline.estimate(replace(layer, profiles=None, block_factors=None)) for layer in layers]
-        for name in ("h", *observation.include):
-            values = np.stack([getattr(part, name) for part in parts], axis=1)
-            values = values[:, 0] if slot is None else values
-            arrays.setdefault(name, np.empty((samples, *values.shape[1:]), values.dtype))[members] = values
+        layers, count = {0: own.with_uneven_noise(profile)}, 1
+        if own.slot is not None:  # a layer that these samples did not send stays zero
+            pilots = own.slot.pilots[0]
+            sent, count = np.flatnonzero(pilots.any(axis=(1, 2))), len(pilots)
+            each = despreaders(pilots[sent], own.symbols.pilots) if len(sent) else []
+            layers = {at: _despread(own, one, profile) for at, one in zip(sent.tolist(), each, strict=True)}
+        for layer, seen in layers.items():
+            part = baseline.estimate(replace(seen, profiles=None, block_factors=None))
+            for name in ("h", *observation.include):
+                values = getattr(part, name)
+                if name not in arrays:
+                    arrays[name] = np.zeros((samples, count, *values.shape[1:]), values.dtype)
+                arrays[name][members, layer] = values
+    arrays = {name: values[:, 0] if slot is None else values for name, values in arrays.items()}
     return Estimate(**arrays)  # type: ignore[arg-type]
 
 

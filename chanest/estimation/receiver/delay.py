@@ -39,7 +39,7 @@ CLEAR_ERRORS = 12.0
 """A link whose power is so many standard errors takes half of each step, and a fainter one less. That gains
 up to 1.2 dB on a few resource blocks at −10 dB."""
 WEAKEST_MODE = 0.2
-"""Relative to the noise along the link's beams. A weaker mode is left out, which costs nothing."""
+"""Relative to the noise along the link's best beam. A weaker mode is left out, which costs nothing."""
 RANGE_LEVEL, RANGE_MARGIN = 0.1, 0.5
 """A link's range of delays ends where its profile falls this far under the noise, or its periodogram no
 longer exceeds the noise by so many standard errors. That halves the work at a high SNR."""
@@ -107,7 +107,7 @@ def frequency_modes(
         starts = xp.minimum(xp.maximum((first[rows] + end[rows] - count) // 2, 0), length - count)
         chosen = starts[:, None] + steps[:count]
         subspace = cache.get(("subspace", comb, count), partial(Subspace, comb, count))
-        own = looks.values[rows], looks.count[rows], profiles[rows[:, None], chosen]
+        own = looks.values[rows], looks.count[rows], looks.focus[rows], profiles[rows[:, None], chosen]
         parts.append((rows, _modes(*own, double(places[rows[:, None], chosen]) / scale, comb, subspace)))
     modes = _joined(parts, len(profiles))
     # A profile with power at the period's ends is folded back, and between the pilots that is wrong.
@@ -152,7 +152,13 @@ def _range(
 
 
 def _modes(
-    looks: Channels, count: Reals, profiles: Reals, delays: Reals, comb: Comb, subspace: Subspace
+    looks: Channels,
+    count: Reals,
+    focus: Reals,
+    profiles: Reals,
+    delays: Reals,
+    comb: Comb,
+    subspace: Subspace,
 ) -> FrequencyModes:
     """For `profiles` at these `delays`, (sample, delay), which `subspace` spans once centred."""
     xp, waves = comb.xp, subspace.waves
@@ -167,7 +173,7 @@ def _modes(
     )
 
     powers, rotation = xp.linalg.eigh(covariances(profiles, waves))
-    is_kept = powers >= xp.minimum(powers[:, -1:], WEAKEST_MODE)
+    is_kept = powers >= xp.minimum(powers[:, -1:], WEAKEST_MODE / focus)
     rank = int(is_kept.sum(axis=1).max())
     powers, rotation, is_kept = powers[:, -rank:], rotation[:, :, -rank:], is_kept[:, -rank:]
     weights = (
@@ -176,7 +182,7 @@ def _modes(
     in_band = times(single(weights), subspace.in_band) * turns
     total = profiles.sum(axis=1, keepdims=True)
     # Where many modes only just stand over the noise, as many more lie just under it.
-    hidden = (is_kept * powers / (1 + powers) ** 2).sum(axis=1, keepdims=True) / len(comb.tones)
+    hidden = (is_kept * powers / (1 + focus * powers) ** 2).sum(axis=1, keepdims=True) / len(comb.tones)
     shares = is_kept * powers / (total * len(comb.tones))
     carried = (single(shares * len(comb.tones))[:, None] @ squared_magnitudes(in_band))[:, 0]
     mean = (profiles * delays).sum(axis=1, keepdims=True) / total

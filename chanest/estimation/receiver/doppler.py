@@ -21,7 +21,7 @@ SPREADS = 1e-4 * 2 ** (np.arange(25) / 2)
 """The root-mean-square Doppler spreads among which a prior has its weights, up to 0.41."""
 USUAL_SPREAD = 0.003
 """Where no training slots say otherwise, larger spreads grow rare. This is 25 km/h at 2.6 GHz and 15 kHz."""
-TAIL_SHARE, TAIL_WIDTH = 0.003, 2.5
+TAIL_SHARE, TAIL_WIDTH = 0.001, 2.5
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
@@ -32,9 +32,9 @@ not, and some captures lack NR's phase compensation. Without the second, an offs
 MOST_LOOKS = 8.0
 """A link's looks are capped softly at this many for each pilot symbol after the first. Its modes and beams
 come from the same few clusters, so they are not independent."""
-SHARPNESS = 3.0
+SHARPNESS = 6.0
 """The posterior of the spreads is raised to this power, since unlikely fast ones would inflate the error
-variance, by 1 dB at half of it."""
+variance, by over 1 dB."""
 STEPS, MODE_LOOKS = 2, 3.0
 """Of `spectrum.refined` for each mode, and what each of its beams counts for there. Without the steps, a link
 at 120 km/h loses 2.2 dB."""
@@ -101,7 +101,7 @@ class Symbols:
         waves = steering(np.arange(count), shifts).T
         # Offsets are sought over one alias period, in steps that are fine near zero.
         reach, points = (
-            min(self.period / 2, shifts[-1] / 2 if has_cover_code else 1) * (len(observed) > 1),
+            min(self.period / 2, shifts[-1] if has_cover_code else 1) * (len(observed) > 1),
             min(24 * round(self.period * np.ptp(observed)), 1024) + 48,
         )
         evenly = np.arange(-points, points + 1) / (points + 1)

@@ -158,6 +158,9 @@ class Receiver:
             slots.modulations,
             grids,
         )
+        if noise.of_symbols is not None:  # until the data show their own, each has its nearest pilot symbol's
+            nearest = np.abs(slots.symbols[:, None] - slots.symbols[slots.pilot_rows]).argmin(axis=1)
+            noise = replace(noise, of_symbols=noise.of_symbols[:, moved_to(xp, nearest)])
         rounds = DataRounds(payload, latest, *self._as_seen(posteriors), noise)
         for _ in range(MOST_DATA_ROUNDS):
             latest = rounds.next_round(self._prior, self._cache)

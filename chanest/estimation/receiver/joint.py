@@ -17,9 +17,9 @@ from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.types import Channels, Reals
 
-MOST_STEPS = 30
-TOLERANCE = 1e-3
-"""The steps end once the preconditioned residual is this small for each coefficient, over the noise."""
+MOST_STEPS, TOLERANCE = 200, 1e-4
+"""The steps end once the preconditioned residual is this small for each coefficient, over the noise. Five are
+usual. Layers under cover codes at 60 dB SNR need a hundred, and with 30 they are worse than least squares."""
 
 
 @dataclass(frozen=True, eq=False)

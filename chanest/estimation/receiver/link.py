@@ -7,6 +7,7 @@ is ever formed. A wide band is cut into windows, which share their modes and hav
 Coefficients are (sample, frequency mode, time mode, antenna, window).
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -18,17 +19,18 @@ from chanest.estimation.receiver.delay import FrequencyModes, frequency_modes
 from chanest.estimation.receiver.doppler import TimeModes
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.estimation.receiver.profiles import Looks, SiteDelays
-from chanest.types import Channels, Reals
+from chanest.types import Channels, Mask, Reals
 
-MOST_BEAMS, MOST_TIME_LOOKS = 16, 2
-"""Of a link's strongest directions over antennas and over symbols, so many give its looks. With 4 beams, 64
-antennas miss their weak paths, and lose 6 dB at 40 dB SNR."""
-DIFFUSE_SHARE, FAST_DIFFUSE_SHARE = 0.15, 1e-3
-"""A white floor this far below a look's power may be its own late paths, and is not taken for interference:
-with one pilot symbol, and with several, whose differences tell the two apart."""
+MOST_TIME_LOOKS = 2
+"""Of a link's strongest directions over the symbols, so many give its looks."""
+MOST_BEAMS = 16
+"""A link on more antennas is taken to lie in so many directions at most, when the noise is measured."""
+DIFFUSE_SHARE = 0.15
+"""A white floor of up to this share of a look's power may be its own late paths. From twice that, the look is
+taken for interference."""
 FLOOR_SCATTER = 7.0
 """Over the root of the number of pilots: how far the logarithm of a measured floor may stray by chance."""
-SITE_PULL = 6.0
+SITE_PULL = 10.0
 """How strongly a faint link's beams lean toward its site's. It gains 0.7 dB on 4 PRBs at −10 dB."""
 LEAN = 1.5
 """A look counts once its SNR passes so many times what the strongest direction of noise would show."""
@@ -82,7 +84,7 @@ class Link:
         """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection."""
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
-        beams, weights, looks = _looks(
+        beams, weights, is_clear, looks = _looks(
             evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb
         )
         in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
@@ -105,7 +107,7 @@ class Link:
             scatters, count, powers, precisions, prior.spread_weights, first is not None
         )
         if antennas > MOST_BEAMS:  # the strongest of many directions may be noise alone
-            beams = beams * (weights > 0)[:, :, None]
+            beams = (beams * is_clear[:, :, None])[:, -MOST_BEAMS:]
         link = cls(grid, precisions, in_band, in_time, powers, beams)
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
@@ -165,56 +167,65 @@ def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) ->
 
 def _looks(
     white: Channels, first: FirstRound | None, site: Channels, comb: Comb
-) -> tuple[Channels, Reals, Looks]:
-    """The link's strongest beams, and its looks along them, from evidence in noise of unit variance.
+) -> tuple[Channels, Reals, Mask, Looks]:
+    """The link's beams, and its looks along them, from evidence in noise of unit variance.
 
-    A look counts by the root of its SNR. One whose floor shows that it holds interference is scaled down.
+    A look counts by the root of its SNR. The power that no look shows clearly is spread over the beams as
+    the `site`'s covariance spreads it. So a large array sees paths that are faint in every one direction.
 
     Returns:
-        The beams, (sample, beam, antenna), their weights, which sum to 1, and the looks.
+        The beams, (sample, beam, antenna), their weights, which sum to 1, which of them stand out from the
+        noise, and the looks.
     """
     xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
     rows = white.reshape(samples, antennas, -1)
-    beams = strongest(rows @ rows.conj().mT + SITE_PULL * rows.shape[2] ** 0.5 * site, MOST_BEAMS)
-    in_beams: Channels = (beams @ rows).reshape(samples, -1, symbols, windows * tones)
+    beams = strongest(rows @ rows.conj().mT + SITE_PULL * rows.shape[2] ** 0.5 * site, antennas)
+    looks: Channels = (beams @ rows).reshape(samples, antennas, symbols, -1)
     if symbols > 1:
-        in_beams = strongest((in_beams @ in_beams.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ in_beams
-    looks = in_beams.reshape(samples, -1, windows, tones)
+        looks = strongest((looks @ looks.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ looks
 
-    tapered = comb.periodogram(looks * comb.taper).mean(axis=2)
-    energies = squared_magnitudes(looks).mean(axis=(2, 3))
-    floors = 1.0 if first is None else _floors(tapered, energies, first, comb, white.shape)
+    energies = squared_magnitudes(looks).mean(axis=3)  # (sample, beam, direction over time)
+    looks = looks.reshape(*energies.shape, windows, tones)
+    tapered = comb.periodogram(looks * comb.taper).mean(axis=3)
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     aspect = (antennas + symbols - 2) / (windows * tones * symbols)
-    lean = LEAN * aspect**0.5 + aspect
+    lean, floors = LEAN * aspect**0.5 + aspect, xp.ones((samples, 1, 1), xp.float32)
+    if first is not None:
+        floors = _floors(tapered[:, :, 0], energies[:, :, 0], lean, first, comb, windows)
     excess = energies / floors - 1
-    weights = xp.sqrt(xp.maximum(excess - lean, 0)) + 1e-3 * (
-        excess >= xp.amax(excess, axis=1, keepdims=True)
+    snrs = xp.maximum(excess - lean, 0)
+    is_clear = (snrs.sum(axis=2) > 0) | (xp.arange(antennas) == antennas - 1)
+    hidden = xp.maximum((excess - snrs).sum(axis=(1, 2)), (antennas / (windows * tones)) ** 0.5)
+    snrs[:, :, -1] += hidden[:, None] * (((beams @ site) * beams.conj()).real.sum(axis=2) / antennas + 1e-6)
+    weights = xp.sqrt(snrs) / xp.sqrt(snrs).sum(axis=(1, 2), keepdims=True)
+    scales = (weights / floors).reshape(samples, 1, -1)
+    summary = Looks(
+        (looks * xp.sqrt(weights / floors / windows)[..., None, None]).reshape(samples, -1, tones),
+        tapered=double((scales @ tapered.reshape(samples, scales.shape[2], -1))[:, 0]),
+        count=double(windows / (weights**2).sum(axis=(1, 2)))[:, None],
+        focus=double(xp.amax(snrs, axis=(1, 2)) / (weights * snrs).sum(axis=(1, 2)))[:, None],
     )
-    weights /= weights.sum(axis=1, keepdims=True)
-    of_beams = weights.reshape(samples, beams.shape[1], -1).sum(axis=2)
-    values = looks * xp.sqrt(weights / floors / windows)[:, :, None, None]
-    return (
-        beams,
-        of_beams,
-        Looks(
-            values.reshape(samples, -1, tones),
-            double(((weights / floors)[:, None] @ tapered)[:, 0]),
-            double(windows / (weights**2).sum(axis=1, keepdims=True)),
-        ),
-    )
+    return beams, weights.sum(axis=2), is_clear, summary
 
 
-def _floors(tapered: Reals, energies: Reals, first: FirstRound, comb: Comb, shape: tuple[int, ...]) -> Reals:
-    """The noise along each look, (sample, look), where its periodogram shows clearly that it is not 1."""
-    xp, (*_, symbols, windows, tones) = library_of(tapered), shape
+def _floors(
+    tapered: Reals, energies: Reals, lean: float, first: FirstRound, comb: Comb, windows: int
+) -> Reals:
+    """The noise along each beam, (sample, beam, 1), from the periodogram and the energy of its weakest look.
+
+    Paths last from symbol to symbol, and leave that look to the interference. If one beam clearly holds some,
+    every beam that is not clearly quieter is taken to hold as much.
+    """
+    xp, scatter = library_of(tapered), FLOOR_SCATTER / (windows * len(comb.tones)) ** 0.5
     floors = xp.maximum(comb.floor(tapered, windows), first.least_noise[:, None])
-    beyond_paths = floors - first.own_share * energies
-    if symbols > 1:  # late paths last from symbol to symbol, and leave the weaker look to the interference
-        floors = floors[:, xp.arange(floors.shape[1]) // MOST_TIME_LOOKS * MOST_TIME_LOOKS]
-        beyond_paths = xp.maximum(beyond_paths, floors - FAST_DIFFUSE_SHARE * energies)
-    floors = xp.maximum(beyond_paths, xp.minimum(floors, 1))
-    return xp.where(abs(xp.log(floors)) > FLOOR_SCATTER / (windows * tones) ** 0.5, floors, 1)  # type: ignore[no-any-return]
+    paths, chance = first.own_share * energies, (1 + lean) * math.exp(scatter / 3)
+    is_interference = (floors > 2 * paths) & (floors > chance)
+    floors = xp.where(
+        is_interference, xp.maximum(floors, energies), xp.maximum(floors - paths, xp.minimum(floors, 1))
+    )
+    loudest = xp.amax(floors, axis=1, keepdims=True)
+    loudest = xp.where(loudest > chance, loudest, 1)
+    return xp.where(xp.log(floors / loudest) < -scatter, floors, loudest)[:, :, None]  # type: ignore[no-any-return]
 
 
 def strongest(grams: Channels, most: int) -> Channels:

@@ -1,10 +1,11 @@
 """Each slot's own noise and interference, measured in what the links leave of y.
 
-    Q(subcarrier) = level · scale(subcarrier) · colour(block)
+    Q(symbol, subcarrier) = level · scale(symbol) · scale(subcarrier) · colour(block)
 
 The level is white. A block of 12 subcarriers keeps only those eigenvalues of its residual's covariance that
 stand out from it, as a neighbour's terminal makes them. A subcarrier that stands out from its block, as a
-spur does, gets a scale of its own. What the caller stated is a floor under all of this.
+spur does, gets a scale of its own. So does a symbol that a burst has hit. What the caller stated is a floor
+under all of this.
 """
 
 import math
@@ -19,7 +20,11 @@ EDGE_MARGIN = 1.15
 PEAK_RATIO = 8.0
 """Fading seldom lifts a subcarrier's power this far over what a third of the band exceeds."""
 OUTLIER_NATS = 11.0
-"""The log-likelihood ratio at which a subcarrier, or a slot's colour, counts as more than chance."""
+"""The log-likelihood ratio at which a subcarrier or a symbol counts as louder than chance."""
+COLOUR_NATS = 2.0
+"""Likewise the colour of a lone block. White noise then passes for coloured in about one slot of 300."""
+BURST_RATIO = 1.5
+"""Up to this factor, symbols differ by the estimate's own error, which is largest at a slot's ends."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +35,17 @@ class Noise:
         level: (sample,).
         weights: The inverse of each subcarrier's scale, (sample, subcarrier).
         whitening: W with Wᴴ W = colour⁻¹, (sample, block, antenna, antenna).
+        of_symbols: The inverse of each symbol's scale, (sample, symbol).
     """
 
     level: Reals
     weights: Reals | None = None
     whitening: Channels | None = None
+    of_symbols: Reals | None = None
 
     @property
     def is_white(self) -> bool:
-        return self.weights is None and self.whitening is None
+        return self.weights is None and self.whitening is None and self.of_symbols is None
 
     def on_windows(self, windows: Windows) -> "Noise":
         """From the band to its windows laid end to end."""
@@ -51,6 +58,11 @@ class Noise:
             ]
         return Noise(self.level, weights, whitening)
 
+    @property
+    def mean_level(self) -> Reals:
+        """Over the symbols."""
+        return self.level if self.of_symbols is None else self.level * (1 / self.of_symbols).mean(axis=1)
+
     def mean_powers(self, is_used: Mask) -> Reals:
         """Of one antenna, over the subcarriers that are used, (sample,)."""
         if self.is_white:
@@ -59,12 +71,14 @@ class Noise:
         if self.whitening is not None:
             means = squared_magnitudes(xp.linalg.inv(self.whitening)).sum(axis=2).mean(axis=2)
             scales = scales * means[:, xp.arange(is_used.shape[1]) // BLOCK]
-        return self.level * (scales * is_used).sum(axis=1) / is_used.sum(axis=1)  # type: ignore[no-any-return]
+        return self.mean_level * (scales * is_used).sum(axis=1) / is_used.sum(axis=1)  # type: ignore[no-any-return]
 
     def whitened(self, grid: Channels) -> Channels:
         """`grid` (sample, antenna, symbol, subcarrier) with noise that is white, at the same level."""
         if self.whitening is not None:
             grid = from_blocks(self.whitening @ in_blocks(grid), grid.shape)
+        if self.of_symbols is not None:
+            grid = grid * self.of_symbols[:, None, :, None] ** 0.5
         return grid if self.weights is None else grid * self.weights[:, None, None] ** 0.5
 
     def solve(self, grid: Channels) -> Channels:
@@ -72,10 +86,11 @@ class Noise:
         if self.whitening is not None:
             grid = from_blocks(self.whitening.conj().mT @ (self.whitening @ in_blocks(grid)), grid.shape)
         weights = 1 / self.level[:, None] if self.weights is None else self.weights / self.level[:, None]
-        return grid * weights[:, None, None]
+        over_time = 1 if self.of_symbols is None else self.of_symbols[:, None, :, None]
+        return grid * (weights[:, None, None] * over_time)
 
     def precisions(self, subcarriers: int) -> Reals:
-        """The mean eigenvalue of Q⁻¹, (sample, subcarrier or 1)."""
+        """The mean eigenvalue of Q⁻¹ on a symbol without a burst, (sample, subcarrier or 1)."""
         precisions = 1 / self.level[:, None] if self.weights is None else self.weights / self.level[:, None]
         if self.whitening is None:
             return precisions
@@ -89,7 +104,7 @@ class Noise:
             xp.ones((len(self.level), subcarriers), xp.float32) if self.weights is None else 1 / self.weights
         )
         counts = by_block(xp.ones(subcarriers, xp.float32)).sum(axis=-1)
-        levels = (self.level[:, None] * by_block(scales).sum(axis=-1) / counts).reshape(-1, blocks, 1, 1)
+        levels = (self.mean_level[:, None] * by_block(scales).sum(axis=-1) / counts).reshape(-1, blocks, 1, 1)
         if self.whitening is None:
             return levels * xp.eye(antennas, dtype=xp.complex64)  # type: ignore[no-any-return]
         factors = xp.linalg.inv(self.whitening)
@@ -111,10 +126,14 @@ def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise
         is_used = is_used * (stated.weights[:, None] > 0.1)
         white = white * is_used[:, None]
     looks = is_used.sum(axis=1)  # (sample, subcarrier)
-    energies = squared_magnitudes(white).sum(axis=(1, 2))
-    weights = _outlier_weights(energies, looks * antennas, stated.level)
+    energies = squared_magnitudes(white).sum(axis=1)
+    weights = _outlier_weights(energies.sum(axis=1), looks * antennas, stated.level)
     if weights is not None:
-        white, energies = white * weights[:, None, None] ** 0.5, energies * weights
+        white, energies = white * weights[:, None, None] ** 0.5, energies * weights[:, None]
+    energies = energies.sum(axis=2)
+    of_symbols = _burst_weights(energies, is_used.sum(axis=2) * antennas, stated.level)
+    if of_symbols is not None:
+        white, energies = white * of_symbols[:, None, :, None] ** 0.5, energies * of_symbols
     values = xp.maximum(looks.sum(axis=1) * antennas, 1)
     # What the estimates took out of a block leaves it fewer independent looks.
     blocks, looks = (
@@ -123,7 +142,7 @@ def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise
     )
     level, whitening = _colours(blocks, looks, energies.sum(axis=1) / values, stated)
     is_higher = level > stated.level * (1 + 2 / (values * kept_share) ** 0.5)
-    found = Noise(xp.where(is_higher, level, stated.level), weights, whitening)
+    found = Noise(xp.where(is_higher, level, stated.level), weights, whitening, of_symbols)
     if stated.weights is not None:
         found = replace(found, weights=stated.weights if weights is None else stated.weights * weights)
     if stated.whitening is not None:
@@ -162,6 +181,18 @@ def _outlier_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | No
     return xp.where(is_outlier, 1 / xp.maximum(ratios, 1), 1) if bool(is_outlier.any()) else None
 
 
+def _burst_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | None:
+    """The same for symbols. Each is judged by the lower quartile, as a neighbour may fill most."""
+    xp, powers = library_of(energies), energies / library_of(energies).maximum(values, 1)
+    is_used = xp.broadcast_to(values, powers.shape) > 0
+    quartile = xp.take_along_axis(
+        xp.sort(xp.where(is_used, powers, 1e30)), is_used.sum(axis=1)[:, None] // 4, 1
+    )
+    ratios = powers / xp.maximum(quartile, floor[:, None])
+    is_burst = _excess_nats(ratios / BURST_RATIO, values) > OUTLIER_NATS
+    return xp.where(is_burst, 1 / xp.maximum(ratios, 1), 1) if bool(is_burst.any()) else None
+
+
 def _excess_nats(ratios: Reals, values: Reals) -> Reals:
     """The log-likelihood ratio that a mean of so many `values` has more than the expected power."""
     xp = library_of(ratios)
@@ -175,9 +206,9 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
     usual = xp.maximum(power, stated.level)
     scatters = blocks @ blocks.conj().mT / usual[:, None, None, None]
     counts = xp.maximum(looks, 1e-3)
-    is_coloured = _is_coloured(scatters, looks).any(axis=1) | _is_coloured(
-        scatters.sum(axis=1), looks.sum(axis=1)
-    )
+    nats = COLOUR_NATS + math.log(blocks.shape[1])
+    is_coloured = _is_coloured(scatters, looks, nats).any(axis=1)
+    is_coloured |= _is_coloured(scatters.sum(axis=1), looks.sum(axis=1), nats)
     if not bool(is_coloured.any()):
         return power, None
 
@@ -205,7 +236,7 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
     return level, (modes * gains[:, :, None]) @ modes.conj().mT
 
 
-def _is_coloured(scatters: Channels, looks: Reals) -> Mask:
+def _is_coloured(scatters: Channels, looks: Reals, nats: float) -> Mask:
     """Whether sums of so many `looks` r rᴴ lie further from unit white noise than chance allows."""
     xp, antennas = library_of(scatters), scatters.shape[-1]
     counts = xp.maximum(looks, 1e-3)
@@ -215,7 +246,7 @@ def _is_coloured(scatters: Channels, looks: Reals) -> Mask:
     ) / counts + looks * antennas
     # ‖S − I‖² · looks is about χ² with antennas² degrees of freedom, with a longer tail for few looks.
     tail = 1 + 1.5 * (antennas / counts) ** 0.5 + 4 / counts
-    limit = antennas**2 + tail * 2 * (antennas * math.sqrt(OUTLIER_NATS) + 0.7 * OUTLIER_NATS)
+    limit = antennas**2 + tail * 2 * (antennas * math.sqrt(nats) + 0.7 * nats)
     return distances > limit  # type: ignore[no-any-return]
 
 

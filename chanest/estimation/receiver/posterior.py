@@ -134,7 +134,9 @@ def unevenness(latest: Round, layer: int) -> Reals:
     """
     link, received, noise = latest.links[layer], latest.received, latest.noise
     xp, grid, (samples, antennas, _, subcarriers) = library_of(received.y), link.grid, received.y.shape
-    weights = squared_magnitudes(received.sent[layer]).mean(axis=2)  # (sample, direction, window, tone)
+    over_time = 1 if noise.of_symbols is None else noise.of_symbols[:, None, grid.rows, None, None]
+    # (sample, direction, window, tone)
+    weights = (squared_magnitudes(received.sent[layer]) * over_time).mean(axis=2)
     weights = weights / (noise.level * single(link.precisions.mean(axis=1)))[:, None, None, None]
     shares = xp.ones(1, xp.float32)
     if noise.weights is not None:

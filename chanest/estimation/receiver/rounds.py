@@ -15,10 +15,11 @@ from chanest.types import Channels, Reals
 
 LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
-MOST_ROUNDS, LEAST_UNEVEN_ROUNDS = 7, 3
-"""The first round sees the other layers and the interference, and the second what the first made of them."""
-SETTLED = 0.25
-"""The rounds end once the noise changes by less than this, as the mean of |log(new / old)| over the band."""
+MOST_ROUNDS = 7
+"""The first round sees the other layers and the interference. Three usually settle."""
+SETTLED_NOISE, SETTLED_ESTIMATE = 0.25, 1.0
+"""The rounds end once the noise changes by less than the first, as the mean of |log(new / old)| over the
+band, and the estimate by less than the second times its own error."""
 LEAKED_SHARE = 3.0
 """Uneven pilots leak a link into every delay, so a floor of up to this many times its power may be its own.
 Taken for interference, that floor costs a comb with a missing tone up to 19 dB."""
@@ -51,11 +52,12 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     """The last round, and the noise that its residual shows. `stated` is the floor under that."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
-    is_even = received.is_full and all(grid.comb.is_even for grid in received.grids)
+    has_holes = any(bool((x == 0).any()) for x in received.sent)
+    is_even = not has_holes and all(grid.comb.is_even for grid in received.grids)
     own_share = DIFFUSE_SHARE if is_even else LEAKED_SHARE
     noise = replace(noise, level=_first_level(received, noise, own_share))
     for done in range(1, MOST_ROUNDS + 1):
-        doubt = 0.0 if received.is_full else HOLE_DOUBT**done
+        doubt = HOLE_DOUBT**done if has_holes else 0.0
         noise = replace(noise, level=xp.maximum(noise.level, doubt))
         # The first round's noise is a mean over the antennas. Away from an interferer there is less.
         least_noise = xp.maximum(stated.level, doubt) / noise.level
@@ -63,10 +65,16 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
         latest = next_round(received, noise, channels, prior, cache, first)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
-        is_due = done >= LEAST_UNEVEN_ROUNDS or (latest.is_plain and found.is_white)
-        if is_due and not bool((change > SETTLED).any()):
+        is_settled = not bool((change > SETTLED_NOISE).any())
+        if is_settled and latest.is_plain and found.is_white:
             break
-        noise, channels = found, latest.at_pilots()
+        noise, before, channels = found, channels, latest.at_pilots()
+        if (
+            is_settled
+            and before is not None
+            and not bool((_moved(latest, before, channels) > SETTLED_ESTIMATE).any())
+        ):
+            break
     return latest, found
 
 
@@ -90,6 +98,8 @@ def next_round(
         grid, powers = received.grids[layer], squared_magnitudes(received.sent[layer])
         weights = of_noise[..., None] if of_noise.shape[3] == 1 else grid.at_tones(of_noise)
         precisions = (powers * weights).mean(axis=(1, 3, 4))
+        if noise.of_symbols is not None:
+            precisions = precisions * noise.of_symbols[:, grid.rows]
         precisions = xp.maximum(precisions, 1e-6 * xp.amax(precisions, axis=1, keepdims=True) + 1e-20)
         evidence = score * (1 / precisions)[:, None, :, None, None]
         evidence = evidence if channels is None else evidence + channels[layer]
@@ -102,6 +112,16 @@ def next_round(
         if latest.is_plain
         else replace(latest, coefficients=solved(received, noise, links, coefficients))
     )
+
+
+def _moved(latest: Round, before: list[Channels], after: list[Channels]) -> Reals:
+    """How far the channels have moved, over the error that the noise leaves in them, (sample,)."""
+    moves = errors = 0 * latest.noise.level
+    for link, old, new in zip(latest.links, before, after, strict=True):
+        by_symbol = squared_magnitudes(new - old).mean(axis=(1, 3)).sum(axis=2)
+        moves = moves + (by_symbol * link.precisions).sum(axis=1)
+        errors = errors + (link.snrs / (1 + link.snrs)).sum(axis=(1, 2, 3, 4))
+    return moves / errors
 
 
 def _noise_left(latest: Round, stated: Noise) -> Noise:

@@ -165,6 +165,7 @@ def detector_in(noise: Noise, y: Channels, h: Channels, errors: Reals | float) -
             xp.stack([noise.whitened(h[:, layer]) for layer in range(h.shape[1])], axis=1),
         )
     level = noise.level[:, None, None]
+    errors = errors if noise.of_symbols is None else errors * noise.of_symbols[:, :, None]
     return Detector(y, h, 1 / (level + level * noise.precisions(y.shape[3])[:, None] * errors))
 
 

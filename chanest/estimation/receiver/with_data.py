@@ -125,10 +125,14 @@ class DataRounds:
         detection = self.detector().detected(payload.modulations)
         is_known = self._is_data & self._is_used[:, None, :, None]
         is_used = ((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1)
-        x = (pilots + detection.mean * is_known) * is_used[:, None]
-        residual = payload.y * is_used[:, None] - (h * x[:, :, None]).sum(axis=1)
-        ones, is_used = xp.ones(len(x), xp.float32), single(is_used)
-        self.noise = measure(residual, is_used, ones, self._floor)
+        # Symbols that give no evidence still show their noise, which their soft bits must know.
+        x, is_sent = (
+            pilots + detection.mean * self._is_data,
+            single(((pilots != 0) | self._is_data).any(axis=1)),
+        )
+        residual, is_used = (payload.y - (h * x[:, :, None]).sum(axis=1)) * is_sent[:, None], single(is_used)
+        self.noise = measure(residual, is_sent, xp.ones(len(x), xp.float32), self._floor)
+        x, residual = x * is_used[:, None], residual * is_used[:, None]
         pulls = residual[:, None] * x.conj()[:, :, None] - _doubts(h, detection, is_known)
 
         # Along h itself, a symbol in doubt hides part of an error. The score's variance shows the share

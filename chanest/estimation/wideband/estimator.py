@@ -52,14 +52,15 @@ class WidebandEstimator(Estimator):
         return shapes_of(self._prior.space)
 
     def estimate(self, observation: Observation) -> Estimate:
-        prior, is_snapshot = self._prior, observation.symbols.size == 1
         if observation.slot is not None:
             return self._by_receiver(observation)
-        is_own, is_white = (
-            self._is_own_band(observation),
-            observation.profiles is None and observation.block_factors is None,
+        prior, is_own = self._prior, self._is_own_band(observation)
+        has_whole = (
+            self._whole is not None
+            and is_own
+            and observation.symbols.size == 1
+            and observation.is_noise_white
         )
-        has_whole = is_own and is_snapshot and is_white and self._whole is not None
         if has_whole or (is_own and prior.mean is not None):
             observation = replace(observation.moved_to(np), include=(*observation.include, "error_variance"))
         if is_own and prior.mean is not None:
@@ -69,7 +70,7 @@ class WidebandEstimator(Estimator):
             estimate = replace(estimate, h=estimate.h + mean)
         else:
             estimate = self._by_receiver(observation)
-        if observation.matrix is None and is_white:
+        if observation.matrix is None and observation.is_noise_white:
             estimate = with_white_part(estimate, observation, prior, self._power)
         if self._whole is not None and has_whole:
             estimate = with_whole_vector(estimate, observation, self._whole, prior)
@@ -93,7 +94,11 @@ class WidebandEstimator(Estimator):
         weights = self._prior.doppler_weights
         if in_time != 1:
             weights = np.interp(np.log(SPREADS / in_time), np.log(SPREADS), weights)
-        priors = self._shapes, self._delays(in_band), weights / weights.sum()
+        priors = (
+            self._shapes,
+            self._delays(in_band, self._ripple(observation) is not None),
+            weights / weights.sum(),
+        )
         return Receiver(*priors, library_of(observation.y), self._backend, observation.matrix)
 
     def blocks(self, observation: Observation) -> Iterator[tuple[Indices, Indices, Observation]]:
@@ -179,9 +184,9 @@ class WidebandEstimator(Estimator):
         return slots, powers**0.5, gain
 
     def _ripple(self, observation: Observation) -> Channels | None:
-        """Where it is known and needed. A whole vector holds it already, and the data's rounds do without."""
+        """Where it is known. The data's rounds do without."""
         ripple, first = self._prior.ripple, observation.numerology.first_subcarrier
-        if ripple is None or self._whole is not None or (observation.slot and observation.slot.modulations):
+        if ripple is None or (observation.slot and observation.slot.modulations):
             return None
         own = ripple[first : first + observation.subcarriers.size]
         return (

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import scipy.fft
 from scipy.special import expit
 
 from chanest.array_library import library_of, like, moved_to, squared_magnitudes
@@ -13,12 +12,14 @@ from chanest.estimation.options import Estimate
 from chanest.estimation.receiver.link import DIFFUSE_SHARE
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.wideband.prior import BandPrior
-from chanest.geometry import steering
+from chanest.estimation.wideband.timing import timing_ramps
 from chanest.metrics import sample_powers
 from chanest.types import Array, Channels, Reals
 
-SHARPNESS = 6
-"""Two estimates count by this power of their precision. With 2, measured Wi-Fi loses up to 1.4 dB."""
+SHARPNESS, LEAD = 6, 2.0
+"""Two estimates count by the first of these powers of their precision. With 2, measured Wi-Fi loses up to
+1.4 dB. The receiver fits its prior to the link, and so must promise the second times less error. That gains
+1.6 dB on Wi-Fi at −10 dB."""
 MOST_UNDERSTATED = 2.0
 """A floor within 3 dB of the stated noise is that noise, stated too low."""
 LEAST_TRACELESS_VALUES = 2000
@@ -27,37 +28,10 @@ TRACELESS_SHARE = 0.92
 """Of a white y, the receiver takes at least this share for noise. Of links at −10 dB SNR it takes less."""
 LEAST_MODES = 4
 """The part around a mean is taken to spread over so many dimensions, of which the mean is one."""
-TIMING_NATS = 3.0
-"""A link keeps the site's timing unless another is this much likelier."""
-TIMING_MODES, TIMING_OVERSAMPLING = 24, 16
-
-
-def timing_ramps(observation: Observation, patterns: Channels, powers: Reals) -> Channels:
-    """Each link's timing offset as a phase ramp over the band, (sample, 1, 1, subcarrier).
-
-    It is the likeliest for a sum of the fixed `patterns` (pattern, antenna, subcarrier) with these `powers`.
-    """
-    y, pilots = observation.y, observation.subcarriers.pilots
-    seen, stride = observation.seen(patterns)[..., pilots], max(int(np.gcd.reduce(np.diff(pilots))), 1)
-    flat = seen.reshape(len(seen), -1) * np.sqrt(powers)[:, None]
-    _, values, modes = np.linalg.svd(flat, full_matrices=False)
-    noise = np.maximum(observation.noise_variance, 1e-3 * sample_powers(y)) + 1e-300
-    snrs = (sample_powers(y) / noise)[:, None] * values**2 * (flat.shape[1] / (values**2).sum())
-    products = np.zeros((*y.shape[::2], len(modes), np.ptp(pilots) // stride + 1), complex)
-    products[..., (pilots - pilots[0]) // stride] = np.einsum(
-        "satf,maf->stmf", y, modes.reshape(-1, *seen.shape[1:]).conj()
-    )
-    points = TIMING_OVERSAMPLING * products.shape[3]
-    scores = np.einsum(
-        "stmd,sm->sd", squared_magnitudes(scipy.fft.fft(products, points)), snrs / (1 + snrs) / noise[:, None]
-    )
-    best = scores.argmax(axis=1)
-    before, peak, after = np.take_along_axis(scores, (best[:, None] + [-1, 0, 1]) % points, axis=1).T
-    cycles = (best + (after - before) / (2 * (2 * peak - before - after) + 1e-300)) / points
-    cycles = ((cycles + 0.5) % 1 - 0.5) * (
-        peak > scores[:, 0] + TIMING_NATS + np.log1p(np.abs(cycles - np.round(cycles)) * points)
-    )
-    return steering(np.arange(observation.subcarriers.size), cycles / stride).astype(y.dtype)[:, None, None]
+GAIN_NATS = 6.0
+"""A mean keeps its trained gain unless another is this much likelier."""
+TIMING_MODES = 24
+"""So many of the joint covariance's modes tell a link's timing."""
 
 
 def fitted_mean(prior: BandPrior, power: float, observation: Observation) -> Channels:
@@ -66,14 +40,14 @@ def fitted_mean(prior: BandPrior, power: float, observation: Observation) -> Cha
     The gain stays as it was trained, unless it differs by more than the rest of y could make it seem.
     """
     assert prior.mean is not None
-    timed = prior.mean[:, None] * timing_ramps(observation, prior.mean[None], np.ones(1))
+    timed = prior.mean[:, None] * timing_ramps(observation, prior.mean[None])
     seen = observation.seen(timed)[..., observation.subcarriers.pilots]
     own = sample_powers(seen) + 1e-300
     gains = (observation.y * seen.conj()).mean(axis=(1, 2, 3)) / own
     scatter = (
         np.nan_to_num(observation.noise_variance) / seen[0].size + power * prior.centred_power / LEAST_MODES
     )
-    gains = np.where(squared_magnitudes(gains - power**0.5) * own > TIMING_NATS * scatter, gains, power**0.5)
+    gains = np.where(squared_magnitudes(gains - power**0.5) * own > GAIN_NATS * scatter, gains, power**0.5)
     return np.asarray(gains[:, None, None, None] * timed, observation.y.dtype)
 
 
@@ -83,7 +57,8 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     That is what exceeds the stated noise, as far as the site has a white part. In a snapshot it may also be
     diffuse paths, far below the link or all that there is, since no second symbol tells them from
     interference. In unknown noise it is all of a batch that shows no trace of any path, though it is no
-    louder than the site's channels. Only the pilots show such a part, so elsewhere it is all error.
+    louder than the site's channels. Only the pilots show such a part, so elsewhere it is all error,
+    and at least as much as the site has.
     """
     xp, y, errors = library_of(observation.y), observation.y, estimate.error_variance
     floor, powers, stated = xp.asarray(estimate.noise_variance), sample_powers(y), observation.noise_variance
@@ -98,7 +73,7 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
         is_judged = prior.frequency is not None and math.prod(y.shape) > LEAST_TRACELESS_VALUES
         white = floor * (is_judged and TRACELESS_SHARE * powers.mean() < floor.mean() < 3 * power)
         estimate = replace(estimate, unexplained_share=1.0) if bool(white.any()) else estimate
-    if not bool((white > 0).any()):
+    if not (prior.white_power or bool((white > 0).any())):
         return estimate
     white = like(xp.maximum(white, 0), y.real)[:, None, None, None]
     gains = white / like(floor, y.real)[:, None, None, None]
@@ -109,8 +84,9 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     )
     estimate.h[on_pilots] += gains * (y - estimate.h[on_pilots])
     if errors is not None:
+        usual = prior.white_power * prior.centred_power * sample_powers(estimate.h)
         at_pilots = (1 - gains) ** 2 * errors[on_pilots] + (1 - gains * observation.is_noise_known) * white
-        errors += white
+        errors += xp.maximum(white, like(usual, y.real)[:, None, None, None])
         errors[on_pilots] = at_pilots
     return estimate
 
@@ -127,7 +103,7 @@ def with_whole_vector(
     if not observation.is_noise_known:
         floor, white = np.asarray(first.noise_variance), prior.white_power * sample_powers(observation.y)
         observation = replace(observation, noise_variance=np.maximum(floor - white, floor / 2))
-    ramps = timing_ramps(observation, patterns, np.ones(len(patterns)))
+    ramps = timing_ramps(observation, patterns)
     on_time = replace(observation, y=observation.y * ramps[..., observation.subcarriers.pilots].conj())
     second, unexplained, _ = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
     assert second.error_variance is not None
@@ -136,7 +112,7 @@ def with_whole_vector(
     def mean(values: Array) -> Reals:
         return np.asarray(values.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64) + 1e-300)
 
-    weight = expit(SHARPNESS * np.log(mean(errors) / mean(first.error_variance)))
+    weight = expit(SHARPNESS * np.log(mean(errors) / (LEAD * mean(first.error_variance))))
     errors = weight * first.error_variance + (1 - weight) * errors
     # Both may understate their errors on a link from elsewhere. How far they differ then shows it.
     least_error = 2 * np.minimum(weight, 1 - weight) ** 2 * mean(squared_magnitudes(first.h - h))

@@ -68,11 +68,14 @@ class BandPrior:
         phases = np.cumsum(np.r_[0, np.angle(steps)])
         return np.sqrt(powers / powers.mean() + 1e-6) * np.exp(1j * phases) if self.has_ripple else None
 
-    def delays(self, stretch: float) -> SiteDelays:
-        """In cycles per subcarrier, for a spacing `stretch` times the site's."""
+    def delays(self, stretch: float, without_ripple: bool = False) -> SiteDelays:
+        """In cycles per subcarrier, for a spacing `stretch` times the site's.
+
+        The ripple holds their mean, so that is zero for channels that are `without_ripple`.
+        """
         frequency = self.frequency
         if self.has_ripple or frequency is None or frequency.direction_powers is None:
-            return SiteDelays(0.0 if self.has_ripple else stretch * self._mean_delay)
+            return SiteDelays(0.0 if without_ripple else stretch * self._mean_delay)
         # A wave of positive frequency over the subcarriers has a negative delay.
         delays = (-np.fft.fftfreq(frequency.direction_powers.shape[1]) - self._mean_delay + 0.3) % 1 - 0.3
         return SiteDelays(
