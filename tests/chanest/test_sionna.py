@@ -3,8 +3,6 @@
 import copy
 import doctest
 import pickle
-import runpy
-import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +13,9 @@ import pytest
 import chanest
 from chanest.metrics import nmse_db, ratio_db
 from tests.backends import lacking
+from tests.end_to_end.manual import run_sionna_blocks
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -155,15 +156,15 @@ def test_the_docstrings_examples(phy):
     assert doctest.testmod(chanest.sionna, extraglobs={"chanest": chanest}) == (0, 11)
 
 
-def test_the_example_ranks_the_receivers_of_a_pusch(phy, tmp_path, monkeypatch):
+def test_the_tutorial_ranks_the_receivers_of_a_pusch(phy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["", "12"])
-    rates = runpy.run_path(Path(__file__).parents[2] / "examples" / "sionna_bler.py")["rates"]
-    ls, own, perfect = (sum(curve) for curve in rates.values())
-    assert perfect <= own < ls and Path("bler.png").stat().st_size > 0
+    rates = run_sionna_blocks(ROOT / "docs" / "tutorial-receiver.md")["bler"]
+    ls, generic, learned, perfect = (sum(curve) for curve in rates.values())
+    assert Path("bler.png").stat().st_size > 0
+    for own in (generic, learned):
+        assert perfect <= own < (perfect + ls) / 2
 
 
 def test_the_readmes_example(phy):
-    readme, names = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8"), {}
-    exec(readme.split("## In Sionna")[1].split("```python")[1].split("```")[0], names)
+    names = run_sionna_blocks(ROOT / "README.md")
     assert names["h_hat"].shape == names["err_var"].shape == (8, 1, 4, 1, 1, 14, 48)

@@ -6,8 +6,10 @@ Comments right above a block steer this:
 
     <!-- not run: the reason -->
     <!-- test: OLD -> NEW -->      replaces text, to keep a long example quick
+    <!-- needs: sionna -->         runs apart from the other blocks, in `run_sionna_blocks`
 
-Counts are cut to `MOST_COUNT`. Lines that install chanest or start a server are passed over.
+Counts are cut to `MOST_COUNT`, except in a tutorial, which runs exactly as it is written.
+Lines that install chanest or start a server are passed over.
 """
 
 import os
@@ -49,25 +51,31 @@ class Block:
     line: int
 
 
-def blocks_of(markdown, url):
+def blocks_of(markdown, url, *, cut_counts=True, sionna=False):
     comments = ""
     for token in MarkdownIt().parse(markdown):
-        if token.type == "fence" and token.info in ("sh", "bash", "python") and "not run:" not in comments:
+        is_wanted = "not run:" not in comments and ("needs: sionna" in comments) == sionna
+        if token.type == "fence" and token.info in ("sh", "bash", "python") and is_wanted:
             code = token.content
             for old, new in re.findall(r"<!-- test: (.+?) -> (.*?) ?-->", comments):
                 assert old in code, f"line {token.map[0] + 1}: {old!r} is not in the block"
                 code = code.replace(old, new)
-            code = _COUNT.sub(lambda match: f"{match[1]}{min(int(match[2]), MOST_COUNT)}", code)
+            if cut_counts:
+                code = _COUNT.sub(lambda match: f"{match[1]}{min(int(match[2]), MOST_COUNT)}", code)
             code = re.sub(r"(127\.0\.0\.1|localhost):8000", url.removeprefix("http://"), code)
             yield Block(token.info, code, token.map[0] + 1)
         comments = comments + token.content if token.type == "html_block" else ""
 
 
-def run_page(page, client):
-    """In the current folder, against the server of `client`. Returns how many blocks ran."""
-    names = {}
+def run_page(page, client, names=None):
+    """In the current folder, against the server of `client`. Returns how many blocks ran.
+
+    The page's Python names are left in `names`.
+    """
+    names = {} if names is None else names
     variables = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
-    blocks = list(blocks_of(page.read_text(encoding="utf-8"), client.url))
+    is_tutorial = page.name.startswith("tutorial-")
+    blocks = list(blocks_of(page.read_text(encoding="utf-8"), client.url, cut_counts=not is_tutorial))
     for block in blocks:
         place = f"{page.name}, line {block.line}"
         code = block.code if block.language == "python" else _SET_UP.sub(":", block.code)
@@ -87,6 +95,19 @@ def run_page(page, client):
             error.add_note(f"In the block at {place}")
             raise
     return len(blocks)
+
+
+def run_sionna_blocks(page):
+    """Runs the blocks that `run_page` leaves out, in the current folder. Returns their Python names."""
+    names = {}
+    for block in blocks_of(page.read_text(encoding="utf-8"), "", cut_counts=False, sionna=True):
+        exec(compile("\n" * block.line + block.code, str(page), "exec"), names)
+    return names
+
+
+def figures_of(page):
+    """The files that a tutorial's code must write: it shows each from the folder images/ITS-NAME."""
+    return [Path(name) for name in re.findall(rf"\]\(images/{page.stem}/(.+?)\)", page.read_text("utf-8"))]
 
 
 def _run_shell(code, variables):

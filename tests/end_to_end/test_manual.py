@@ -1,20 +1,23 @@
-"""The README and the tutorials work as they are written. tests/end_to_end/manual.py has the rules."""
+"""The README, the tutorials and the guides work as they are written. tests/end_to_end/manual.py has the rules."""
 
+import json
 import re
 import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import chanest
 from tests.backends import program
-from tests.end_to_end.manual import blocks_of, run_page, write_inputs
+from tests.end_to_end.manual import blocks_of, figures_of, run_page, write_inputs
 from tests.servers import Server
 from tests.threaded_server import threaded_server
 
 ROOT = Path(__file__).parents[2]
-TUTORIALS = ("estimating", "slots", "comparing", "simulating", "extracting", "tracking", "clients", "api")
+GUIDES = ("estimating", "slots", "comparing", "simulating", "extracting", "tracking", "clients", "api")
 
 
 @pytest.fixture(scope="module")
@@ -44,16 +47,72 @@ def test_the_readme_leads_to_a_figure(follow, tmp_path):
     assert list(Path().glob("*/nmse.png"))
 
 
-@pytest.mark.parametrize("page", TUTORIALS)
-def test_tutorial(follow, tmp_path, page):
+@pytest.mark.parametrize("page", GUIDES)
+def test_guide(follow, tmp_path, page):
     with threaded_server(tmp_path / "data") as server:
         assert follow(ROOT / "docs" / f"{page}.md", server) > 0
+
+
+@pytest.fixture
+def tutorial(tmp_path, monkeypatch):
+    """Follows a tutorial in an empty folder, and gives its Python names. It must draw what it shows."""
+    (tmp_path / "reader").mkdir()
+    monkeypatch.chdir(tmp_path / "reader")
+    with threaded_server(tmp_path / "data") as server:
+        monkeypatch.setenv("CHANEST_URL", server.url)
+
+        def tutorial(name, drawn_elsewhere=()):
+            page, names = ROOT / "docs" / f"tutorial-{name}.md", {}
+            with chanest.Client() as client:
+                run_page(page, client, names)
+            assert figures_of(page)
+            assert [str(file) for file in figures_of(page) if not file.exists()] == list(drawn_elsewhere)
+            return names
+
+        yield tutorial
+
+
+def test_the_receivers_tutorial_shows_what_it_says(tutorial):
+    names = tutorial("receiver", drawn_elsewhere=["bler.png"])  # by tests/chanest/test_sionna.py
+    ls, smoother, generic, learned, with_data = map(np.mean, names["nmse_db"].values())
+    assert smoother < ls and generic < smoother - 3
+    assert 0.3 < generic - learned < 2 and with_data < learned - 4
+
+
+def test_the_labs_tutorial_shows_what_it_says(tutorial):
+    names = tutorial("lab")
+    table, lifetimes = names["table"], names["report"].summary()["lifetime_m"]
+    assert names["found"].summary["explained_share"] > 0.95
+    measured = 10 ** table["lg_ds_mean"], 10 ** table["lg_asd_mean"], table["clusters"]
+    assert measured == pytest.approx((460e-9, 16, 16), rel=0.1)
+    assert 20 < lifetimes["kaplan_meier_median"] < 30
+    ls, generic, trained = names["nmse_db"].mean(axis="columns")
+    assert trained + 1 < generic < ls
+
+
+def test_the_services_tutorial_shows_what_it_says(tutorial):
+    for name in ("bash", "curl"):
+        program(name)
+    names = tutorial("service")
+    np.testing.assert_allclose(np.load("h_hat.npy"), names["h_hat"], atol=1e-5)
+    assert np.mean(abs(names["h_hat"] - names["spring"][:100]) ** 2) == pytest.approx(0.03, abs=0.005)
+    assert json.loads(Path("check/mismatch.json").read_text())["verdict"] == "mismatch"
+    nmse_db = pd.read_csv("comparison/sweep.csv").groupby("label")["nmse_db"].mean()
+    assert nmse_db.idxmin() == "GMM (cell@2)"
+    with chanest.Client() as client:
+        assert client.model("cell@live").version == 2
 
 
 def test_comments_steer_only_the_block_below():
     page = "<!-- not run: slow -->\n```sh\na\n```\n<!-- test: b -> c -->\n```sh\nb --count 50000\n```\n"
     blocks = blocks_of(f"{page}```python\nb\n```\n```text\nd\n```\n", "")
     assert [block.code for block in blocks] == ["c --count 1000\n", "b\n"]
+
+
+def test_blocks_that_need_sionna_run_apart():
+    page = "```python\na(count=5000)\n```\n<!-- needs: sionna -->\n```python\nb\n```\n"
+    assert [block.code for block in blocks_of(page, "", cut_counts=False)] == ["a(count=5000)\n"]
+    assert [block.code for block in blocks_of(page, "", sionna=True)] == ["b\n"]
 
 
 def test_a_failing_line_fails_the_page(follow, tmp_path):
