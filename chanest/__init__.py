@@ -1,9 +1,9 @@
 """Channel estimation, simulation and cluster tracking as a plain library: arrays in, arrays out.
 
-`generic_model` needs no training and `fit` learns a site. Each gives a `Model`, which estimates.
- `simulate`, `sweep`, `extract_paths` and `track` do what the
-jobs of those names do. `Client` calls a server, and `load_model` opens a model that was saved or downloaded.
-`dmrs` gives NR's pilots.
+`generic_model` gives a `Model` that needs no training, and `fit` gives one that has learned a site. A `Model`
+estimates channels, and `dmrs` makes NR's pilots for it. `simulate`, `sweep`, `extract_paths` and `track` do
+what the server's jobs of those names do. `Client` calls a server, and `load_model` opens a model that was
+saved or downloaded.
 """
 
 from importlib import import_module
@@ -79,7 +79,7 @@ _MODULES = {
     "sweep": "evaluation.api",
     "track": "tracking.api",
 }
-"""The other names are the client's."""
+"""The module of each public name. The names that are not listed are in `chanest.client`."""
 
 
 def __getattr__(name: str) -> Any:

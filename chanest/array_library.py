@@ -42,7 +42,7 @@ def moved_to(xp: Library, array: Array, dtype: Any = None) -> Array:
 
 
 def like(values: Array, template: Array) -> Array:
-    """Real or complex `values` where `template` lies, and in its precision."""
+    """Move real or complex `values` to the device of `template`, and give them its precision."""
     if values.dtype is template.dtype and values.device == template.device:
         return values
     xp = library_of(template)
@@ -93,7 +93,10 @@ def is_complex(array: Any) -> bool:
 
 @contextmanager
 def unless_memory_runs_out() -> Iterator[None]:
-    """Leaves the block without an error if a device has no memory left. Only CUDA has a class for that."""
+    """Leave the block without an error if the device runs out of memory.
+
+    Only CUDA has an exception class for that.
+    """
     try:
         yield
     except RuntimeError as error:
@@ -120,7 +123,7 @@ def scaled(values: Channels, factors: Reals) -> Channels:
 
 
 def stacked(arrays: list[Reals]) -> Reals:
-    """Along a new first axis."""
+    """Stack `arrays` along a new first axis."""
     first = arrays[0]
     return np.array(arrays) if isinstance(first, np.ndarray) else library_of(first).stack(arrays)
 

@@ -55,7 +55,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Holder:
-    """Keeps what it takes from `cache` for as long as it lives, even what is too large for the cache."""
+    """Keeps a value from `cache` while the holder lives, even one that is too large for the cache."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache

@@ -1,4 +1,4 @@
-"""The one way in which work runs in a process of its own, which can be weighed, watched and killed.
+"""Runs work in a child process, whose memory the parent can measure and which it can kill.
 
 The parent names a function as "module:function" and sends its arguments as a line of JSON. The child answers
 with a line that holds the result or the error, and until then with empty lines as its pulse. It keeps its
@@ -32,10 +32,10 @@ _START = (  # the parent decides when the child stops, so it ignores Ctrl-C from
     "from chanest import child; child.serve()"
 )
 _ERRORS = {kind.__name__: kind for kind in (LimitExceededError, InvalidInputError, ChanestError)}
-"""Each comes before its base class."""
+"""The errors that a child can pass to its parent. Each is listed before its base class."""
 
 is_child = False
-"""Whether this process is one. It then needs no child of its own to survive a crash."""
+"""Whether this process is a child. It then needs no child of its own to survive a crash."""
 
 
 class ChildLostError(Exception):
@@ -43,9 +43,9 @@ class ChildLostError(Exception):
 
 
 class Child:
-    """`role` labels the process in a list of processes. It imports the module `preload` before any call.
+    """A child process. `role` labels it in a list of processes, and it imports `preload` before any call.
 
-    A `quiet` one prints nothing, even as it crashes.
+    A `quiet` child prints nothing, even if it crashes.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class Child:
     ) -> Generator[None, None, Any]:
         """Call `function`, yield many times a second while it runs, and return its result.
 
-        Silence is counted in polls, so that time for which the parent too stood still is not.
+        The child's silence is counted in polls and not in seconds, so a pause of the parent does not count.
         """
         assert self._process.stdin is not None
         with suppress(OSError):  # a child that has died gives no answer, which is reported below

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from chanest.types import Channels
 
 _CDM_GROUPS = {1: 2, 2: 3}
-"""By configuration type. A group's ports share their resource elements, and differ by their cover codes."""
+"""The number of CDM groups, by configuration type. The ports of a group share their resource elements, and
+differ by their cover codes."""
 _RESOURCE_BLOCK, _MOST_SUBCARRIERS, _MOST_SYMBOLS = 12, 2**16, 1024
 _NORMAL_SLOT, _EXTENDED_SLOT = 14, 12
 """The symbols of a slot, by its cyclic prefix."""
@@ -37,19 +38,22 @@ def dmrs(
     type 2. The port sets the shift Δ and the cover codes w_f and w_t.
 
     Args:
-        subcarriers: Of the allocation.
-        type: The configuration type. 1 has ports 0 to 3, and 2 has 0 to 5. `length` 2 doubles those.
-        ports: One for each layer, counted from 0.
+        subcarriers: The number of subcarriers in the allocation.
+        type: The configuration type. Type 1 has ports 0 to 3, and type 2 has ports 0 to 5. With `length` 2,
+            there are twice as many.
+        ports: The DMRS port of each layer, counted from 0.
         symbols: Where each DMRS starts, counted from 0: the first position and any additional ones.
         length: 1 for single-symbol DMRS, 2 for double-symbol.
         slot_symbols: The length of the slot. 12 means an extended cyclic prefix, which has another sequence.
             For 12 symbols of a slot with the normal prefix, cut them from the pilots of all 14.
-        scrambling_id: N_ID of the sequence r, the one that `n_scid` selects.
+        scrambling_id: The scrambling identity N_ID of the sequence r. Of the two that are configured, give
+            the one that `n_scid` selects.
         slot: The slot's number in its frame, which also seeds r.
         first_prb: The common resource block at which the allocation starts. r is counted from block 0.
         n_scid: 0 or 1, from the DCI.
         cdm_groups_without_data: 1, 2 or, for type 2, 3. The pilots then have that many times the power of a
-            data symbol: they are boosted by 0, 3 or 4.77 dB (TS 38.214 table 6.2.2-1). Left out, by 0 dB.
+            data symbol: they are boosted by 0, 3 or 4.77 dB (TS 38.214 table 6.2.2-1). By default they are
+            not boosted.
 
     Returns:
         Complex (layer, symbol, subcarrier), zero where a layer sends no pilot. Data have unit power.

@@ -12,7 +12,7 @@ class Suggestion:
 
     Attributes:
         field: The field's name.
-        value: It replaces all that the field held, and needs no quotes in a shell.
+        value: The field's whole new value. It needs no quotes in a shell.
         note: When it is right, or what it does: "if the carrier comes first", "to leave them out".
         blanks: Empty if `value` can be sent as it is. Otherwise a sentence that says what to put in place of
             its words in capitals, which stand for what only the user knows.
@@ -30,8 +30,8 @@ class ChanestError(Exception):
     Attributes:
         fields: The request's fields that it concerns, such as "name" or "estimators[2].model". They include
             those of the suggestions.
-        suggestions: Each is one way out.
-        choices: JSON values from which a form can compose a way out, such as a file's columns.
+        suggestions: Values for fields. Any one of them would settle the refusal.
+        choices: JSON values that a form can offer to the user, such as a file's columns.
     """
 
     def __init__(
@@ -91,13 +91,13 @@ class LimitExceededError(InvalidInputError):
 
 
 def refusal(reason: str, field: str, notes: Mapping[str, str], blanks: str = "") -> InvalidInputError:
-    """An error that suggests values for one field. `notes` has the note of each value."""
+    """Make an error that suggests values for one field. `notes` maps each value to when it is right."""
     return InvalidInputError(reason, suggestions=[Suggestion(field, *way, blanks) for way in notes.items()])
 
 
 @contextmanager
 def concerning(field: str | None, choices: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """Put `field` first among the fields of an error of the block, and give it `choices` if it has none."""
+    """Mark any error that the block raises as concerning `field`, and give it `choices` if it has none."""
     try:
         yield
     except ChanestError as error:

@@ -1,4 +1,4 @@
-"""An estimate that names no model, on a server or a command line: which generic model it means."""
+"""Chooses the generic model for an estimate that names no model, on a server or a command line."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -13,7 +13,7 @@ _SLOT_OPTIONS = ("pilots", "observed_symbols")
 
 
 class ArrayOptions(TypedDict, total=False):
-    """The keywords of `chanest.generic_model` that are no options of an estimate."""
+    """The keywords of `chanest.generic_model` that describe the array, and are not options of an estimate."""
 
     array: str | None
     antennas: int | None

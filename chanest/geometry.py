@@ -1,4 +1,4 @@
-"""Where a channel was sampled: the antenna array, the carrier and the spacings. One steering function."""
+"""Where a channel was sampled: the antenna array, the carrier and the spacings. Also steering vectors."""
 
 import math
 import re
@@ -51,10 +51,10 @@ class ArrayLayout:
     There is a panel for each polarisation, and those repeat for each antenna at the link's other end.
 
     Attributes:
-        rows: Of all panels together.
-        columns: Of a panel.
+        rows: The rows of all panels together.
+        columns: The columns of one panel.
         order: How the elements of a panel are listed.
-        polarizations: Of each element, 1 or 2.
+        polarizations: How many polarisations each element has, 1 or 2.
         terminal_antennas: The antennas at the other end.
     """
 
@@ -75,7 +75,8 @@ class ArrayLayout:
     ) -> Self:
         """The layout of `antennas` antennas.
 
-        `array` is "4x16", and gives the rows of one panel or of all. None is one row to a panel.
+        `array` is written "4x16", with the rows of one panel or of all panels together. If it is None, each
+        panel is one row.
         """
         panels = polarizations * terminal_antennas
         if antennas % panels:
@@ -169,7 +170,7 @@ class Geometry:
         return self.array.coordinates[list(self.antenna_indices) if self.antenna_indices else slice(None)]
 
     def on_array(self, channels: Channels) -> Channels:
-        """(sample, antenna, …) with all antennas of `array`. Those that the data lack are zero."""
+        """Spread `channels` over all antennas of `array`, with zeros for those that the data lack."""
         if not self.antenna_indices:
             return channels
         whole = np.zeros((len(channels), self.array.antennas, *channels.shape[2:]), channels.dtype)
@@ -177,7 +178,7 @@ class Geometry:
         return whole
 
     def keeping(self, kept: Indices) -> Self:
-        """Of the antennas `kept`, in rising order, on the smallest and coarsest array that holds them."""
+        """The geometry of the rising indices `kept`, on the smallest and coarsest array that holds them."""
         array, (panel, *within) = self.array, self.coordinates[kept].T
         terminal, polarization = (
             np.unique(n, return_inverse=True)[1] for n in np.divmod(panel, array.polarizations)

@@ -26,7 +26,7 @@ class Limits(BaseModel):
     max_work_bytes: Bytes = 768 * 2**20
     """The memory that a request may take however small its body is."""
     max_work_seconds: PositiveInt = 600
-    """A request's work on one core, as its shapes tell it."""
+    """The time that a request may take on one core, as predicted from the shapes of its arrays."""
     max_upload_bytes: Bytes = 8 * GIB
     max_decoded_bytes: Bytes = 8 * GIB
     """A dataset as stored, whether uploaded or simulated."""

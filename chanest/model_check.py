@@ -1,7 +1,7 @@
-"""Whether a model file from elsewhere can be served: within the limits, whole, and able to answer.
+"""Checks that an uploaded model file is within the limits, is undamaged, and can estimate.
 
 Loading may take far more memory than the file, and gives its arrays to compiled code. So a server calls this
-in a process that it weighs and can lose.
+in a child process, whose memory it watches and whose crash does no harm.
 """
 
 from pathlib import Path

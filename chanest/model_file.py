@@ -95,7 +95,7 @@ def load_model(file: str | os.PathLike[str], device: str = "cpu") -> Any:
 
 @contextmanager
 def damage_refused() -> Iterator[None]:
-    """Arrays that are missing, or do not fit each other, can fail in any way. This gives one refusal."""
+    """Turn any error from missing or mismatched arrays in the block into one refusal of a damaged file."""
     try:
         yield
     except (ChanestError, MemoryError, OSError, ImportError):

@@ -20,7 +20,7 @@ _INTEGER_FIELDS = ("snapshot", "true_cluster")
 
 
 def error_field(field: str) -> str:
-    """Where a field's standard error is: `delay_error_s` for `delay_s`."""
+    """The name of the field that holds a field's standard error: `delay_error_s` for `delay_s`."""
     return field.replace("_", "_error_")
 
 

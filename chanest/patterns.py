@@ -16,8 +16,8 @@ PATTERN_KEYS = ("azimuth_deg", "elevation_deg", "response")
 MAX_PATTERN_VALUES = 2**24
 _MAX_ANGLES = 3601
 _DEGREE = 7
-"""Of the splines. With 4 × 8 elements measured every 10°, they err by −49 dB, and cubic ones by −39 dB.
-Unlike a Fourier series, they also suit a pattern that covers only a part of the sphere."""
+"""The degree of the splines. For 4 × 8 elements measured every 10°, their error is −49 dB, and that of cubic
+ones −39 dB. Unlike a Fourier series, splines also suit a pattern that covers only part of the sphere."""
 _WRAPPED = 24  # azimuths that are repeated at either end of a whole circle
 _ALIASED_SHARE = 0.03  # of the power in the highest tenth of the pattern's angular frequencies
 
@@ -28,7 +28,8 @@ class Pattern:
     """Rising, without a jump at ±180°."""
     elevation_deg: Reals
     response: Channels
-    """(antenna, elevation, azimuth, field). Two fields are the vertical and the horizontal one."""
+    """(antenna, elevation, azimuth, field). If there are two fields, they are the vertical and the
+    horizontal."""
 
     @classmethod
     def of(cls, arrays: Mapping[str, Any]) -> Self:
@@ -92,7 +93,10 @@ class Pattern:
         return angles_rad - np.outer(turns, [2 * np.pi, 0])
 
     def covers(self, angles_rad: Reals) -> Mask:
-        """(direction,). A single cut stands for every elevation."""
+        """Whether the pattern covers each direction, (direction,).
+
+        A single cut counts for every elevation.
+        """
         angles_rad = self.unwrapped(angles_rad)
         inside = np.abs(angles_rad - angles_rad.clip(*self.bounds_rad)) < 1e-6
         return np.asarray(inside[:, 0] & (inside[:, 1] | (len(self.elevation_deg) == 1)))
@@ -118,7 +122,10 @@ class Pattern:
         return NdBSpline(tuple(each.t for each in splines), values, tuple(each.k for each in splines))
 
     def at(self, angles_rad: Reals, derivative: tuple[int, int] = (0, 0)) -> Channels:
-        """(field, direction, antenna) for azimuths and elevations, (direction, 2), moved into the pattern."""
+        """Interpolate the response, (field, direction, antenna), at azimuths and elevations, (direction, 2).
+
+        A direction outside the pattern is moved to its edge.
+        """
         inside = self.unwrapped(angles_rad).clip(*self.bounds_rad)
         return np.asarray(self._spline(inside, nu=derivative).swapaxes(0, 1))
 

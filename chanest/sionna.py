@@ -23,13 +23,16 @@ class ChannelEstimator(BaseChannelEstimator):  # type: ignore[misc]
     """A drop-in for Sionna's own estimators, also as the `channel_estimator` of a `PUSCHReceiver`.
 
     It takes the received grid `y` (batch, rx, rx antenna, symbol, FFT bin) and the noise variance `no`, which
-    has those axes or any leading part of them. Over the symbols, its mean counts. It gives `h_hat` and
-    `err_var`, each (batch, rx, rx antenna, tx, stream, symbol, effective subcarrier), on the device of `y`,
-    without gradients. It can be pickled and copied, and `torch.compile` leaves it as it is.
+    has those axes or only the first few of them. If `no` differs between symbols, their mean is used. It
+    gives `h_hat` and `err_var`, each (batch, rx, rx antenna, tx, stream, symbol, effective subcarrier), on
+    the device of `y`, without gradients. It can be pickled and copied. Inside `torch.compile`, it runs
+    uncompiled.
 
     Args:
-        resource_grid: With the pilots. Guard carriers and a DC null are left out of the answer.
-        model: Wideband, for the receiver's antennas. By default the generic one, on the device of `y`.
+        resource_grid: Sionna's grid with its pilot pattern. Guard carriers and a DC null are left out of the
+            answer.
+        model: A wideband model with as many antennas as the receiver. By default it is the generic model, on
+            the device of `y`.
         modulation: "qpsk", "16qam", "64qam" or "256qam", or one for each stream of each transmitter. The
             estimate then uses the data symbols too.
         **options: Sionna's `precision` and `device`.
@@ -70,10 +73,11 @@ class Receiver(Block):  # type: ignore[misc]
     rejects the interference that it finds, and knows the estimate's error.
 
     Args:
-        resource_grid: With the pilots. Every other effective element holds data.
-        modulation: "qpsk", "16qam", "64qam" or "256qam", of all streams.
+        resource_grid: Sionna's grid with its pilot pattern. Every effective resource element that is not
+            reserved for pilots holds data.
+        modulation: "qpsk", "16qam", "64qam" or "256qam", the same for all streams.
         model: As for `ChannelEstimator`.
-        stream_management: Which receiver gives which stream's LLRs. One receiver needs none.
+        stream_management: Says which receiver detects which streams. It is not needed with one receiver.
         **options: Sionna's `precision` and `device`.
 
     Example:
@@ -135,10 +139,11 @@ def fit(
             tx, tx antenna, symbol, FFT bin).
         resource_grid: Needed with a channel model. It also gives the model its spacings.
         links: How many channels to draw from a channel model.
-        batch_size: Of each draw.
-        new_topology: For UMi, UMa and RMa, which draw the same terminals until they are given others:
-            a function without arguments that returns those of `set_topology`.
-        **keywords: As for `chanest.fit`. A 38.901 panel is `antenna_order="column-major"`, the default here.
+        batch_size: The batch size of each draw from a channel model.
+        new_topology: A function without arguments that returns the arguments of `set_topology`. UMi, UMa and
+            RMa need it, since they otherwise draw the same terminals every time.
+        **keywords: As for `chanest.fit`. `antenna_order` defaults to "column-major" here, which is how Sionna
+            lists a panel.
 
     Example:
         >>> from sionna.phy.channel.tr38901 import TDL

@@ -17,10 +17,10 @@ from chanest.types import Array
 
 
 class GridEstimator:
-    """Gives the model the FFT bins from the first effective one to the last, which are a view of y.
+    """Calls a model on the FFT bins from the first effective subcarrier to the last, without copying y.
 
-    A DC null among them holds no pilot and no data. Only for a model that was fitted to the effective
-    subcarriers, without that null, is it cut out.
+    A DC null among them is passed on as a subcarrier with no pilot and no data. It is cut out only for a
+    model that was fitted to the effective subcarriers without that null.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class GridEstimator:
         )
 
     def estimate(self, y: torch.Tensor, no: torch.Tensor | float, include: str) -> Estimate:
-        """The answer, whose samples are each receiver of each batch, and whose layers are the streams."""
+        """Estimate the channels. Each receiver of each batch becomes a sample, and each stream a layer."""
         antennas = self._model.channel_shape[0] if self._model else y.shape[2] if y.ndim == 5 else "antenna"
         if tuple(y.shape[2:]) != (antennas, self._pattern.num_ofdm_symbols, self._fft_size):
             raise InvalidInputError(
@@ -64,7 +64,10 @@ class GridEstimator:
         return tensor.reshape(*y.shape[:2], *self._pattern.mask.shape[:2], *tensor.shape[2:])
 
     def _sent(self) -> Options:
-        """Read at each call, since Sionna lets a program change the pilots."""
+        """The pilots and the data mask.
+
+        They are read at each call, since a program may change Sionna's pilots.
+        """
         mask = as_numpy(self._pattern.mask).astype(bool)
         mask = mask.reshape(-1, *mask.shape[2:])
         is_reserved, has_data = np.zeros((2, *mask.shape[:2], self._width), bool)
@@ -74,7 +77,7 @@ class GridEstimator:
         return Options(pilots=pilots, data=has_data if self._options["modulation"] else None)
 
     def _noise(self, no: Array, shape: tuple[int, ...]) -> Options:
-        """For y of `shape`. Antennas of unequal noise need a covariance."""
+        """Turn Sionna's `no` into options for y of `shape`. Antennas with unequal noise need a covariance."""
         if no.ndim > 5 or any(size not in (1, own) for size, own in zip(no.shape, shape, strict=False)):
             raise InvalidInputError(f"no has shape {no.shape}, but must have the first axes of y, {shape}.")
         levels = no.reshape(*no.shape, *[1] * (5 - no.ndim)).mean(axis=3, dtype=np.float64)

@@ -64,7 +64,7 @@ def _set_threads(counts: Sequence[tuple[Any, int]]) -> list[tuple[Any, int]]:
 
 
 class _BlasLimit:
-    """Where the count belongs to the process, the first caller in lowers it and the last out restores it."""
+    """Holds BLAS to one thread in the whole process, from the first caller's entry to the last's exit."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -95,7 +95,7 @@ class _BlasLimit:
                     _set_threads(restored)
 
     def _forget_other_threads(self) -> None:
-        """A forked child has only the thread that forked, so the others will never leave."""
+        """After a fork, forget the threads that held the limit, since the child does not have them."""
         was_held = bool(self._holders)
         self._holders = [thread for thread in self._holders if thread == threading.get_ident()]
         self._lock.release()

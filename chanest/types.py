@@ -15,7 +15,7 @@ Channels: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 """(sample, antenna) or (sample, antenna, subcarrier). May be a read-only memory map."""
 
 Progress: TypeAlias = Callable[[float], None]
-"""Told the finished share of a long computation, 0 to 1. It is cheap, and raises to cancel the work."""
+"""A callback that is told the finished share of a long computation, 0 to 1. It raises to cancel the work."""
 
 
 def evenly(count: int, most: int) -> Indices:

@@ -22,7 +22,7 @@ class Findings:
         files: How many the records name.
         lost: The datasets, models and artifacts whose file is missing or damaged.
         strays: The size of each file that the database does not know, by key.
-        spare: The same for checkpoints that no job uses. They only ever saved time, so they are no fault.
+        spare: The size of each checkpoint that no job uses. These are harmless, and do not count as a fault.
     """
 
     files: int

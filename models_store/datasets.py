@@ -35,7 +35,7 @@ class Datasets:
     def add_together(
         self, kind: DatasetKind, parts: Mapping[str, tuple[Path, dict[str, Any]]], description: str = ""
     ) -> list[Dataset]:
-        """All of `parts`, which gives each name's file and info, or none. Slots have the shape of y."""
+        """Add all of `parts`, which gives each name's file and info, or none of them."""
         datasets = []
         for name, (npy, info) in parts.items():
             shape = info["shape"] if kind == "slots" else list(np.load(npy, mmap_mode="r").shape)

@@ -1,8 +1,9 @@
 """Artifact files, each written once and checked whenever it is read.
 
-A file is removed only if the database lists it as loose. It is loose from before it is stored until a record
-adopts it, and again from the transaction that deletes that record. A file that the database does not know
-is never touched, since it may belong to a copy of the database, or to a newer state of it.
+A file is removed only if the database lists it as *loose*, which means that no record holds it. A file is
+loose from before it is stored until a record adopts it, and again once that record is deleted. A file that
+the database does not know is never touched, since it may belong to a copy of the database, or to a newer
+state of it.
 """
 
 import hashlib

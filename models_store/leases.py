@@ -69,7 +69,10 @@ class Leases:
             return session.scalar(queued.order_by(Job.created_at, Job.position).limit(1))
 
     def requeue_as_long(self, job: Job) -> None:
-        """Queue it at no cost to its attempts. Its parent's other children will be no shorter."""
+        """Queue the job again as a long one, without using up an attempt.
+
+        Its siblings are taken for long too.
+        """
         with self._database.transaction() as session:
             _write(session, job, is_long=True, **_BACK_IN_THE_QUEUE)
             if job.parent_id:

@@ -1,4 +1,4 @@
-"""Whether what a record names is still stored. A dataset that has since taken the name is another one."""
+"""Whether what a record names is still stored. A newer dataset of the same name does not count."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -74,7 +74,10 @@ class Links:
         }
 
     def _other_half(self, dataset: Dataset, field: str) -> Dataset | None:
-        """Halves are stored together, and only while both names are free. So two that name each other are."""
+        """The other half of a split dataset.
+
+        Halves are stored together, so two that name each other belong together.
+        """
         other = self._datasets.get(dataset.info.get(field, ""))
         return other if other and other.info.get(_OTHER_HALF[field]) == dataset.name else None
 

@@ -12,7 +12,7 @@ MARKS = "marks/"
 
 
 def checked_mark(connection: Connection, storage: Storage, scratch: Scratch) -> str:
-    """The key of the storage's mark. A database without one takes a storage that holds its files, if any."""
+    """The key of the storage's mark. A database without a mark accepts a storage that holds its files."""
     if mark := connection.scalars(select(Installation.storage_mark)).one():
         require_mark(storage, mark)
         return mark
@@ -23,7 +23,7 @@ def checked_mark(connection: Connection, storage: Storage, scratch: Scratch) -> 
 
 
 def new_mark(connection: Connection, storage: Storage, scratch: Scratch) -> str:
-    """From now on the database belongs with this storage, and no other."""
+    """Write a new mark, which ties the database to this storage and no other."""
     mark = MARKS + new_id()
     with scratch.folder() as folder:
         (folder / "mark").write_text("A chanest database knows its storage by this file. Keep it.\n")

@@ -108,7 +108,10 @@ class Models:
             return RefIndex(session.scalars(select(ModelVersion)))
 
     def set_alias(self, name: str, alias: str, version: int) -> tuple[ModelVersion, int | None]:
-        """The version, and the number of the one that the alias meant before."""
+        """Point `alias` at a version.
+
+        Returns that version, and the number of the one that the alias meant before.
+        """
         target = self.get(f"{name}@{version}")
         try:
             with self._database.transaction() as session:
@@ -139,7 +142,10 @@ class Models:
         return target
 
     def delete(self, ref: str, force: bool = False, all_versions: bool = False) -> Sequence[ModelVersion]:
-        """Delete one version, or of a bare name the only one or `all_versions`. Aliases need `force`."""
+        """Delete one version.
+
+        A bare name with several needs `all_versions`, and a version with an alias needs `force`.
+        """
         target = self.get(ref)
         versions = self.versions(ref) if ref == target.name else [target]
         if all_versions and ref != target.name:

@@ -59,7 +59,7 @@ def postgres_engine(url: URL, **options: Any) -> Engine:
 
 @contextmanager
 def patient(connection: Connection, seconds: int = 600) -> Iterator[None]:
-    """For a transaction that may rightly be slow, or wait for a slow one."""
+    """Allow `seconds` for a transaction that may rightly be slow, or may wait for a slow one."""
     driver: Any = connection.connection.driver_connection
     for timeout in ("idle_in_transaction_session_timeout", "lock_timeout"):
         connection.exec_driver_sql(f"SET LOCAL {timeout} = '{seconds}s'")

@@ -32,7 +32,7 @@ class Storage(Protocol):
     def has(self, key: str) -> bool: ...
 
     def sizes(self) -> dict[str, int]:
-        """Of all files, by key."""
+        """The size of every file, by key."""
 
     def remove(self, key: str) -> None: ...
 
@@ -70,7 +70,7 @@ class Folder:
         return any((self._root / name).is_file() for name in (key, key + _PARTIAL))
 
     def sizes(self) -> dict[str, int]:
-        """A file that is half written goes by the key that it was to get."""
+        """The size of every file, by key. A half-written file is listed under the key that it was to get."""
         sizes = {}
         for path in filter(Path.is_file, self._root.rglob("*")):
             with suppress(FileNotFoundError):

@@ -69,7 +69,7 @@ class Base(DeclarativeBase):
 
 
 class Installation(Base):
-    """One row."""
+    """The installation's own state, in a single row."""
 
     __tablename__ = "installation"
 
@@ -117,7 +117,7 @@ class Dataset(Base):
 
     @property
     def geometry(self) -> Geometry:
-        """Only channels and slots have one."""
+        """The dataset's geometry, which only channels and slots have."""
         return Geometry.from_fields(self.info, antennas=self.shape[1])
 
     @property
@@ -186,7 +186,7 @@ class Job(Base):
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     parent_id: Mapped[str | None] = mapped_column(index=True)
     position: Mapped[int] = mapped_column(default=0)
-    """Among the parent's children."""
+    """The job's index among its parent's children."""
 
     state: Mapped[JobState] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
@@ -199,7 +199,7 @@ class Job(Base):
     """Rises with every claim. A worker's writes count only while this is still its number."""
     lost_attempts: Mapped[int] = mapped_column(default=0)
     is_long: Mapped[bool] = mapped_column(server_default=false())
-    """It has proved too long to run beside another job."""
+    """Whether the job has proved too long to run beside another job."""
     child_seconds: Mapped[float] = mapped_column(server_default="0")
     """For how long its children have run so far, all together."""
     worker: Mapped[str | None]

@@ -49,7 +49,7 @@ OUTAGE_S = 120
 
 
 class ServedOptions(Options, ArrayOptions):
-    """Those that describe the array are for a call without a model."""
+    """The options of an estimate on a server. Those that describe the array are for the generic model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +64,13 @@ class Client:
 
     Files are streamed, and a download replaces its target only once it is complete. A job is queued only
     once, however often its request is repeated. An upload or a deletion is repeated only if it never reached
-    the server or was turned away as busy. `wait` outlasts two minutes without a server.
+    the server or was turned away as busy. `wait` keeps trying for two minutes if the server is down.
 
     Args:
         url: By default CHANEST_URL, or else http://127.0.0.1:8000.
         api_key: By default CHANEST_API_KEY.
         timeout_s: The longest that the server may stay silent during a request. None waits for ever.
-        retries: How often a failed request is sent again, where that cannot do its work twice.
+        retries: How often a failed request is sent again, if repeating it cannot do the work twice.
         progress: Whether transfers and waits show a bar, on a terminal or in a notebook.
 
     Example:
@@ -112,8 +112,8 @@ class Client:
     ) -> Dataset:
         """Make a dataset of a file, an array or named arrays, such as {"y": y, "pilots": pilots} for slots.
 
-        `fields` are those of POST /v1/datasets, such as kind, variable, axes, array, test_share, columns,
-        units, select and the geometry. Those that list things, such as drop_antennas, may be sequences.
+        `fields` are the upload's fields in docs/fields.md. Those that list things, such as drop_antennas, may
+        be sequences.
         """
         if not isinstance(name, str):
             raise InvalidInputError("Give the dataset's name first, then its file or array.")
@@ -137,17 +137,21 @@ class Client:
             return Dataset.model_validate(self._upload("datasets", file, suffix, form | {"name": name}))
 
     def datasets(self, kind: str | None = None) -> list[Dataset]:
-        """Newest first, of any kind or of one: "channels", "slots", "responses", "paths" or "pattern"."""
+        """List the datasets, newest first.
+
+        `kind` is "channels", "slots", "responses", "paths" or "pattern".
+        """
         return [Dataset.model_validate(item) for item in self._server.pages(route("datasets"), kind=kind)]
 
     def dataset(self, name: str) -> Dataset:
-        """Its shape, its geometry and what the upload left out."""
+        """Describe a dataset: its shape, its geometry and what the upload left out."""
         return Dataset.model_validate(self._server.json("GET", route("datasets", name)))
 
     def data(self, name: str) -> Array:
-        """Channels as (sample, antenna[[, symbol], subcarrier]), impulse responses, or paths as records.
+        """Fetch a dataset as an array: channels, impulse responses, or a record for each path.
 
-        Slots are records too, with the fields "y" and "pilots".
+        Channels are (sample, antenna[[, symbol], subcarrier]). Slots are records with the fields "y" and
+        "pilots".
         """
         with tempfile.TemporaryFile() as file:
             headers = self._download(route("datasets", name, "data"), file)
@@ -164,7 +168,7 @@ class Client:
         return self._save(route("datasets", name, "data"), path)
 
     def delete_dataset(self, name: str) -> None:
-        """Models that were fitted on it stay."""
+        """Delete a dataset. The models that were fitted to it stay."""
         self._server.send("DELETE", route("datasets", name), repeatable=False)
 
     # Jobs
@@ -218,12 +222,12 @@ class Client:
         return self.model((job.result or {})["model"])
 
     def jobs(self, state: str | None = None, kind: str | None = None, limit: int | None = None) -> list[Job]:
-        """Newest first."""
+        """List the jobs, newest first."""
         items = self._server.pages(route("jobs"), state=state, kind=kind)
         return [Job.model_validate(item) for item in islice(items, limit)]
 
     def job(self, job: Job | str) -> Job:
-        """Its state, progress and result."""
+        """Fetch a job's state, progress and result."""
         return Job.model_validate(self._server.json("GET", route("jobs", _id(job))))
 
     def cancel(self, job: Job | str) -> Job:
@@ -231,11 +235,11 @@ class Client:
         return Job.model_validate(self._server.json("POST", route("jobs", _id(job), "cancel")))
 
     def delete_job(self, job: Job | str) -> None:
-        """Delete a finished job and its figures. What it made stays."""
+        """Delete a finished job and its figures. The datasets and models that it made stay."""
         self._server.send("DELETE", route("jobs", _id(job)), repeatable=False)
 
     def artifact(self, job: Job | str, file: str) -> bytes:
-        """One of the job's figures or tables, as bytes."""
+        """Fetch one of the job's figures or tables, as bytes."""
         return self._server.send("GET", route("jobs", _id(job), "artifacts", file)).content
 
     def download_artifacts(self, job: Job | str, folder: FilePath) -> list[Path]:
@@ -246,13 +250,13 @@ class Client:
         ]
 
     def presets(self) -> list[dict[str, Any]]:
-        """The `name`, `description` and `settings` of each set-up that a simulate job can start from."""
+        """List the simulator's presets, each with its `name`, `description` and `settings`."""
         return list(self._server.pages(route("presets")))
 
     # Models. A `ref` is a name (its newest version), name@3 or name@alias.
 
     def models(self) -> list[ModelVersion]:
-        """The newest version of each model."""
+        """List the newest version of each model."""
         return [ModelVersion.model_validate(item) for item in self._server.pages(route("models"))]
 
     def upload_model(
@@ -270,7 +274,7 @@ class Client:
                 return ModelVersion.model_validate(self._upload("models", file, ".npz", form))
 
     def versions(self, name: str) -> list[ModelVersion]:
-        """Every version of the model."""
+        """List every version of a model."""
         items = self._server.pages(route("models", name, "versions"))
         return [ModelVersion.model_validate(item) for item in items]
 
@@ -285,16 +289,19 @@ class Client:
         return ModelVersion.model_validate(self._server.json("PUT", path, json={"version": target.version}))
 
     def delete_alias(self, name: str, alias: str) -> None:
-        """The version that it meant stays."""
+        """Delete an alias. The version that it pointed to stays."""
         self._server.send("DELETE", route("models", name, "aliases", alias), repeatable=False)
 
     def delete_model(self, ref: str, *, force: bool = False, all_versions: bool = False) -> None:
-        """name@3 deletes that version. A name with several needs `all_versions`, and an alias `force`."""
+        """Delete a version, such as name@3.
+
+        Deleting several needs `all_versions`, and one with an alias needs `force`.
+        """
         options = {"force": force, "all_versions": all_versions}
         self._server.send("DELETE", route("models", ref), repeatable=False, params=options)
 
     def parameters(self, ref: str) -> dict[str, Array]:
-        """What the model learned, as `Model.parameters` gives it.
+        """Fetch what the model learned, as `Model.parameters` gives it.
 
         For a narrowband GMM: `weights` (component,), `means` (component, antenna) and `covariances`
         (component, antenna, antenna).
@@ -328,7 +335,7 @@ class Client:
         include: str | Iterable[str] = (),
         **options: Unpack[ServedOptions],
     ) -> ServedEstimate:
-        """As `estimate`, with `noise_variance`, `unexplained_share` and the version of the `model`.
+        """As `estimate`, but return an `Estimate`, whose `model` names the version that answered.
 
         `include` is that of `Model.estimate_in_full`, such as "error_variance", "measurements" or "llr".
         """
@@ -337,7 +344,10 @@ class Client:
     def mismatch(
         self, ref: str, y: ArrayLike, *, noise_variance: float | None = None, snr_db: float | None = None
     ) -> dict[str, Any]:
-        """Whether `y` (sample, antenna[[, symbol], subcarrier]) is like the model's site: see `verdict`."""
+        """Check whether observations `y` are like the model's site. The answer's `verdict` says so.
+
+        `y` is (sample, antenna[[, symbol], subcarrier]).
+        """
         sent = {"y": as_array(y, "y")} | given_options({"noise_variance": noise_variance, "snr_db": snr_db})
         return dict(self._post_arrays(route("models", ref, "mismatch"), sent, {}, as_archive=True).json())
 
@@ -349,7 +359,9 @@ class Client:
         delay_s: ArrayLike | None = None,
         power_db: ArrayLike | None = None,
     ) -> dict[str, Array]:
-        """The strongest clusters' `delay_s`, `aod_deg` and `eod_deg`, each (snapshot, cluster), by a GBDT.
+        """Predict the strongest clusters' `delay_s`, `aod_deg` and `eod_deg` with a fit-gbdt job's model.
+
+        Each is (snapshot, cluster).
 
         Give impulse responses, (snapshot[, antenna], tap), or the paths' delays and powers, (snapshot, path).
         """
@@ -359,7 +371,7 @@ class Client:
     def _estimate(
         self, ref: str | None, y: ArrayLike, options: Mapping[str, Any], include: str | Iterable[str] | None
     ) -> ServedEstimate:
-        """Sends y as .npy, the quickest way, if it goes alone and `include` is None: only h is wanted."""
+        """Send y as .npy, which is quickest, if no other array goes with it and only h is wanted."""
         of_array = ARRAY_OPTIONS if ref is None else ()
         query = {name: str(options[name]) for name in of_array if options.get(name) is not None}
         sent, others = (

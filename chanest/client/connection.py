@@ -65,7 +65,10 @@ class Connection:
         self._http.close()
 
     def json(self, method: str, path: str, *, expected: str = "created_at", **request: Any) -> Any:
-        """The answer's JSON object. Without the field `expected`, it came from some other program."""
+        """Return the answer's JSON object.
+
+        One that lacks the field `expected` came from some other program.
+        """
         response = self.send(method, path, **request)
         with suppress(ValueError):
             if isinstance(answer := response.json(), dict) and expected in answer:
@@ -93,7 +96,10 @@ class Connection:
     def send(
         self, method: str, path: str, *, repeatable: bool = True, stream: bool = False, **request: Any
     ) -> httpx.Response:
-        """A successful answer. Unless `repeatable`, a request that may have had its effect is sent once."""
+        """Return a successful answer.
+
+        A request that may have had its effect is repeated only if `repeatable`.
+        """
         attempt = 0
         while True:
             is_last, pause_s = attempt >= self._retries, FIRST_PAUSE_S * 2**attempt

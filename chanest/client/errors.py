@@ -12,7 +12,7 @@ class ServerUnreachableError(ChanestError, ConnectionError):
 
 
 class UnauthorizedError(ChanestError):
-    """The API key is missing or wrong, or the server does not go by this host name."""
+    """The API key is missing or wrong, or the server does not accept the host name in the URL."""
 
 
 class NotFoundError(ChanestError, LookupError):

@@ -17,7 +17,10 @@ class Record(BaseModel):
 
 
 class Dataset(Record):
-    """For channels, `shape` is (sample, antenna[, subcarrier]), and the geometry is among the attributes."""
+    """A stored dataset.
+
+    For channels it has the geometry's fields too, and `shape` starts with the samples.
+    """
 
     name: str
     kind: str
@@ -27,7 +30,10 @@ class Dataset(Record):
 
 
 class ModelVersion(Record):
-    """`ref` names it, as in site@3. Unless it was uploaded, `report` holds its NMSE on held-out channels."""
+    """A version of a model, which `ref` names, as in site@3.
+
+    A fitted one has its held-out NMSE in `report`.
+    """
 
     ref: str
     name: str
@@ -42,7 +48,7 @@ class ModelVersion(Record):
 
 
 class Job(Record):
-    """As it was when it was fetched. `progress` runs from 0 to 1, and `result` comes with success."""
+    """A job as it was when it was fetched. `progress` runs from 0 to 1, and `result` is set on success."""
 
     id: str
     kind: str

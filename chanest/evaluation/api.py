@@ -37,7 +37,10 @@ class _Keywords(SweepFields):
     symbol_interval_s: float | None = None
 
     def geometry(self, antennas: int, models: Sequence[Model]) -> Geometry:
-        """Of the test channels. What is left out is as in the first model that has as many antennas."""
+        """The geometry of the test channels.
+
+        Fields that are left out come from the first model with as many antennas.
+        """
         like = next((model.geometry for model in models if model.layout.antennas == antennas), None)
         usual = like or Geometry(ArrayLayout(1, antennas))
         layout = ArrayLayout.parse(
@@ -57,37 +60,16 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
     At each SNR they observe y = A h + n, where σ² is the mean power per entry of `h` over the SNR.
 
     Args:
-        h: The test channels, taken as the truth: complex (sample, antenna[[, symbol], subcarrier]).
-            It may be a memory map. Samples that are all zero or hold a NaN are left out. Keep them apart
-            from the training channels: unlike the job, this call cannot see an overlap.
-        estimators: One `Model`, to compare with LMMSE and LS. Or a list of up to 24, each a `Model`, a
-            method that needs none ("generic" for the generic model, "smoother", "ls", the genie-aided "omp",
-            "omp-noise-stopped"), or a dict of:
-            model: A `Model`.
-            method: One of its `methods`, by default the first.
-            estimate_noise: Keep the noise level from this estimator.
-            label: Its name in tables and figures.
-        snr_db: Up to 101 values, from −60 to 100. The default is −15 to 20 in steps of 5.
-        samples: The most test samples, drawn at random. The default is 10,000, or fewer if wideband.
-        observed: Zero-based indices of the antennas that are observed. The error covers all.
-        observation_matrix: Instead, any A, (observation, antenna).
-        observed_subcarriers: Zero-based indices of the pilot subcarriers.
-        observed_symbols: Zero-based indices of the pilot symbols, if `h` holds slots.
-        dmrs: Instead of those two, a dict of `type`, `ports`, `symbols` and `length`, as `chanest.dmrs` takes
-            them. Consecutive test slots are then the layers of one received grid, one for each port.
-            The SNR is that of one layer on one pilot.
-        modulation: With `dmrs`, "qpsk", "16qam", "64qam" or "256qam". Every layer then sends data in the
-            other symbols, which the default method uses, and each row gains `bit_information`.
-        interference: With `dmrs`, a dict of `inr_db` (10) and `band_share` (0.5): a neighbour's terminal on
-            the lowest resource blocks, of which no estimator is told.
-        noise_covariance: The noise's colour, (observation, observation). It is scaled to each SNR.
-        predict_error: Also give `predicted_nmse_db`, from each estimator's own `error_variance`.
-        batch_size: The most samples in one call, which matters for the time and for `estimate_noise`.
-        seed: The same seed gives the same rows, here and in a job.
-        axes: The axes of `h`, if they are in another order: "antenna,sample".
-        array: With `antenna_order`, `polarizations` and `terminal_antennas`, the array of `h` as
-            `chanest.fit` takes it. Each is by default that of the first model, as are
-            `subcarrier_spacing_hz` and `symbol_interval_s`, which only the generic model needs.
+        h: The test channels, which are taken as the truth: complex (sample, antenna[[, symbol], subcarrier]).
+            It may be a memory map. Samples that are all zero or hold a NaN are left out. Keep them apart from
+            the training channels: unlike the job, this call cannot see an overlap.
+        estimators: One `Model`, which is then compared with LMMSE and LS, or a list of up to 24. An entry of
+            the list is a `Model`, the name of a method that needs no model ("generic", "smoother", "ls",
+            "omp" or "omp-noise-stopped"), or a dict as in the sweep job, whose `model` is a `Model`.
+        **keywords: The sweep job's other fields in docs/fields.md, such as `snr_db`. Matrices may be
+            NumPy arrays. `axes`, `array`, `antenna_order`, `polarizations`, `terminal_antennas`,
+            `subcarrier_spacing_hz` and `symbol_interval_s` describe `h` as they do for `chanest.fit`. All but
+            `axes` default to the first model's.
 
     Returns:
         A `SweepReport`. Its `nmse_db` is a pandas table of estimators by SNRs, its `table` holds all that

@@ -15,7 +15,7 @@ from chanest.evaluation.traffic import Payload
 from chanest.types import Reals
 
 _STEP, _SIDE = 0.01, 2000
-"""Margins are counted in bins of asinh(m), which are so wide, and so many on each side of zero."""
+"""Margins m are counted in a histogram of asinh(m): the width of a bin, and the bins on each side of zero."""
 _MARGINS = np.sinh(_STEP * np.arange(-_SIDE, _SIDE + 1))
 _LOG_SCALES = (-15.0, 5.0)
 
@@ -33,7 +33,7 @@ class BitInformation:
         self._counts += np.bincount(bins.astype(int).ravel() + _SIDE, minlength=len(_MARGINS))
 
     def per_bit(self) -> float:
-        """From 0 to 1."""
+        """The mutual information per coded bit, from 0 to 1."""
         shares = self._counts / self._counts.sum()
 
         def lost(log_scale: float) -> float:

@@ -96,13 +96,7 @@ class ConditionSettings(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Reception:
-    """What was received of some grids, and what only a genie knows of them.
-
-    Attributes:
-        y: (grid, observation[[, symbol], subcarrier]).
-        payload: The data that were sent, if any.
-        noise_covariance: With data, that of noise and interference: (grid, block, antenna, antenna).
-    """
+    """Some received grids, with the truth about them that no real receiver has."""
 
     y: Channels
     payload: Payload | None = None
@@ -115,7 +109,7 @@ class Reception:
         return Reception(self.y[grids], payload, self.noise_covariance[grids])
 
     def llrs_given(self, h: Channels) -> Reals:
-        """From a detector that takes `h`, shaped like the test channels, for true, and knows the noise."""
+        """The LLRs of a detector that takes `h` for the true channel, and knows the true noise covariance."""
         assert self.payload is not None and self.noise_covariance is not None
         layers = h.reshape(len(self.y), -1, *h.shape[1:])
         modulations = (self.payload.modulation,) * layers.shape[1]
@@ -134,7 +128,7 @@ class Conditions:
         symbols: The ascending indices of the symbols that y holds. None unless the channels are slots.
         pilots: What each layer sends, (layer, symbol, subcarrier). None if each sample is observed alone.
         modulation: Of the data that go with the pilots. None if there are none.
-        interference: Likewise.
+        interference: The neighbour that interferes. None if there is none.
         has_band: Whether the channels have subcarriers.
     """
 
@@ -150,7 +144,7 @@ class Conditions:
 
     @classmethod
     def check(cls, settings: ConditionSettings, shape: tuple[int, ...]) -> Self:
-        """The conditions for `shape` (sample, antenna[[, symbol], subcarrier]), by an estimate's rules."""
+        """Check `settings` for channels of `shape`, by the same rules as the options of an estimate."""
         observed = subcarriers = matrix = colour = None
         width = shape[1]
         if settings.observed is not None:
@@ -195,7 +189,7 @@ class Conditions:
         return self.observed is None and self.matrix is None
 
     def observe(self, channels: Channels, noise_variance: float, rng: np.random.Generator) -> Reception:
-        """What is received through `channels`, which are `layers` to a grid."""
+        """Make the received grids. Each group of `layers` consecutive channels shares one grid."""
         payload = None
         signal = channels if self.subcarriers is None else channels[..., self.subcarriers]
         if self.pilots is not None:

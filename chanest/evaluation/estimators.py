@@ -97,7 +97,7 @@ class SweptEstimator:
     Attributes:
         label: Its name in tables and figures.
         method: One of the model's `methods`, of `GENERIC_METHODS`, or of `MODEL_FREE_METHODS`.
-        model: None only for the last.
+        model: None for `MODEL_FREE_METHODS`.
         estimates_noise: It is told neither the noise's level nor its colour.
     """
 

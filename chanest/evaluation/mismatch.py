@@ -61,7 +61,10 @@ class Mismatch:
         return replace(parts[0], scores=scores, ranks=ranks)
 
     def summary(self) -> dict[str, Any]:
-        """JSON values. `distance` is Kolmogorov's, between the two distributions of scores: 0 to 1."""
+        """The result as JSON values.
+
+        `distance` is the Kolmogorov distance of the two sets of scores, 0 to 1.
+        """
         count = len(self.ranks)
         excess = np.sort(self.ranks) - np.arange(count) / count
         distance = float(max(excess.max(), 1 / count - excess.min()))

@@ -28,7 +28,7 @@ MAX_ESTIMATORS = 24
 
 
 class SweepFields(SweepSettings):
-    """The fields of a sweep, but for its channels and its estimators."""
+    """The fields of a sweep, apart from its channels and its estimators."""
 
     samples: int | None = Field(
         default=None,
@@ -60,22 +60,25 @@ class SweepReport:
 
     Attributes:
         samples: How many test channels were used.
-        mean_power: Theirs, per complex entry. At each SNR, σ² is this over the SNR.
+        mean_power: The mean power per complex entry of the test channels. At each SNR, σ² is this divided by
+            the SNR.
         notes: Sentences that a reader of the figures must know, such as a test set of another power.
         rows: A dict for each estimator and SNR. The seed determines them. They hold:
-            label, model, method, version: The last is what `model` meant on a server, such as site@3.
+            label, model, method, version: Which estimator it is. On a server, `version` is the version that
+                `model` stood for, such as site@3.
             nmse_db: Σ‖ĥ − h‖² / Σ‖h‖². Its 95 % interval, `nmse_low_db` to `nmse_high_db`, comes from 40
                 contiguous groups of samples.
             spectral_efficiency: The mean of log₂(1 + |ĥᴴh|² / (σ²‖ĥ‖²)), for each layer alone.
                 `perfect_spectral_efficiency` is the same with ĥ = h.
             bit_information: With `modulation`, the mutual information of the soft bits, from 0 to 1: the
                 highest code rate that they can carry. `perfect_bit_information` is the same with ĥ = h.
-            estimated_snr_db, predicted_nmse_db: With `estimate_noise`, and with `predict_error`.
-            trained_on_test_data: In a job, whether 1 % or more of the test samples were trained on. Of a
-                deleted dataset, only a whole copy is recognised.
+            estimated_snr_db, predicted_nmse_db: What the estimator itself believes. The first needs
+                `estimate_noise`, and the second `predict_error`.
+            trained_on_test_data: In a job, whether 1 % or more of the test samples were trained on. If the
+                training set has been deleted, only an exact copy of it is recognised.
         timings: The `time_per_vector_s` of each row.
-        responsibilities: For each mixture, at the SNR nearest 10 dB: its components' sorted `mean`
-            responsibilities, and e to their entropy as `components_in_use`.
+        responsibilities: For each mixture, at the SNR nearest 10 dB. `mean` lists each component's mean
+            probability p(k | y), largest first. `components_in_use` is exp of their entropy.
     """
 
     samples: int

@@ -54,7 +54,7 @@ def require_a_whole_grid(samples: int, layers: int) -> None:
 
 
 def require_an_even_band(subject: str, geometry: Geometry) -> None:
-    """For what has no band of its own, and so cannot know where the channels' subcarriers lie."""
+    """Refuse uneven subcarriers for an estimator that was not trained on them, and so takes them for even."""
     if geometry.subcarrier_indices:
         raise InvalidInputError(
             f"{subject} needs evenly spaced subcarriers in rising order, and those of the test channels have "
@@ -152,7 +152,7 @@ def check_model(subject: str, model: Mapping[str, Any], shape: tuple[int, ...], 
 
 
 def has_seen_channels(model: Mapping[str, Any]) -> bool:
-    """By its `describe()`. The generic model, and one from received slots, have no band or power."""
+    """Whether a model was fitted to channels. The generic one and those from received slots were not."""
     return bool(model.get("subcarriers", True))
 
 

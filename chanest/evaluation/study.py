@@ -73,9 +73,9 @@ class StudySettings(SharedSettings):
     )
 
     def plan(self, shape: tuple[int, ...], limits: Limits) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
-        """The fits to make from training channels of `shape`, and those that a small size rules out.
+        """List the fits to make from training channels of `shape`, and those that have too few samples.
 
-        A K that the user chose, and that even the largest size rules out, is refused.
+        A K that the user chose is refused if even the largest training size is too small for it.
         """
         sizes = self.training_sizes or sorted({max(shape[0] // part, 1) for part in (16, 4, 1)})
         structures = list(dict.fromkeys(self.covariances))
@@ -157,7 +157,7 @@ def measure_point(
 
 
 def split_timing(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A row as the part that the seed determines, and its times."""
+    """Split a row into the values that the seed determines, and its timings."""
     times = ("fit_time_s", "time_per_vector_s")
     keys = (*StudyPoint.model_fields, "snr_db", *times)
     return {key: value for key, value in row.items() if key not in times}, {key: row[key] for key in keys}

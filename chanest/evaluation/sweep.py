@@ -50,8 +50,8 @@ class Curve:
     Attributes:
         points: For each SNR, its NMSE and spectral efficiency as JSON values. The seed determines them.
         seconds_per_vector: Wall time at each SNR. A wideband sample is a vector for each resource element.
-        responsibilities: Of a mixture at `snr_db`: the sorted `mean` responsibilities, (component,), and e
-            to their entropy as `components_in_use`. Empty for other estimators.
+        responsibilities: For a mixture at `snr_db`: its components' sorted `mean` probabilities, and exp of
+            their entropy as `components_in_use`. Empty for other estimators.
     """
 
     points: list[dict[str, Any]] = field(default_factory=list)

@@ -21,7 +21,7 @@ from chanest.patterns import Pattern
 
 
 class _UploadFields(BaseModel):
-    """Those that describe an array."""
+    """The fields of an upload that describe an array."""
 
     array: str | None = None
     antenna_order: AntennaOrder = "row-major"
@@ -35,28 +35,32 @@ class _UploadFields(BaseModel):
 class Extraction:
     """The paths of a sounder's snapshots.
 
-    A path-channels job with the same fields, `path_gain=keep` and `delays=absolute` gives the responses back,
-    less any cross-polar part: it reads power and phase, not the weights.
+    A path-channels job with the same fields, `path_gain=keep` and `delays=absolute` turns the paths back into
+    the responses. Those lack the dense multipath, any response that was divided out, and any cross-polar
+    part, since that job reads a path's power and phase and not its polarimetric weights.
 
     Attributes:
         paths: One record for each path, with angles in radians, as `chanest.track` takes them. A snapshot
             without a path has one padding row. The columns of `table()` are:
-            delay_s: From just under 0 to 1 / the spacing of the sounded subcarriers, or from earlier if the
-                paths lie on both sides of 0.
-            power_db, phase_rad: The phase is that at the arrays' centres, the carrier and the first symbol.
-            aod_deg, eod_deg, aoa_deg, eoa_deg: Where that end's array measures them.
-            doppler_hz: With several symbols.
+            delay_s: The delay. It lies between slightly below 0 and 1 / the spacing of the sounded
+                subcarriers. That range starts earlier if the paths lie on both sides of 0.
+            power_db, phase_rad: The path's gain. Its phase is that at the arrays' centres, at the carrier and
+                in the first symbol.
+            aod_deg, eod_deg, aoa_deg, eoa_deg: Azimuth and elevation of departure and of arrival. An angle is
+                there only if the array at that end measures it.
+            doppler_hz: The Doppler shift, if there are several symbols.
             delay_error_s, power_error_db, aod_error_deg, …: Standard errors, which are the Cramér-Rao bound
                 under noise and dense multipath, widened by the array's error.
-            weight_vv_real, weight_vv_imag, weight_vh_real, …: For dual-polarised arrays, from the vertical or
-                horizontal field at departure to that at arrival.
+            weight_vv_real, weight_vv_imag, weight_vh_real, …: For dual-polarised arrays, the complex gain
+                from the vertical or horizontal field at departure to that at arrival.
         snapshots: A row for each snapshot, with its number of `paths` and its `power_db` at one antenna.
             explained_share, diffuse_share: The parts of that power in paths and in dense multipath.
             diffuse_onset_s, diffuse_decay_s: Where the dense multipath sets in, and the delay over which it
                 falls to 1/e. They are NaN without any.
             diffuse_aod_deg, diffuse_aod_spread_deg, …: Its mean and RMS spread in each measured angle.
-            array_error_share: The part of a strong path's power that is left in other directions.
-        summary: The job's result.
+            array_error_share: The share of a strong path's power that the array's own errors scatter into
+                other directions.
+        summary: Figures for the whole route, with `notes` on what was assumed. It is the job's result.
     """
 
     paths: PathSet = field(repr=False)
@@ -88,22 +92,11 @@ def extract_paths(
             rising frequencies. One antenna may be (sample, subcarrier).
         kind: "responses" if the last axis holds the taps of impulse responses.
         geometry: The array and the band, such as a simulation's `geometry`.
-        **fields: The extract-paths job's fields, which a server's /docs describes under
-            ExtractPathsSpec, or an upload's `array`, `antenna_order`, `polarizations`, `terminal_antennas`
-            and element spacings. The main ones:
-            subcarrier_spacing_hz or bandwidth_hz: The band. Impulse responses need the second.
-            bs_rows, bs_columns, bs_polarization, and ut_… likewise: Planar arrays, as in path-channels.
-            bs_positions_m, bs_element_bearings_deg, ut_… and carrier_hz: Any other array.
-            bs_pattern, ut_pattern: A measured array, in place of those fields: a mapping or a file with
-                `azimuth_deg`, `elevation_deg` and a complex `response`, which includes each element's place
-                and is (antenna, elevation, azimuth[, polarisation]).
-            calibration: The back-to-back response, (subcarrier,) or (antenna, subcarrier). For impulse
-                responses it is one too, with as many taps.
-            frequencies_hz: Each subcarrier's offset from the carrier, (subcarrier,), if they are uneven.
-            antenna_times_s: When each antenna is sampled, (antenna,), for a switched array.
-            symbol_interval_s: With a symbol axis.
-            window: "none", "hann", "hamming" or "blackman", over the band. Left out, the data tell.
-            max_paths: In a snapshot, by default 100. Fewer are given where the rest could be noise.
+        **fields: The extract-paths job's fields in docs/fields.md, and an upload's `array`, `antenna_order`,
+            `polarizations`, `terminal_antennas` and element spacings. Where the job names a dataset, give the
+            data here: `bs_pattern` and `ut_pattern` are a mapping or a file, and `calibration` is an array,
+            (subcarrier,) or (antenna, subcarrier). For impulse responses, `calibration` has as many taps as
+            they have.
 
     Returns:
         An `Extraction`. Its `paths` go into `chanest.track`, and its `table()` shows them. They have only

@@ -1,8 +1,8 @@
-"""What an array's own errors make of strong paths.
+"""Measures how much of each path's power an array's own errors scatter into other directions.
 
-No array is quite its model. Coupling, or errors of gain and phase, scatter a share ε of every path into other
-directions at the path's own delay, where parts of it look like further paths. ε belongs to the array, so it
-is measured on all strong paths together.
+Coupling, and errors of gain and phase, scatter a share ε of every path into other directions at the path's
+own delay, where it looks like further paths. ε is a property of the array, so it is measured on all strong
+paths together.
 """
 
 import math
@@ -22,12 +22,14 @@ _VISIBLE = 20.0  # a path can show ε once its energy on each antenna is this ma
 
 
 def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float, float]:
-    """Two measures of ε. `per_entry`, (path,), is the energy of all paths at each one's delay over the
-    antennas.
+    """Estimate ε in two ways: from errors that fill all beams, and from errors that fill a few.
 
-    Errors that differ from element to element fill all beams, and show in their median. Regular coupling
-    errs at the array's edges, and fills a few beams. It shows in what is left at each delay, beyond a second
-    plane wave and beyond the beams next to a path, which the rays of its own cluster fill.
+    Errors that differ from element to element fill all beams, so the median beam at a path's delay shows
+    them. Regular coupling mostly affects the edge elements, and fills a few beams. It is measured in the
+    beams far from the path, since the path's own cluster fills the near ones. The strongest other path at
+    that delay is not counted.
+
+    `per_entry`, (path,), is the energy of all paths at each path's delay, divided by the number of antennas.
     """
     delays, energies = fit.cells[:, -1], fit.energies()
     entries = math.prod(fit.data.y.shape[:2])
@@ -51,14 +53,20 @@ def array_errors(fit: Fit, residual: Residual, per_entry: Reals) -> tuple[float,
 
 
 def _median(values: Reals, votes: Reals) -> float:
-    """The weighted median, since some delays hold true paths that are yet to be found. None decides alone."""
+    """The weighted median, with the largest `votes` capped so that no single delay decides.
+
+    A mean would be misled by delays that hold true paths which have not been found yet.
+    """
     order = np.argsort(values)
     totals = np.cumsum(np.minimum(votes, np.sort(votes)[-min(_LEAST_WITNESSES, len(votes))])[order])
     return float(values[order[np.searchsorted(totals, totals[-1] / 2)]])
 
 
 def without_array_error(fit: Fit, residual: Channels, ratios: Reals) -> Channels:
-    """`residual` less Wiener's estimate of that error. `ratios`, (path,), are its levels over the rest."""
+    """Subtract the Wiener estimate of the array's error from `residual`.
+
+    `ratios`, (path,), is the error's level at each path's delay over the level of the rest.
+    """
     delays = fit.model.delay_axis.responses(fit.cells[:, -1:])[0]
     delays *= np.sqrt(ratios / np.vecdot(delays, delays).real)[:, None]
     inverse = np.linalg.inv(delays @ delays.conj().T + np.eye(len(fit)))

@@ -17,7 +17,7 @@ _STEP_CELLS = 1e-6
 
 
 def unit_vectors(azimuth_rad: Reals, elevation_rad: Reals) -> Reals:
-    """(..., 3)"""
+    """The unit vectors (x, y, z) of directions, (..., 3)."""
     level = np.cos(elevation_rad)
     return np.stack([level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), np.sin(elevation_rad)], -1)
 
@@ -37,7 +37,7 @@ def sector_gain(azimuth_rad: Reals, elevation_rad: Reals) -> Reals:
 
 @dataclass(frozen=True, eq=False)
 class PlanarArray:
-    """Rows and columns as in `chanest.simulation.antennas.Panel`: row 0 on top, column 0 on the right."""
+    """A uniform planar array. Seen from behind, row 0 is on top and column 0 is on the right."""
 
     rows: int
     columns: int
@@ -74,11 +74,17 @@ class PlanarArray:
 
     @property
     def _cells_per_sine(self) -> tuple[float, float]:
-        """Upward, against which rows count, and to the left."""
+        """Cells per unit of direction sine, upward and to the left.
+
+        The first is negative, as rows count down.
+        """
         return -self.rows * self.row_spacing_wavelengths, self.columns * self.column_spacing_wavelengths
 
     def angles(self, cells: Reals) -> Reals:
-        """(path, 2): azimuth and elevation in front of the array. One row takes the paths for horizontal."""
+        """Azimuth and elevation in front of the array, (path, 2).
+
+        With one row, the elevation is taken as 0.
+        """
         sines = np.zeros((len(cells), 2))
         sines[:, [self.rows > 1, self.columns > 1]] = cells
         up, left = (sines / self._cells_per_sine).T
@@ -95,9 +101,10 @@ class PlanarArray:
         )
 
     def pattern(self, angles_rad: Reals) -> tuple[Reals, Reals]:
-        """Each (path,): the elements' common gain, and the angle by which the tilt turns their field.
+        """The elements' gain toward each path, and the angle by which the tilt turns their field.
 
-        The second is ψ of TR 38.901, equation 7.1-15. Both need a direction, so one element has neither.
+        That angle is ψ of TR 38.901, equation 7.1-15. A single element measures no direction, so it gets 1
+        and 0.
         """
         if self.elements == 1:
             return np.ones(len(angles_rad)), np.zeros(len(angles_rad))
@@ -112,9 +119,9 @@ class PlanarArray:
 
 @dataclass(frozen=True, eq=False)
 class ElementArray:
-    """Upright elements at any positions, such as round a cylinder. It is its own one axis.
+    """Upright elements at any positions, such as round a cylinder. The whole array is one `Axis`.
 
-    Its parameters are the azimuth and the elevation, or for elements on a line the one that they measure.
+    Its parameters are the azimuth and the elevation. Elements on a line measure only one of them.
     """
 
     positions_wavelengths: Reals
@@ -150,7 +157,10 @@ class ElementArray:
 
     @cached_property
     def _mirror(self) -> Reals | None:
-        """The normal, to the front or else up, of a plane whose two sides the array cannot tell apart."""
+        """The normal of a plane whose two sides the array cannot tell apart.
+
+        It points to the front, or else up.
+        """
         if len(self._span) == 3 or not self.measures[0]:
             return None
         normal = np.cross(self._span[0], self._span[1] if len(self._span) == 2 else [0, 0, 1])
@@ -162,7 +172,10 @@ class ElementArray:
 
     @cached_property
     def cells_per_rad(self) -> float:
-        """The aperture in wavelengths, but no less than a sector element's pattern amounts to."""
+        """The aperture in wavelengths.
+
+        It is at least 1.5, since a sector element's pattern resolves that much.
+        """
         return max(2 * self.radius_wavelengths, 1.5)
 
     @property
@@ -192,7 +205,7 @@ class ElementArray:
         return angles_rad
 
     def responses(self, cells: Reals, stretch: float = 1.0) -> Channels:
-        """The derivatives are differences, since a sector element's pattern has corners."""
+        """The responses and their derivatives, by finite differences since a sector pattern has corners."""
         steps = _STEP_CELLS * np.eye(1 + cells.shape[1], cells.shape[1], -1)
         azimuth, elevation = self.angles((cells + steps[:, None]).reshape(-1, cells.shape[1])).T
         waves = steering(stretch * self.positions_wavelengths, unit_vectors(azimuth, elevation))

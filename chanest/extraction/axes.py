@@ -38,12 +38,12 @@ class Axis(Protocol):
         """
 
     def unambiguous(self, cells: Reals) -> Reals:
-        """Of the parameters that give the same response as `cells`, those that are reported."""
+        """Map `cells` to the equivalent values, with the same response, in the range that is reported."""
 
 
 @dataclass(frozen=True, eq=False)
 class Uniform:
-    """Evenly spaced samples about their middle. A path at c cells turns c times along them."""
+    """Evenly spaced samples, centred on zero. The phase of a path at c cells turns c times along them."""
 
     size: int
     fields: ClassVar[int] = 1
@@ -77,7 +77,7 @@ class SwitchedSymbols(Uniform):
     """
 
     lags: Reals
-    """(element,): when each is read, from the mean time and as a share of that duration."""
+    """When each element is read, (element,), relative to the mean time and as a share of that duration."""
     reach_cells: float
     """Shifts are sought up to this, in either direction."""
 
@@ -109,13 +109,16 @@ class Subcarriers(Uniform):
 
     @cached_property
     def period(self) -> float:
-        """The cells after which delays repeat: half of `size` if every second subcarrier is sounded."""
+        """The period of the delay axis in cells: half of `size` if every second subcarrier is sounded."""
         stride = 1 if self.gains is None else int(np.gcd.reduce(np.diff(np.flatnonzero(self.gains))))
         return self.size / max(stride, 1)
 
     @property
     def lowest(self) -> float:
-        """By default a little under 0, or noise would move a path at delay 0 to the far end."""
+        """The lowest reported delay.
+
+        It is a little under 0, or noise would wrap a path at 0 to the far end.
+        """
         return -min(max(2, self.period / 32), self.period / 4) if self.earliest is None else self.earliest
 
     def unambiguous(self, cells: Reals) -> Reals:
@@ -131,7 +134,7 @@ class Subcarriers(Uniform):
         return np.asarray(gains / np.linalg.norm(gains))
 
     def correlate(self, values: Channels) -> Channels:
-        """(..., point): `values`, (..., size), against the unit vector of each grid point, up to a phase."""
+        """Correlate `values`, (..., size), with the unit response of each grid point, up to a phase."""
         unit = self._unit_gains.astype(values.real.dtype)
         taps: Channels = scipy.fft.ifft(values * unit, len(self.grid), norm="forward")
         return taps
@@ -172,7 +175,10 @@ class Taps(Subcarriers):
         return np.stack([pulses, slopes]) * complex(np.sqrt(self.size))
 
     def unambiguous(self, cells: Reals) -> Reals:
-        """Nothing repeats. A grid point past the last tap is the one before the first."""
+        """Taps do not wrap, so clip the delays.
+
+        A grid point past the last tap stands for one before the first.
+        """
         return np.where(cells >= self.size - 0.5, cells - self.size, cells).clip(-0.9, self.size - 0.51)
 
     def correlate(self, values: Channels) -> Channels:
@@ -185,7 +191,7 @@ class Taps(Subcarriers):
         return self.to_bins(bins, tapers)
 
     def pulses(self, tapers: Reals) -> Reals:
-        """Those of a path in the middle of the response, which loses no sidelobes."""
+        """The pulses of a path in the middle of the response, where none of its sidelobes is cut off."""
         return Subcarriers(self.size).pulses(tapers)
 
 
@@ -194,7 +200,7 @@ class Tones(Subcarriers):
     """Frequencies that lie on no common grid. Delays are sought up to 1 / their median spacing."""
 
     places: tuple[float, ...] = ()
-    """Of each tone, above the middle and in bandwidths."""
+    """Each tone's offset from the middle of the band, as a share of the bandwidth."""
 
     @cached_property
     def positions(self) -> Reals:
@@ -210,12 +216,12 @@ class Tones(Subcarriers):
         return super().unambiguous(cells)
 
     def unambiguous(self, cells: Reals) -> Reals:
-        """Nothing repeats."""
+        """Return `cells` as they are, since delays do not repeat on uneven tones."""
         return cells
 
     @cached_property
     def _waves(self) -> Channels:
-        """(size, point), conjugate."""
+        """The conjugate response of each grid point, (size, point)."""
         return steering(self.positions, -self.grid).T
 
     def correlate(self, values: Channels) -> Channels:

@@ -1,4 +1,4 @@
-"""What a sounder's software did to the band: which bins it filled, its window, and its way to the taps.
+"""How a sounder's software processed the band: its occupied bins, its window, and its transform to taps.
 
 A path that is fitted with the wrong pulse splits. Under a Hann window it becomes three, one cell apart.
 """
@@ -19,7 +19,7 @@ Form: TypeAlias = Literal["subcarriers", "sinc", "carrier first", "lowest first"
 """The data's last axis: subcarriers, the taps of an ideal low-pass, or an inverse DFT in either order."""
 
 _WINDOWS = {"hann": (np.hanning, 1), "hamming": (np.hamming, 0), "blackman": (np.blackman, 1)}
-"""Each with the number of zeros at either end, which look like empty bins."""
+"""Each window's function, and the number of zeros at either end, which look like empty bins."""
 _LEAST_DIVISOR = 0.05  # a window is divided out down to this, or its ends would magnify every error
 _EMPTY = 1e-12  # of the strongest bin's power: the rounding of single precision
 _GUARD_LEVEL, _WINDOW_LEVEL = 0.25, 0.05
@@ -30,20 +30,20 @@ _GUARD_LEVEL, _WINDOW_LEVEL = 0.25, 0.05
 class Band:
     form: Form
     size: int
-    """Of the data's last axis, or of the band that its `places` span."""
+    """The length of the data's last axis. With `places`, it is the number of bins that they span."""
     occupied: range
     """The bins that hold the sounding, by rising frequency."""
     window: str = "none"
     places: tuple[int, ...] | None = None
     """The bin of each of the data's subcarriers, if they are in FFT order or have gaps."""
     shift: float = 0.0
-    """By how many bins number `size // 2` lies above the carrier."""
+    """How many bins the bin `size // 2` lies above the carrier."""
     tones: tuple[float, ...] = ()
     """For frequencies on no common grid: `Tones.places`."""
     calibration: Array | None = None
     """The back-to-back response in the data's form: (entry,), or arranged as a sample is."""
     estimate: Channels | None = None
-    """(occupied bin,): without one, a response that all paths were found to share."""
+    """Without a calibration: the response that all paths were found to share, (occupied bin,)."""
     earliest: float | None = None
     """The lowest delay that is reported, in cells."""
 
@@ -56,7 +56,7 @@ class Band:
 
     @cached_property
     def divisor(self) -> Reals:
-        """(bin,): what `arrange` divides by. That makes the noise white again."""
+        """The window that `arrange` divides out, (bin,), which makes the noise white again."""
         return np.maximum(self._weights, _LEAST_DIVISOR)
 
     @cached_property
@@ -84,13 +84,16 @@ class Band:
 
     @property
     def middle(self) -> float:
-        """How far the axis's middle lies above the carrier, in occupied bandwidths. Taps do not tell."""
+        """How far the axis's middle lies above the carrier, in occupied bandwidths.
+
+        For taps it is taken as 0.
+        """
         bins = len(self.occupied)
         shift = self.shift + self.occupied.start + bins // 2 - self.size // 2
         return shift / bins if self.form == "subcarriers" else 0.0
 
     def whole(self, sample: Array) -> Channels:
-        """(..., size): rising frequencies, or taps of the same energy. A path has its power in each entry."""
+        """The sample on the whole band, (..., size), as rising frequencies or as taps of equal energy."""
         values = np.asarray(sample, complex)
         if self.places:
             band = np.zeros((*values.shape[:-1], self.size), complex)
@@ -103,7 +106,10 @@ class Band:
         return spectrum_of(values) if self.form == "carrier first" else np.asarray(scipy.fft.fft(values))
 
     def arrange(self, sample: Array) -> tuple[Channels, Subcarriers]:
-        """The occupied bins without window and response, and their axis. An empty bin was not sounded."""
+        """The occupied bins with window and response taken out, and their axis.
+
+        A bin that is zero counts as not sounded.
+        """
         values = self.whole(sample)[..., self.occupied.start : self.occupied.stop]
         axis = self.axis
         if self.form != "sinc" and 0 < (sounded := _is_filled(_power(values))).sum() < axis.size:
@@ -127,7 +133,7 @@ class Band:
 
 
 def possible_bands(plain: Band, samples: Sequence[Array], options: ExtractionOptions) -> Iterator[Band]:
-    """The bands that the fields and the power spectrum of `samples` leave open."""
+    """Yield each band that agrees with the fields and with the power spectrum of `samples`."""
     if plain.form == "sinc" or plain.tones:
         yield plain
         if options.pulse == "sinc" or plain.tones:
@@ -151,14 +157,17 @@ def possible_bands(plain: Band, samples: Sequence[Array], options: ExtractionOpt
 
 
 def _between_guards(levels: Reals, guard_level: float) -> slice:
-    """The run of `levels`, whose mean is 1, in which most are nearer to 1 than to `guard_level` in dB."""
+    """Find the bins between the guard bands, in `levels` whose mean is 1.
+
+    It is the run in which most levels are nearer, in dB, to 1 than to `guard_level`.
+    """
     votes = np.r_[0, np.where(levels > np.sqrt(guard_level), 1, -1).cumsum()]
     stop = int(np.argmax(votes - np.minimum.accumulate(votes)))
     return slice(int(votes[: stop + 1].argmin()), stop)
 
 
 def _power(values: Channels) -> Reals:
-    """(bin,)"""
+    """The power in each bin, summed over all other axes."""
     return np.asarray(np.sum(np.abs(values.reshape(-1, values.shape[-1])) ** 2, axis=0))
 
 

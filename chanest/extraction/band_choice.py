@@ -1,4 +1,4 @@
-"""Which of the bands that the fields leave open fits the data: its order, its guard bands and its window."""
+"""Chooses the band that fits the data best: its order, its guard bands and its window."""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from chanest.types import Array
 
 _TRIAL_PATHS = 10
 _UNUSUAL_PATHS = 1.5
-"""What a window, or an inverse DFT from the lowest subcarrier, must save to be believed. It is over 1 because
-two paths in phase look like one under a window."""
+"""How many paths a window, or an inverse DFT from the lowest subcarrier, must save before it is chosen. It is
+over 1 because two paths in phase look like one path under a window."""
 
 
 def best_band(sounder: Sounder, bands: Sequence[Band], samples: Sequence[Array]) -> Band:

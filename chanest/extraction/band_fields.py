@@ -18,7 +18,7 @@ _OFF_GRID = 1e-4  # of a spacing, which turns the longest delay by −64 dB
 def described_band(
     size: int, has_taps: bool, geometry: Geometry | None, options: ExtractionOptions, measured: Measurements
 ) -> tuple[Band, float]:
-    """The band of data with `size` subcarriers or taps, before a look at them, and its width in Hz."""
+    """The band that the fields describe for data with `size` subcarriers or taps, and its width in Hz."""
     window = "none" if options.window == "auto" else options.window
     is_calibrated = measured.calibration is not None
     if has_taps and options.pulse == "sinc" and (window != "none" or is_calibrated):

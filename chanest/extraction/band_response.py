@@ -20,7 +20,8 @@ _LEAST_TONES = 16
 _HIGHEST_ORDER, _MOST_STEPS = 24, 8
 _ROUNDS, _PASSES = 5, 2
 _TERM_PATHS = 0.5
-"""What each term of g must save, in paths. A few close paths in one beam look like one path and some g."""
+"""How many paths each term of g must save. Without this price, a few close paths in one beam would be taken
+for one path and a response g."""
 _LONE_SHARE = 0.1
 _LONE_EXCESS = 0.5  # a g that one path alone shows must halve what that path leaves
 _AGREEMENT = 0.5  # the least correlation between what the strongest path and the others show of g
@@ -32,7 +33,10 @@ _ROUGH_SHARE = (
 
 @dataclass(frozen=True)
 class _Deviation:
-    """What paths leave on each subcarrier. Arrays are (2, subcarrier): the strongest, then the others."""
+    """The residual on each subcarrier, relative to the fitted paths.
+
+    Arrays are (2, subcarrier): first for the strongest path, then for all others together.
+    """
 
     sums: Channels
     """Σ paths* · residual, over antennas and snapshots."""
@@ -44,7 +48,7 @@ class _Deviation:
 
     @classmethod
     def of(cls, trial: Trial, sounder: Sounder, cells: dict[int, Reals], steps: int) -> "_Deviation":
-        """The paths at `cells` first take so many `steps`, in place."""
+        """Measure it after refining the paths at `cells` by `steps` steps. `cells` is updated in place."""
         sums, weights, powers = [], [], []
         for number in cells:
             trial.check_in()
@@ -68,13 +72,16 @@ class _Deviation:
 
     @cached_property
     def shared_power(self) -> float:
-        """That of the relative deviation which both show. It is 0 unless they plainly agree."""
+        """The power of the deviation that the strongest path and the others share.
+
+        It is 0 unless they correlate.
+        """
         own, others = self.sums / (self.weights + 0.01 * self.weights.mean(axis=1, keepdims=True) + 1e-300)
         shared, least = float(np.vdot(own, others).real), max(_AGREEMENT, 4 / len(own) ** 0.5)
         return shared / len(own) if shared > least * np.linalg.norm(own) * np.linalg.norm(others) else 0.0
 
     def smoothed(self, sounder: Sounder) -> tuple[Channels, int]:
-        """The next g after that of `sounder`, and its number of terms."""
+        """The next estimate of g, starting from that of `sounder`, and its number of terms."""
         band, weights = sounder.band, self.weights.sum(axis=0)
         measured = (1 if band.estimate is None else band.estimate) * (
             1 + self.sums.sum(axis=0) / (weights + 1e-300)
@@ -119,7 +126,10 @@ def with_common_response(trial: Trial) -> Trial:
 
 
 def _smoothed(measured: Channels, weights: Reals, places: Reals) -> tuple[Channels, int]:
-    """g for `measured`, (subcarrier,), whose relative variance is 1 / `weights`, and its number of terms."""
+    """Fit a smooth g to `measured`, (subcarrier,), and return it with its number of terms.
+
+    The relative variance of `measured` is 1 / `weights`.
+    """
     heard = weights > 0
     logs = np.zeros(len(measured), complex)
     logs[heard] = np.log(np.abs(measured[heard]) + 1e-30) + 1j * np.unwrap(np.angle(measured[heard]))

@@ -35,11 +35,11 @@ class Beams:
         return np.unravel_index(beams, self._shape) if self.axes else ()
 
     def cells(self, beams: Indices) -> list[Reals]:
-        """For each axis, (beam, parameter)."""
+        """The parameters of `beams` in cells: one array (beam, parameter) for each axis."""
         return [axis.grid[points] for axis, points in zip(self.axes, self._points(beams), strict=True)]
 
     def are_far(self, cells: Reals, reach_cells: float) -> Mask:
-        """(beam, path): whether they are over `reach_cells` apart in any of `cells`, (path, parameter)."""
+        """Whether each beam is over `reach_cells` from each path in some parameter, (beam, path)."""
         are_near, start = np.ones((1, len(cells)), bool), 0
         for axis in self.axes:
             apart: Reals = axis.grid[:, None] - cells[:, start : (start := start + axis.grid.shape[1])]
@@ -59,7 +59,10 @@ class Beams:
         return vectors.conj()
 
     def spectrum(self, taps: Channels, points: slice | Indices, whitening: Whitening | None) -> Reals:
-        """(beam, point): the energy that one path would explain of `taps`, (port, element, delay grid)."""
+        """The energy that one path at each beam and delay would explain, (beam, point).
+
+        `taps` is (port, element, delay grid).
+        """
         taps = taps[..., points]
         ports, _, count = taps.shape
         if self._turns is None:
@@ -88,7 +91,7 @@ def _former(axis: Axis) -> Channels:
 
 
 def summed_energy(values: Channels) -> Reals:
-    """Over the first axis."""
+    """Σ|values|² over the first axis."""
     squares = np.abs(values)
     squares *= squares
     return np.asarray(squares[0] if len(squares) == 1 else squares.sum(axis=0))

@@ -32,12 +32,13 @@ _FIRST_ROUNDS, _ROUNDS = (3, 3), 2
 _FADING = 2.5  # what dense multipath and noise may have in one bin, over their mean
 _MOST_SPIKES = 0.3  # of the power, beyond that
 _SHORTEST_DECAY_CELLS, _LEAST_CELLS, _LEAST_DELAYS = 2.4, 100, 44
-"""Power that decays faster, or fills fewer modes × bins and fewer bins, is as well described by a few
-paths."""
+"""Lower bounds for dense multipath: its decay in cells, and the modes × bins or the bins that it fills. Power
+under these bounds is described as well by a few paths."""
 _MOST_UNEVENNESS = (1.0, 0.6)
-"""The log of arithmetic over geometric mean, of the measured profile over the fitted one. Gaussian dense
-multipath has up to 0.6, and 300 rays up to 0.9. Simulated and ray-traced clusters mostly have 1.2 or more.
-The second limit is for profiles under `_LEAST_DELAYS`, which a few paths follow more easily."""
+"""How uneven the measured delay profile may be about the fitted one, as the log of the ratio's arithmetic
+over its geometric mean. Gaussian dense multipath has up to 0.6, and 300 rays up to 0.9. Simulated and
+ray-traced clusters mostly have 1.2 or more. The second limit is for profiles of under `_LEAST_DELAYS` bins,
+which a few paths imitate more easily."""
 _BINS_PER_LOOK = 2.0  # under Hann's window, neighbouring bins are much alike
 _SMOOTHING_BINS, _HINT_DEVIATIONS = 8, 4.5
 
@@ -67,11 +68,12 @@ class Dense:
     decay_cells: float
     noise: float
     gain_nats: float = 0.0
-    """In the residual's log-likelihood over that of white noise, less the price of the parameters."""
+    """The residual's log-likelihood under this model over that under white noise, less a penalty for the
+    parameters."""
 
     @property
     def power(self) -> float:
-        """Per entry of the snapshot."""
+        """The mean power per entry of the snapshot."""
         return float(self.profile.mean())
 
     def whitening(self, delay_axis: Subcarriers) -> Whitening:
@@ -80,7 +82,7 @@ class Dense:
 
 
 class DenseFitter:
-    """Fits `Dense` to the residuals of one snapshot. No noise is taken for less than `least_noise`."""
+    """Fits `Dense` to the residuals of one snapshot. The fitted noise is at least `least_noise`."""
 
     def __init__(self, beams: Beams, delay_axis: Subcarriers, least_noise: float) -> None:
         self._beams, self._axis, self._least_noise = beams, delay_axis, least_noise
@@ -97,9 +99,9 @@ class DenseFitter:
         return np.asarray(taper * np.sqrt(self._axis.bins / np.sum(taper**2 * sounded)))
 
     def first(self, residual: Channels, has_peaks: bool) -> Dense | None:
-        """The dense multipath in `residual`, (port, element, delay axis), if that looks like any.
+        """Fit dense multipath to `residual`, (port, element, delay axis). None if it shows none.
 
-        A residual that is even over the delays is taken for white at once, unless it `has_peaks`.
+        A residual with a flat delay profile is taken for white noise without a fit, unless it `has_peaks`.
         """
         bins = self._axis.to_bins(residual, self._taper)
         energies = summed_energy(bins) / len(bins)
@@ -113,7 +115,7 @@ class DenseFitter:
         return dense
 
     def refit(self, residual: Channels, dense: Dense) -> Dense | None:
-        """`dense` after the paths have changed. None if they leave white noise."""
+        """Fit `dense` again after the paths have changed. None if they leave only white noise."""
         return self._improved(dense, self._axis.to_bins(residual, self._taper), _ROUNDS)
 
     def _improved(self, dense: Dense, bins: Channels, rounds: int) -> Dense | None:
@@ -126,7 +128,7 @@ class DenseFitter:
         return replace(dense, gain_nats=gain) if gain > 0 else None
 
     def _is_hinted(self, energies: Reals) -> bool:
-        """A quick test of `energies`, (element, bin): whether some run of delays holds more than its part."""
+        """A quick test of `energies`, (element, bin): whether a run of delays is well above the mean."""
         runs = uniform_filter1d(energies.sum(axis=0), _SMOOTHING_BINS, mode="wrap")
         deviation = runs.mean() / math.sqrt(_SMOOTHING_BINS * len(energies) / _BINS_PER_LOOK)
         return bool(runs.max() - runs.mean() > _HINT_DEVIATIONS * deviation)
@@ -142,7 +144,7 @@ class DenseFitter:
         return Dense(spreads, np.maximum(profile - noise, 0), 0.0, 1.0, noise)
 
     def _covariance(self, values: Channels, index: int) -> Channels:
-        """(size, size): of `values`, (port, element, bin), along one axis and summed over the others."""
+        """The covariance of `values`, (port, element, bin), along one axis and summed over the others."""
         sizes = [axis.size for axis in self._beams.axes]
         split = values.reshape(len(values) * math.prod(sizes[:index]), sizes[index], -1)
         return np.asarray((split @ split.conj().mT).sum(axis=0))
@@ -153,7 +155,10 @@ class DenseFitter:
 
     @cached_property
     def _shapes(self) -> Reals:
-        """(decay, 2, bin): profiles of mean 1 as the band sees them, from a delay of 0 and of half a cell."""
+        """Exponential profiles of mean 1 after the band's pulse, (decay, 2, bin).
+
+        The middle axis has the onsets 0 and half a cell.
+        """
         count, shares = self._axis.bins, self._axis.pulses(self._taper)
         pulse = np.stack([shares[0], np.roll(shares[1], -1)], axis=1).ravel()
         profiles = np.exp(-np.arange(OVERSAMPLING * count) / OVERSAMPLING / self._decays[:, None])
@@ -184,7 +189,10 @@ class DenseFitter:
         return Dense(dense.spreads, profile, float(onset + half / 2), float(self._decays[decay]), noise)
 
     def _with_spreads(self, dense: Dense, bins: Channels) -> Dense:
-        """Each power times aᴴR⁻¹SR⁻¹a / aᴴR⁻¹a, where S is the residual's covariance: 1 at the optimum."""
+        """Update the angular spectra: multiply each power by aᴴR⁻¹SR⁻¹a / aᴴR⁻¹a.
+
+        S is the residual's covariance. The factor is 1 at the maximum of the likelihood.
+        """
         spreads, sizes = list(dense.spreads), [axis.size for axis in self._beams.axes]
         inverse = 1 / _variances(dense)
         parts = np.outer(_modes(spreads), dense.profile)
@@ -200,7 +208,7 @@ class DenseFitter:
 
 
 def _is_clustered(dense: Dense, energies: Reals, has_peaks: bool) -> bool:
-    """Whether a residual with these `energies`, (mode, bin), rather holds clusters of paths."""
+    """Whether a residual with `energies`, (mode, bin), looks like clusters and not like dense multipath."""
     variances = _variances(dense)
     is_strong = variances > 4 * dense.noise
     profile, counts = energies.mean(axis=0), is_strong.sum(axis=0)
@@ -227,7 +235,7 @@ def _modes(spreads: Sequence[Spread]) -> Reals:
 
 
 def _variances(dense: Dense) -> Reals:
-    """(mode, bin)"""
+    """The variance of noise and dense multipath in each spatial mode and delay bin, (mode, bin)."""
     return np.asarray(dense.noise + np.outer(_modes(dense.spreads), dense.profile))
 
 
@@ -236,7 +244,7 @@ def _in_modes(dense: Dense, bins: Channels) -> Channels:
 
 
 def _mode_energies(dense: Dense, bins: Channels) -> Reals:
-    """(mode, bin): the mean over the ports."""
+    """The energy in each spatial mode and delay bin, (mode, bin), averaged over the ports."""
     return summed_energy(_in_modes(dense, bins)) / len(bins)
 
 

@@ -24,9 +24,9 @@ _MAX_STEERING_VALUES = 2**24  # an array's elements times the directions that ar
 class End:
     array: PlanarArray | ElementArray | PatternArray
     slants_rad: Reals
-    """(polarisation,), from the vertical: of the antennas at each place, or of a pattern's fields."""
+    """The slant from the vertical of each antenna at one position, or of each of a pattern's fields."""
     fields: tuple[str, str]
-    """Of its azimuth and its elevation, in a path set."""
+    """The names of this end's azimuth and elevation in a path set."""
 
     @property
     def ports(self) -> int:

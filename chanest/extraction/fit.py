@@ -83,7 +83,7 @@ class Fit:
         return joined(values, self._columns).reshape(self.model.waves, len(self), -1)
 
     def _by_path(self, values: Array) -> Array:
-        """Sums every axis of `values`, each of them (any × wave × path,), over the waves."""
+        """Sum over the waves on every axis of `values`. Each axis is laid out as (any × wave × path,)."""
         if self.model.waves == 1:
             return values
         counts = (self.model.waves, len(self))
@@ -97,7 +97,7 @@ class Fit:
         return self._by_path((self._own_gram * (self.weights.conj() @ self.weights.T)).real)
 
     def energies(self) -> Reals:
-        """(path,): of each path on its own."""
+        """The energy of each path on its own, (path,)."""
         return np.abs(self._overlaps.diagonal())
 
     @cached_property
@@ -128,7 +128,7 @@ class Fit:
         return np.asarray(np.sum(weights.conj() * np.linalg.solve(blocks, weights), axis=(1, 2)).real)
 
     def cancellations(self, groups: Mask) -> Reals:
-        """(group,): for `groups`, (group, path), the paths' own energies over that of their sum."""
+        """For each of `groups`, (group, path): its paths' summed energies over the energy of their sum."""
         return np.asarray(groups @ self.energies() / np.vecdot(groups @ self._overlaps, groups))
 
     @cached_property
@@ -164,7 +164,11 @@ class Fit:
         return np.zeros(len(step)) if failed else np.asarray(step)
 
     def _damped(self, damping: float) -> Reals:
-        """A path's energy is about its curvature per cell², and stays so where an array has no slope."""
+        """The curvature with `damping` times each path's energy added to its diagonal.
+
+        That energy is about the curvature per cell², but does not vanish where an array cannot measure an
+        angle.
+        """
         scales = np.concatenate([self.energies()] * self.model.parameters)
         return self.curvature + np.diag(damping * scales + np.finfo(float).tiny)
 
@@ -185,7 +189,7 @@ class Fit:
         return np.asarray(by_wave.sum(axis=3).reshape(*slopes.shape[:2], -1))
 
     def weight_variances(self) -> Reals:
-        """(path,): that bound on the weights, as the energy of their error over the path's."""
+        """The Cramér-Rao bound on each path's weights, (path,), as the error's energy over the path's."""
         slopes = self._weight_slopes
         covariance = len(slopes) * self._inverse + np.sum(
             slopes @ self._covariance @ slopes.conj().mT, axis=0
@@ -193,7 +197,7 @@ class Fit:
         return np.abs(self._by_path((self._own_gram.T * covariance).real).diagonal()) / self.energies()
 
     def amplitude_variances(self) -> Reals:
-        """(path,): that bound on the logarithm of each path's amplitude."""
+        """The Cramér-Rao bound on the logarithm of each path's amplitude, (path,)."""
         slopes = np.sum(self.weights.conj().T[..., None] * self._weight_slopes, axis=0).real
         slopes = slopes.reshape(self.model.waves, len(self), -1).sum(axis=0)
         direct = self._by_path((self._inverse * (self.weights.conj() @ self.weights.T)).real).diagonal() / 2
@@ -228,7 +232,7 @@ def _whole_gram(products: list[list[Channels]], whitening: Whitening | None) -> 
 
 
 def _gram(left: list[Channels], right: list[Channels]) -> Channels:
-    """The same between two Kronecker products, as the elementwise product of one matrix for each factor."""
+    """The Gram matrix of two Kronecker products: the elementwise product of those of their factors."""
     columns, places = left[0].shape[1], slope_places(tuple(map(len, left)))
     product: Array = np.ones((len(places[0]), columns) * 2, complex)
     for one, two, terms in zip(left, right, places, strict=True):

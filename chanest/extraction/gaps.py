@@ -10,7 +10,7 @@ from chanest.geometry import Geometry
 from chanest.simulation.tables import SPEED_OF_LIGHT_MPS
 
 _NARROWBAND_CARRIER_HZ = 1e13
-"""Stands in for an unknown carrier. It only scales the positions, and no band is wide beside it."""
+"""Stands in for an unknown carrier. It only scales the positions, and is so high that any band is narrow."""
 
 
 def placed(geometry: Geometry, options: ExtractionOptions) -> tuple[Geometry, ExtractionOptions]:

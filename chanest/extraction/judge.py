@@ -1,4 +1,4 @@
-"""Which fitted paths the data support, and the levels that their standard errors follow from."""
+"""Decides which fitted paths the data support, and gives the levels for their standard errors."""
 
 import math
 from dataclasses import dataclass
@@ -11,21 +11,22 @@ from chanest.extraction.search import Residual, leakage
 from chanest.types import Mask, Reals
 
 _GHOST_CREST = 3.0
-"""A path must have this many times the energy that the array's error scatters at its delay into a few
-beams."""
+"""To be kept, a path needs this many times the energy that the array's error scatters into a few beams at its
+delay."""
 _ERROR_CREST = 5.0
 """An array's error moves a path more than noise of its power would, since it comes mostly from the edge
 elements. With this factor, errors under coupling of −15 dB are about as large as their standard errors."""
 _STRONGEST_GHOST = 0.12
-"""Of the energy at its delay. A path above this is never put down to the array's error."""
+"""A path with more than this share of the energy at its delay is never put down to the array's error."""
 _BEAM_DOUBT = 2.0
-"""A beam's own level rests on few delays, and counts only where it is this many times the common one."""
+"""The level in a path's own beam is measured on few delays, so it counts only where it is this many times the
+level of all beams."""
 _CANCELLATION = 8.0
-"""The most energy that neighbours may have on their own, over that of their sum. Two true paths in opposite
-phase have 2.8 at half a cell apart, and 8 at 0.28 cells."""
+"""The limit on the sum of neighbouring paths' energies over the energy of their sum. Two true paths in
+opposite phase have 2.8 at half a cell apart, and 8 at 0.28 cells."""
 _CANCELLATION_AT_ONE_DELAY = (4.5, 1.6)
-"""The same for two and for more paths of one delay, which is how a curved wavefront splits. Without it, a
-source at a tenth of the Fraunhofer distance comes out up to 5 dB too strong."""
+"""That limit for two paths, and for more, at one delay. A curved wavefront splits into such paths. Without
+this limit, a source at a tenth of the Fraunhofer distance comes out up to 5 dB too strong."""
 _SAME_DELAY_CELLS = 0.1
 _NEIGHBOURS = 0.3  # the least correlation of two paths that can stand in for each other
 
@@ -35,18 +36,18 @@ class Background:
     """What each path is seen against. Arrays are (path,), and levels are powers per entry."""
 
     level: Reals
-    """Of noise and whitened dense multipath."""
+    """The level of noise and whitened dense multipath."""
     at_delay: Reals
     """The energy of all paths at this one's delay."""
     array_error: float
-    """The share of that which the array scatters."""
+    """The share of `at_delay` that the array's error scatters."""
     error_level: Reals
     ghost_share: float
     """The share of `at_delay` up to which a path may be a part of that error."""
 
     @property
     def widened_level(self) -> Reals:
-        """For standard errors."""
+        """The level with the array's error added, from which the standard errors follow."""
         return self.level + _ERROR_CREST * self.error_level
 
 
@@ -73,10 +74,11 @@ def background_of(fit: Fit | None, residual: Residual, threshold: float) -> Back
 
 
 def doubtful(fit: Fit, background: Background, threshold: float) -> Mask:
-    """(path,): those to drop. Of doubtful neighbours only the least goes, which may mend the rest.
+    """Which paths to drop, (path,).
 
     A path is doubtful if the others can stand in for it, if its weight's standard error exceeds the weight,
-    or if it cancels its neighbours.
+    or if it cancels its neighbours. Among doubtful neighbours only the one that contributes least is dropped,
+    since that may mend the rest.
     """
     are_near = fit.likeness() > _NEIGHBOURS
     are_abreast = are_near & (np.abs(fit.cells[:, -1:] - fit.cells[:, -1]) < _SAME_DELAY_CELLS)

@@ -1,7 +1,7 @@
-"""Refuses data that the sounder's arrays plainly do not describe.
+"""Refuses data that clearly were not measured with the arrays that the fields describe.
 
 A path, or a cluster of them, arrives at a sharp delay and in a few beams. Dense multipath has no sharp delay.
-Power that has one, and yet fills all beams, was not received by the array that the fields describe.
+So power that has a sharp delay and yet fills all beams shows that the array is described wrongly.
 """
 
 from collections.abc import Iterable
@@ -19,10 +19,12 @@ _PEAKS, _LEAST_DELAYS = 6, 24
 _SHARP = 5.0  # a peak of the delay profile over the median of the 8 cells on either side
 _NEARBY = np.arange(1, 8 * OVERSAMPLING + 1)
 _BEST_BEAM, _BEST_BEAM_PER_ELEMENT = 0.6, 0.03
-"""The share of a peak's power that the best beam holds is over 0.66 for a plane wave between grid
-points. On few elements, two paths at one delay can lower it too, so they are allowed less."""
+"""A peak is suspect if its best beam holds less than this share of its power. A plane wave between grid
+points has over 0.66. On few elements two paths at one delay can lower the share too, so the limit is then the
+second number times the elements."""
 _EVENNESS = 0.3
-"""The median beam's share over that of evenly spread power. A plane wave has under 0.2, with coupling too."""
+"""A peak is suspect if its median beam holds more than this part of what evenly spread power would give. A
+plane wave has under 0.2, even with coupling."""
 
 
 def refuse_misfit(sage: Sage, samples: Iterable[Array]) -> None:

@@ -28,11 +28,11 @@ class Squint(NamedTuple):
     stretches: Reals
     """(node,): each node's frequency over the carrier."""
     polynomials: Reals
-    """(node, subcarrier)"""
+    """Each node's Lagrange polynomial on the subcarriers, (node, subcarrier)."""
 
     @classmethod
     def of(cls, stretches: Reals, radius_wavelengths: float) -> "Squint":
-        """For subcarriers at `stretches` times the carrier, and elements up to that far from the middle."""
+        """Choose the nodes for subcarriers at `stretches` times the carrier, and an array of that radius."""
         middle, half = (stretches.max() + stretches.min()) / 2, np.ptp(stretches) / 2
         count = 2
         while 2 * (np.pi * radius_wavelengths * half) ** count / math.factorial(count) > _INTERPOLATION_ERROR:
@@ -42,9 +42,11 @@ class Squint(NamedTuple):
 
 
 class Model:
-    """A path has one *wave* for each pair of fields that the patterns tell apart, and a weight for each.
+    """The responses of paths on all axes.
 
-    A *factor* is (1 + its parameters, wave × path, size): the vectors of one axis, then their slopes.
+    A path has one *wave*, with its own weight, for each pair of a sent and a received polarisation that
+    measured patterns tell apart. A *factor* holds one axis's vectors and then their derivatives, as (1 +
+    parameters, wave × path, size).
     """
 
     def __init__(
@@ -90,7 +92,10 @@ class Model:
 
 
 def joined(factors: Sequence[Channels], columns: int = 1) -> Channels:
-    """One factor in place of several. Without any, it is that of a single antenna, with so many `columns`."""
+    """The Kronecker product of `factors`, as one factor.
+
+    With none, it is a single antenna's with `columns` columns.
+    """
     product: Channels = factors[0] if factors else np.ones((1, columns, 1), complex)
     for factor in factors[1:]:
         parts = [product[..., None] * factor[0, :, None], product[0, ..., None] * factor[1:, :, None]]
@@ -100,9 +105,9 @@ def joined(factors: Sequence[Channels], columns: int = 1) -> Channels:
 
 @cache
 def slope_places(lengths: tuple[int, ...]) -> list[Indices]:
-    """For factors of these lengths, the row of each that goes into a response and into each of its slopes.
+    """For factors of these lengths, which row of each goes into a response and into each of its derivatives.
 
-    A slope changes one factor only.
+    A derivative changes one factor only.
     """
     ends = np.cumsum([length - 1 for length in lengths])
     terms = np.arange(1 + ends[-1])

@@ -31,7 +31,7 @@ class Measurements:
 
 
 class ExtractionOptions(Settings):
-    """The arrays and the band, under the names that path-channels gives them."""
+    """The sounder's arrays and band. The fields have the same names as in the path-channels job."""
 
     max_paths: int = Field(100, ge=1, le=500)
     """The most paths in a snapshot. Fewer are given where the rest could be noise."""
@@ -44,13 +44,14 @@ class ExtractionOptions(Settings):
     frequencies_hz: Offsets = ()
     """For uneven subcarriers: the offset of each from the carrier in Hz, in the data's order."""
     subcarriers: int | None = Field(None, ge=1)
-    """Their number, which is only checked against the data."""
+    """The number of subcarriers. It is only checked against the data."""
     pulse: Literal["auto", "sinc", "periodic"] = "auto"
-    """A path's shape in an impulse response: the sinc of an ideal low-pass, or periodic after an inverse DFT.
-    auto takes the one that fits the data better."""
+    """The shape of one path in an impulse response. sinc is that of an ideal low-pass, and periodic that
+    after an inverse DFT. auto takes the one that fits the data better."""
     window: Literal["auto", "none", "hann", "hamming", "blackman"] = "auto"
-    """The window that was laid over the band, which is divided out. auto takes one that fits much better, or
-    else a smooth response that all paths share. none takes the band for flat."""
+    """The window that the sounder laid over the band, which is divided out. auto takes a window if it fits
+    much better than none, and otherwise estimates a smooth response that all paths share. none takes the band
+    as flat."""
     symbol_interval_s: float | None = Field(None, gt=0, le=1e3)
     """Time in s from one symbol to the next, for Doppler shifts."""
     antenna_times_s: Times = ()
@@ -58,13 +59,15 @@ class ExtractionOptions(Settings):
     carrier_hz: float | None = Field(None, ge=1e6, le=1e13)
     """Carrier in Hz. Positions in metres need it, and so do steering vectors that follow the frequency."""
     bs_end: Literal["auto", "departure", "arrival"] = "auto"
-    """The paths' end at which the array bs_… stands. auto is departure."""
+    """Whether the array that the fields bs_… describe measures angles of departure or of arrival. auto means
+    departure."""
     bs_rows: Elements | None = None
     """Rows of the base station's array."""
     bs_columns: Elements | None = None
     """Columns of the base station's array."""
     bs_polarization: Polarization | None = None
-    """Of the base station. Left out, vertical, or cross if the dataset has two polarisations."""
+    """Polarisation of the base station's elements. Left out, it is vertical, or cross if the dataset has two
+    polarisations."""
     bs_element: Element = "isotropic"
     """Pattern of the base station's elements, which is taken out of the paths' power."""
     bs_row_spacing_wavelengths: Wavelengths | None = None
@@ -76,26 +79,30 @@ class ExtractionOptions(Settings):
     bs_tilt_deg: Tilt = 0
     """Mechanical downtilt of the base station in degrees."""
     bs_positions_m: Positions = ()
-    """In place of rows and columns: [x, y, z] in m of each of the base station's elements."""
+    """For an array that is not planar, in place of rows and columns: [x, y, z] in m of each of the base
+    station's elements."""
     bs_element_bearings_deg: Bearings = ()
-    """With positions: the azimuth that each element faces, which makes them sector elements."""
+    """With bs_positions_m: the azimuth in degrees that each element faces. The elements then have the sector
+    pattern."""
     ut_rows: Elements | None = None
     """Rows of the terminal's array."""
     ut_columns: Elements | None = None
     """Columns of the terminal's array."""
     ut_polarization: Polarization | None = None
-    """Of the terminal. Left out, vertical."""
+    """Polarisation of the terminal's elements. Left out, it is vertical."""
     ut_element: Element = "isotropic"
     """Pattern of the terminal's elements, which is taken out of the paths' power."""
     ut_row_spacing_wavelengths: Wavelengths | None = None
-    """Vertical distance between the terminal's elements, in wavelengths. Left out, ½."""
+    """Vertical distance between the terminal's elements, in wavelengths. Left out, it is 0.5."""
     ut_column_spacing_wavelengths: Wavelengths | None = None
-    """Horizontal distance between the terminal's elements, in wavelengths. Left out, ½."""
+    """Horizontal distance between the terminal's elements, in wavelengths. Left out, it is 0.5."""
     ut_bearing_deg: Bearing = 0
     """Azimuth that the terminal faces, in degrees from +x towards +y."""
     ut_tilt_deg: Tilt = 0
     """Downtilt of the terminal in degrees."""
     ut_positions_m: Positions = ()
-    """In place of rows and columns: [x, y, z] in m of each of the terminal's elements."""
+    """For an array that is not planar, in place of rows and columns: [x, y, z] in m of each of the terminal's
+    elements."""
     ut_element_bearings_deg: Bearings = ()
-    """With positions: the azimuth that each element faces, which makes them sector elements."""
+    """With ut_positions_m: the azimuth in degrees that each element faces. The elements then have the sector
+    pattern."""

@@ -18,7 +18,7 @@ _LEAST_CELLS_PER_RAD = 1.0
 
 @dataclass(frozen=True, eq=False)
 class PatternArray:
-    """Its parameters are the azimuth and the elevation, or the one of them that the pattern tells."""
+    """A measured array. Its parameters are the azimuth and the elevation, or the one that it can measure."""
 
     measured: Pattern
     bearing_rad: float
@@ -43,7 +43,7 @@ class PatternArray:
 
     @cached_property
     def _heard_rad(self) -> Reals:
-        """(direction, 2): a sample of the directions in which the array is not deaf."""
+        """A sample of the directions, (direction, 2), in which the gain is within `_DEAF_DB` of its peak."""
         return self._not_deaf(_mesh(self.measured.bounds_rad, np.full(2, _SURVEY_STEP_RAD)))
 
     def _not_deaf(self, angles_rad: Reals) -> Reals:
@@ -56,12 +56,15 @@ class PatternArray:
         return np.asarray(angles_rad[is_heard])
 
     def _stacked(self, angles_rad: Reals, derivative: tuple[int, int] = (0, 0)) -> Channels:
-        """(direction, field × antenna)"""
+        """The response with its fields side by side, (direction, field × antenna)."""
         return np.concatenate(self.measured.at(angles_rad, derivative), axis=1)
 
     @cached_property
     def _slopes(self) -> Channels:
-        """(2, direction, entry): by azimuth and elevation, less the part that a weight can take up."""
+        """The response's derivatives by azimuth and elevation, (2, direction, entry).
+
+        The part along the response itself is removed, since a path's weight takes that up.
+        """
         values = self._stacked(self._heard_rad)
         norms = np.linalg.norm(values, axis=1, keepdims=True)
         slopes = np.stack([self._stacked(self._heard_rad, order) for order in ((1, 0), (0, 1))]) / norms
@@ -69,12 +72,20 @@ class PatternArray:
 
     @cached_property
     def _cells_per_rad(self) -> Reals:
-        """(2,): over one cell, the response changes as much as that of evenly spaced elements does."""
+        """Cells per radian of azimuth and of elevation.
+
+        A cell is the angle over which the response changes as much as a uniform array's does over one of its
+        cells.
+        """
         return np.asarray(np.quantile(np.linalg.norm(self._slopes, axis=2), 0.9, axis=1) * 3**0.5 / np.pi)
 
     @cached_property
     def measures(self) -> tuple[bool, bool]:
-        """A row of antennas changes alike with both angles, and then gives the azimuth alone."""
+        """Whether it measures the azimuth, and the elevation.
+
+        A row of antennas cannot tell a change of one from a change of the other, and then gives the azimuth
+        alone.
+        """
         has_azimuth, has_elevation = (self._cells_per_rad > 0.02).tolist()
         if has_azimuth and has_elevation:
             energies = np.prod(np.sum(np.abs(self._slopes) ** 2, axis=2), axis=0)
@@ -87,7 +98,7 @@ class PatternArray:
 
     @cached_property
     def _bounds_rad(self) -> Reals:
-        """As the pattern's, but without one of two mirror images that it cannot tell apart."""
+        """The pattern's bounds. Where two mirrored halves have the same response, only one half is kept."""
         bounds = self.measured.bounds_rad.copy()
         for angle, plane_rad, half_rad in ((0, np.pi / 2, np.pi / 2), (0, 0, np.pi / 2), (1, 0, np.pi / 4)):
             images = self._heard_rad.copy()

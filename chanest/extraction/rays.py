@@ -1,7 +1,7 @@
-"""Single rays of dense multipath, which are no paths.
+"""Recognises single rays of dense multipath, so that they are not reported as paths.
 
-Dense multipath is Gaussian only where many rays share a resolution cell. Where it thins out, late or far from
-its bearing, single rays stand out of it. They show as many faint peaks of like energy along its fringe.
+Dense multipath is Gaussian only where many rays share a resolution cell. At late delays and far from its mean
+direction it thins out, and single rays stand out as many faint peaks of similar energy.
 """
 
 import numpy as np
@@ -10,8 +10,9 @@ from chanest.extraction.dense import Dense
 from chanest.types import Mask, Reals
 
 _FAINT, _MANY = 0.01, 9
-"""So many peaks below this share of the dense multipath's energy show its rays. With 1,500 rays, that takes
-the false paths from 8 to under 1 where they are alone, and costs one of 12 true paths beside them."""
+"""A peak is faint below this share of the dense multipath's energy, and so many faint peaks are taken for its
+rays. On dense multipath of 1,500 rays, this rule cuts the false paths from 8 to under 1. Beside 12 true
+paths, it loses one of them."""
 _CREST = 7.0  # the strongest ray, over the median one
 _FRINGE = 1e-3  # the least dense multipath in a cell that can hold a ray, over the ray's energy
 

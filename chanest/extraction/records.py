@@ -103,7 +103,10 @@ def _weight_columns(
 
 
 def _fields(slants_rad: Reals) -> Reals:
-    """(path, field, polarisation): from two slanted antennas to vertical and horizontal. One is kept."""
+    """The matrices (path, field, polarisation) that turn two slanted antennas into vertical and horizontal.
+
+    A single antenna is left as it is.
+    """
     if slants_rad.shape[1] == 1:
         return np.ones((len(slants_rad), 1, 1))
     return np.stack([np.cos(slants_rad), np.sin(slants_rad)], axis=1)

@@ -1,4 +1,7 @@
-"""The paths of many snapshots. After a survey each is extracted on its own, so a route can be cut."""
+"""Extracts the paths of many snapshots.
+
+After a survey each is independent, so a route can be cut into parts.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -5,9 +5,9 @@
 2. `fit` all paths together, by Levenberg-Marquardt steps.
 3. `judge` them, and drop those that the data do not support.
 
-At first only peaks are taken that stand clear of their own beam at the delays nearby. Once none is left,
-`dense` multipath is fitted to the residual, in turn with the paths, and all three steps whiten by it. While
-the residual looks like clusters of paths instead, every peak is taken.
+At first a peak is taken only if it stands well above the power in its own beam at nearby delays. Once no such
+peak is left, `dense` multipath is fitted to the residual, in turn with the paths, and all three steps whiten
+the data by its covariance. If the residual looks like clusters of paths instead, every peak is taken.
 """
 
 from collections.abc import Callable
@@ -29,13 +29,16 @@ from chanest.types import Array, Reals
 _STEPS, _FINAL_STEPS = 8, 30
 _REFUSALS = 6  # rounds without gain after which the residual is taken to hold no more plane waves
 _TENTATIVE = 0.4
-"""The part of the threshold from which a peak is tried under dense multipath. Until a path is fitted, the
-dense multipath holds its power and hides it."""
+"""Under dense multipath, a peak is tried from this share of the threshold on. Until a path is fitted, its
+power counts as dense multipath, which hides it."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What SAGE found. The fit is to the data over `scale`, so that single precision holds any level."""
+    """What SAGE found in one snapshot.
+
+    The data were divided by `scale`, so that single precision holds them.
+    """
 
     scale: float
     data: Data
@@ -117,7 +120,7 @@ class _Run:
         return self._settled(state.fit, replace(state, dense=dense), state.residual.floor) if dense else state
 
     def _grown(self, state: Snapshot, chosen: Callable[[Snapshot, Peaks], Peaks]) -> Snapshot:
-        """`state` with paths at the peaks that are `chosen`, round after round until none is."""
+        """Add paths at the peaks that `chosen` picks, round after round, until it picks none."""
         threshold, barred, refusals = self._search.threshold, np.zeros(len(self._axis.grid)), 0
         while (room := self._max_paths - len(state.cells)) > 0 and refusals < _REFUSALS:
             self._check_in()
@@ -152,7 +155,7 @@ class _Run:
         return peaks[~are_rays(dense, self._strongest_ray, peaks.energies, gains)]
 
     def _settled(self, fit: Fit | None, state: Snapshot, tolerance: float) -> Snapshot:
-        """The state of `fit`, which follows `state`, once its doubtful paths have gone."""
+        """Refit the dense multipath and drop the doubtful paths of `fit`, until none is left to drop."""
         while True:
             data = self._white
             if dense := self._refitted(fit, state):

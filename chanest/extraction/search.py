@@ -15,7 +15,7 @@ from chanest.types import Channels, Indices, Mask, Reals
 FALSE_ALARM = 1e-4
 """The chance that a snapshot of white noise gives a path."""
 DYNAMIC_RANGE_DB = 70.0
-"""No path is sought this far below a snapshot's power. In data without noise it would be rounding."""
+"""No path is sought this far below a snapshot's power. In data without noise, it would be rounding error."""
 _PROBES = 48  # beams whose median is the level at a delay
 _LOOKS = 64  # beams × delay cells in such a median, where there are few beams
 _BEAM_WINDOW: Indices = np.arange(
@@ -24,15 +24,15 @@ _BEAM_WINDOW: Indices = np.arange(
 _EVERY_POINT = slice(None)
 _CELLS_AT_ONCE = 2**22
 _ROUND_DB = 20.0
-"""One search takes peaks this far below its highest. Lower ones wait until that is out of their way."""
+"""One round takes the peaks down to this far below its highest. Lower ones wait until that is subtracted."""
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """Highest first."""
+    """Peaks of a residual, highest first."""
 
     cells: Reals
-    """(peak, parameter)"""
+    """Their parameters in cells, (peak, parameter)."""
     energies: Reals
     beams: Indices
 
@@ -57,7 +57,8 @@ class Search:
         known = float(gammainccinv(ports * beams.fields, chance))
         looks = ports * max(min(beams.elements, _PROBES) * delays, 16) * 0.75
         self.threshold = looks * math.expm1(known / looks)
-        """The energy, in levels, that noise does not reach."""
+        """The energy that a peak needs, as a multiple of the level, so that noise gives one with
+        `FALSE_ALARM`."""
         self.median_energy = float(gammaincinv(ports, 0.5))
         self.window = 2 * OVERSAMPLING * max(min(_LOOKS // (2 * beams.elements), delays // 2), 2) + 1
 
@@ -86,7 +87,7 @@ class Residual:
         self.level = np.maximum(maximum_filter1d(medians, search.window // 2 | 1, mode="wrap"), self.floor)
 
     def _in_beams(self, vectors: Channels, points: slice | Indices = _EVERY_POINT) -> Reals:
-        """(beam, point): the mean over the fields of unit `vectors`, (field, beam, element)."""
+        """The energy, (beam, point), in the beams of unit `vectors`, (field, beam, element)."""
         energies = summed_energy(vectors.conj() @ self._taps[..., points][:, None])
         if self._whitening:
             energies /= self._whitening.gains(vectors)[..., points]
@@ -168,13 +169,19 @@ def least_level(search: Search, entries: int) -> float:
 
 
 def leakage(delay_axis: Subcarriers, delay_cells: Reals) -> Reals:
-    """(path, point): the envelope of a periodic sinc², a bound on a path's share at each grid point."""
+    """A bound on the share of each path's energy that leaks to each grid point, (path, point).
+
+    It is the envelope of a periodic sinc².
+    """
     size = delay_axis.bins
     apart = (delay_axis.grid[:, 0] - delay_cells[:, None] + size / 2) % size - size / 2
     return np.asarray(np.maximum(size * np.sin(np.pi / size * (np.abs(apart) - 0.25)), 1) ** -2)
 
 
 def _median(values: Reals) -> Reals:
-    """Along the last axis. For arrays this small, sorting is several times as fast as `np.median`."""
+    """The median along the last axis.
+
+    For arrays this small, sorting is several times as fast as `np.median`.
+    """
     ordered, count = np.sort(values), values.shape[-1]
     return np.asarray((ordered[..., count // 2] + ordered[..., (count - 1) // 2]) / 2)

@@ -22,7 +22,7 @@ from chanest.geometry import Geometry
 from chanest.types import Array, Channels, Indices, Reals
 
 MAX_ENTRIES = 2**24
-"""Of one snapshot."""
+"""The most complex values in one snapshot."""
 MAX_BEAMS = 2**22
 """Directions at both ends, times Doppler shifts and ports, that are searched at each delay."""
 _MAX_AXIS = 4096
@@ -30,10 +30,11 @@ _MAX_AXIS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Sounder:
-    """Its axes are the terminal's, the base station's, the symbols and last the delay axis.
+    """All that SAGE knows of a sounder.
 
-    What is left of the antennas are ports, on each of which a path has a weight of its own: (terminal antenna
-    of unknown position, terminal's polarisation, base station's polarisation).
+    Its axes are the terminal's array, the base station's array, the symbols, and last the delay. What the
+    arrays do not describe becomes ports, on each of which a path has a weight of its own. The ports are laid
+    out as (terminal antenna of unknown position, terminal's polarisation, base station's polarisation).
     """
 
     terminal: End
@@ -44,7 +45,7 @@ class Sounder:
     """None if no Doppler shift is measured."""
     band: Band
     bandwidth_hz: float
-    """Of all the band's bins, occupied or not."""
+    """The width of the whole band, with any empty bins."""
     carrier_hz: float | None
     notes: list[str]
     follows_frequency: bool = False
@@ -59,7 +60,10 @@ class Sounder:
         options: ExtractionOptions,
         measured: Measurements | None = None,
     ) -> Self:
-        """Refuses, by name, what is missing or does not fit `shape`, which is the whole dataset's."""
+        """Build it for a dataset of `shape`.
+
+        A field that is missing or does not fit the data is refused by name.
+        """
         has_taps = kind == "responses"
         if len(shape) < (2 if has_taps else 3) or len(shape) > 4 or shape[-1] < 2:
             raise InvalidInputError(
@@ -111,7 +115,7 @@ class Sounder:
 
     @property
     def parameters(self) -> int:
-        """Of a path: its angles, any Doppler shift, and its delay."""
+        """How many parameters a path has: its angles, any Doppler shift, and its delay."""
         return int(self.ends[1][1].stop) + bool(self.clock) + 1
 
     @property
@@ -126,7 +130,10 @@ class Sounder:
 
     @property
     def radius_wavelengths(self) -> float:
-        """Of both arrays together. A pattern counts for nothing, as it holds for one frequency only."""
+        """The sum of both arrays' radii.
+
+        A measured pattern counts as 0, since it holds for one frequency only.
+        """
         arrays = (self.terminal.array, self.base_station.array)
         return sum(array.radius_wavelengths for array in arrays if not isinstance(array, PatternArray))
 

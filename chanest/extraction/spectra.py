@@ -58,7 +58,7 @@ class Spectra:
 
 
 def _angular(end: End, both: Channels, path_cells: Reals) -> dict[str, Spectrum]:
-    """Bartlett's spectrum of `both`, (2, element, ...). Along each angle, the highest over the other."""
+    """Bartlett's spectrum of `both`, (2, element, ...), along each angle, maximised over the other."""
     array = end.array
     azimuths, elevations = (
         np.linspace(-half, half, points) if is_measured else np.zeros(1)

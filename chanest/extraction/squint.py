@@ -1,6 +1,6 @@
-"""Whether the steering vectors in a sounder's data follow the frequency.
+"""Finds out whether the steering vectors in a sounder's data change with frequency (beam squint).
 
-A real array's always do, though a narrow band hides it. A simulator's often do not, so the data decide.
+They always do for a real array, though a narrow band hides it. In simulated data they often do not.
 """
 
 from dataclasses import replace
@@ -49,7 +49,10 @@ def _is_possible(sounder: Sounder, period_s: float) -> bool:
 
 
 def _period_step(trial: Trial, sounder: Sounder, cells: dict[int, Reals], steps: int) -> tuple[float, float]:
-    """A Gauss-Newton step in 1 / the carrier, and its gain in nats. The paths at `cells` take `steps`."""
+    """One Gauss-Newton step in 1 / the carrier, and the log-likelihood that it gains, in nats.
+
+    The paths at `cells` are first refined by `steps` steps.
+    """
     slope = curvature = 0.0
     for number in cells:
         fit = trial.refitted(sounder, number, cells[number], steps, whiten=True)

@@ -1,6 +1,6 @@
-"""A first look at a route, which settles what the fields leave open about the sounder.
+"""Looks at a few snapshots of a route, to settle what the fields leave open about the sounder.
 
-It reads the same snapshots in every stretch of the route, so that all of them come to the same sounder.
+Every part of a long route reads the same snapshots, so that all parts arrive at the same sounder.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,8 @@ from chanest.types import Array
 _SPECTRUM_SNAPSHOTS, _SPECTRUM_ENTRIES = 32, 2**23
 _TRIAL_SNAPSHOTS, _TRIAL_ENTRIES = 3, 2**20
 _PARTING_GAP = 4.0
-"""How many times as wide as the gap around delay 0 another must be, before the paths count as parted."""
+"""The paths are taken to lie on both sides of delay 0 if some gap between their delays is this many times as
+wide as the gap at the start of the range."""
 
 
 def finite_sample(responses: Array, number: int) -> Array:
@@ -74,7 +75,7 @@ def _note_on_real_data(samples: Sequence[Array]) -> str:
 
 
 def _with_delay_range(trial: Trial) -> Trial:
-    """Delays repeat, from a little under 0. If that parts the paths, the range begins before them."""
+    """Start the range of delays earlier if its usual start would wrap some paths to the far end."""
     if not trial.fits or trial.sounder.band.form == "sinc" or trial.sounder.band.tones:
         return trial
     axis = next(iter(trial.fits.values())).model.delay_axis

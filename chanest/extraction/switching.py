@@ -12,8 +12,8 @@ from chanest.geometry import steering
 from chanest.types import Indices, Reals
 
 _MOST_TURNS = 4
-"""Of a path's phase from one symbol to the next, or over one scan of the antennas. Faster shifts are not
-sought."""
+"""The most turns of a path's phase from one symbol to the next, or over one scan of the antennas. Larger
+Doppler shifts are not sought."""
 _AMBIGUOUS = 0.5  # the share of a path's energy from which another direction can stand in for a shift
 
 
@@ -37,7 +37,10 @@ def clock_of(
     order: Indices,
     array_axes: Sequence[Axis],
 ) -> Clock | None:
-    """None if the data show no Doppler shift. `order` is (port, element), and gives each one's antenna."""
+    """The sounder's timing, or None if it cannot measure a Doppler shift.
+
+    `order`, (port, element), gives the index of each one's antenna in the data.
+    """
     if symbols > 1 and not interval_s:
         raise InvalidInputError(
             "Doppler shifts need the time between symbols. Give symbol_interval_s.",
@@ -80,7 +83,10 @@ def clock_of(
 
 
 def _first_ambiguity(lags: Reals, array_axes: Sequence[Axis]) -> int:
-    """The fewest whole turns in a cycle, in which the elements are read at `lags`, that a beam can mimic."""
+    """The smallest Doppler shift, in whole turns per cycle, that looks like a change of direction.
+
+    The elements are read at `lags`, as shares of the cycle.
+    """
     beams, turns = Beams(array_axes), np.arange(1, 2 * _MOST_TURNS)
     shifted = beams.vectors(np.array([len(beams) // 2]))[0] * steering(lags, turns)
     is_ambiguous = beams.spectrum(shifted.T[None], slice(None), None).max(axis=0) > _AMBIGUOUS

@@ -1,4 +1,4 @@
-"""A sounder tried on a few snapshots of a route, so that it can be weighed against another."""
+"""Tries a description of the sounder on a few snapshots, so that it can be compared with another."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -25,7 +25,7 @@ _TWIN_CELLS = 2.0  # such parts have at most (this / the distance in delay)² of
 class Trial:
     sage: Sage
     samples: Mapping[int, Array]
-    """By their number in the route."""
+    """The snapshots, by their number in the route."""
     check_in: Callable[[], object]
 
     @property
@@ -33,7 +33,7 @@ class Trial:
         return self.sage.sounder
 
     def of(self, sounder: Sounder) -> "Trial":
-        """The same for a sounder with these arrays and as many cells of delay."""
+        """The trial of another sounder, which has the same arrays and as many cells of delay."""
         return Trial(Sage(sounder, self.sage.max_paths, self.sage.search), self.samples, self.check_in)
 
     @cached_property
@@ -56,10 +56,11 @@ class Trial:
 
     @cached_property
     def twins(self) -> dict[int, Mask]:
-        """For each of `fits`, (path, path): whether the second may be a part of the first.
+        """For each of `fits`, (path, path): whether the second path is a twin of the first.
 
-        A wrong band or wrong steering splits a path into one strong part and weaker ones around it. A
-        reflection in a cable repeats it later, in the very same beam.
+        A twin may be a part of a stronger path, and not a path of its own. A wrong band or wrong steering
+        vectors split a path into one strong part and weaker ones around it. A reflection in a cable repeats a
+        path later, in the very same beam.
         """
         twins = {}
         for number, fit in self.fits.items():
@@ -83,18 +84,18 @@ class Trial:
 
     @property
     def has_dense(self) -> bool:
-        """Whether there are paths with dense multipath, which may hold their twins."""
+        """Whether some snapshot has both paths and dense multipath, which may hide the paths' twins."""
         return any(self.found[number].dense for number in self.fits)
 
     def refitted(self, sounder: Sounder, number: int, cells: Reals, steps: int, whiten: bool = False) -> Fit:
-        """Paths in one of the snapshots as `sounder` sees it, after up to so many `steps` from `cells`."""
+        """Fit paths to one snapshot under `sounder`, starting from `cells`, for up to `steps` steps."""
         found, (y, axis) = self.found[number], sounder.arrange(self.samples[number])
         whitening = found.dense.whitening(axis) if whiten and found.dense else None
         data = Data(Model(self.sage.search.beams.axes, axis, sounder.squint), y / found.scale, whitening)
         return refine(Fit(data, cells), found.residual.floor, steps)
 
     def leaders(self) -> dict[int, Reals]:
-        """For each of `fits`, the cells of the paths that are no twins."""
+        """For each of `fits`, the cells of the paths that are not twins of a stronger one."""
         return {number: fit.cells[~self.twins[number].any(axis=0)] for number, fit in self.fits.items()}
 
     @property

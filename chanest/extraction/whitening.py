@@ -20,7 +20,8 @@ from chanest.extraction.model import joined
 from chanest.types import Channels, Indices, Reals
 
 _GROUP_RATIO = 2.0
-"""Between the variances of the modes in a group. It keeps each within 1.5 dB of the group's."""
+"""The largest ratio between the variances of the modes in a group. It keeps each within 1.5 dB of the
+group's."""
 _MOST_GAPS = 32  # more empty subcarriers are a comb, which leaks to its own aliases only
 
 
@@ -48,7 +49,7 @@ class Whitening:
         self._grid_weights = np.maximum(on_grid, weights.min() / 2)[group_of].astype(np.float32)
 
     def _whitened(self, values: Channels, groups: int | slice) -> Channels:
-        """([group,] row, bin) of `values`, (row, delay axis)."""
+        """Whiten `values`, (row, delay axis), for some groups of modes. The result is ([group,] row, bin)."""
         bins = self._axis.to_bins(values, self._tapers[groups]) * self._roots[groups]
         if self._gaps is not None:
             bins -= bins @ self._gaps[groups].conj() @ self._gaps[groups].mT
@@ -75,7 +76,7 @@ class Whitening:
         return np.asarray(np.abs(self._in_modes(beams)) ** 2 @ self._grid_weights)
 
     def grid_gains(self, formers: Sequence[Channels], points: slice | Indices) -> Reals:
-        """The same at `points` for the Kronecker product of conjugate `formers`, each (beam, element)."""
+        """As `gains`, at `points`, for the Kronecker product of conjugate `formers`, (beam, element)."""
         shares = [np.abs(former @ basis) ** 2 for former, basis in zip(formers, self._bases, strict=True)]
         weights = self._grid_weights[None, :, points]
         return np.asarray(along_axes([each.astype(np.float32) for each in shares], weights)[0])

@@ -15,7 +15,7 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]]
 
 
 def save_sweep_figures(result: Mapping[str, Any], folder: Path) -> None:
-    """An estimator has the same colour, marker and dashes in every figure."""
+    """Save a sweep's figures. An estimator has the same colour, marker and dashes in all of them."""
     curves: dict[str, list[Mapping[str, Any]]] = {}
     for row, timing in zip(result["rows"], result["timings"], strict=True):
         curves.setdefault(row["label"], []).append({**row, **timing})
@@ -48,7 +48,7 @@ def plot_nmse(axes: Axes, rows: Rows, x_key: str, index: int, label: str) -> Non
 
 
 def legend_below(figure: Figure, axes: Axes) -> None:
-    """Below the axes, where it hides no curve however many there are."""
+    """Put the legend below the axes, where it hides no curve however many there are."""
     lines = axes.get_lines()
     labels = [str(line.get_label()) for line in lines]
     columns = int(np.clip(14 * figure.get_figwidth() // (max(map(len, labels)) + 7), 1, 4))

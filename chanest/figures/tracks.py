@@ -35,7 +35,7 @@ _TRACK_COLOURS = (*COLOURS[:6], "#332288", "#882255", "#999933", "#44AA99", "#66
 _MOST_POINTS = 40_000
 _MOST_NUMBERS = 12
 _SHORT_ROUTE = 60
-"""Snapshots."""
+"""A route of fewer snapshots than this is drawn with larger dots, which are joined by lines."""
 
 
 def save_track_figures(reports: Mapping[str, TrackReport], folder: Path) -> None:
@@ -121,7 +121,10 @@ def tracks_figure(report: TrackReport) -> Figure:
 
 
 def _enlargement(clusters: pd.DataFrame) -> float:
-    """Of a dot's area. The dots of a long route run together into lines, and those of a short one do not."""
+    """The factor on a dot's area.
+
+    A short route needs larger dots, since they do not run together into lines.
+    """
     return float(np.clip(_SHORT_ROUTE / clusters["snapshot"].nunique(), 1, 4))
 
 

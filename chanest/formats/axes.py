@@ -17,7 +17,7 @@ from chanest.types import Array
 
 AXIS_NAMES = ("sample", "antenna", "symbol", "subcarrier")
 STORED_AXES = {2: AXIS_NAMES[:2], 3: ("sample", "antenna", "subcarrier"), 4: AXIS_NAMES}
-"""By rank: narrowband channels, wideband channels, and slots."""
+"""The order of the stored axes, by their number: for narrowband channels, wideband channels, and slots."""
 _BLOCK_BYTES = 2**23
 
 
@@ -83,12 +83,15 @@ class Axes:
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
-        """Of one stored sample. An axis that the file lacks has length 1."""
+        """The shape of one stored sample. An axis that the file lacks has length 1."""
         return tuple(self.size(name) for name in self.stored_names[1:])
 
     @concerning("array")
     def default_array(self, order: AntennaOrder, panels: int) -> str | None:
-        """Rows x columns, where the antennas lie along two axes, perhaps behind the panels' axes."""
+        """The `array` that two antenna axes imply, as rows x columns.
+
+        Axes that count the panels may come first.
+        """
         sizes = [size for name, size in zip(self.names, self.shape, strict=True) if name == "antenna"]
         if panels > 1 and len(sizes) > 1:
             leading = list(itertools.accumulate(sizes, operator.mul))
@@ -118,7 +121,7 @@ class Axes:
         return turned.reshape(math.prod(turned.shape[: self.names.count("sample")]), *self.sample_shape)
 
     def blocks(self, array: StoredArray, growth: int = 1) -> Iterator[Array]:
-        """`array` in `ordered` blocks of whole samples, which stay small if each grows by `growth`."""
+        """Yield `array` as `ordered` blocks of whole samples, which stay small if they grow by `growth`."""
         sample_axes = self._order[: self.names.count("sample")]
         steps, room = (
             list(self.shape),
@@ -133,12 +136,15 @@ class Axes:
 
 
 def usual_names(rank: int) -> tuple[str, ...]:
-    """Of an array in memory, where three or four axes are taken to be in the stored order."""
+    """The default axis names of an array in memory.
+
+    Three or four axes are taken to be in the stored order.
+    """
     return STORED_AXES[rank] if rank in (3, 4) else ()
 
 
 def split_axes(text: str | None) -> tuple[str, ...]:
-    """The names in "Antennas, samples"."""
+    """Split a text such as "Antennas, samples" into the names of axes."""
     return tuple(
         re.sub("(?<!axi)s$", "", word) for word in re.findall(r"[^\s,;()\[\]]+", (text or "").lower())
     )

@@ -10,7 +10,10 @@ _ROLES = ("subcarrier", "antenna", "sample")
 
 
 def axes_refusal(reason: str, shape: Sequence[int], known: Sequence[str]) -> InvalidInputError:
-    """`known` has the name of each axis, or "" where the file gives none."""
+    """A refusal that suggests values for `axes`.
+
+    `known` has each axis's name, or "" where the file gives none.
+    """
     if len(shape) == 7 and not any(known):
         return refusal(reason, "axes", _as_sionna(shape))
     names = [name or ("sample" if size == 1 else "") for name, size in zip(known, shape, strict=True)]
@@ -47,7 +50,7 @@ def axis_choices(shape: Sequence[int], known: Sequence[str], names: Sequence[str
 
 
 def _as_sionna(shape: Sequence[int]) -> dict[str, str]:
-    """Batch, receiver, its antennas, transmitter, its antennas, symbol, subcarrier."""
+    """The axes if `shape` is Sionna's: (batch, rx, rx antenna, tx, tx antenna, symbol, subcarrier)."""
     names = ["sample"] * 5 + [
         "symbol" if shape[5] > 1 else "sample",
         "subcarrier" if shape[6] > 1 else "sample",

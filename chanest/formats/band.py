@@ -8,7 +8,7 @@ from chanest.geometry import SubcarrierOrder
 from chanest.types import Array, Indices
 
 _ROUNDING = 0.35
-"""In spacings: how far rounding may move a frequency off an even grid. A gap in the middle moves it by ½."""
+"""How many spacings rounding may move a frequency off an even grid. A gap in mid-band moves it by ½."""
 _TAP_ROUNDING = 0.04
 _LARGEST_NUMBER = 2**16
 """Whole numbers below this count subcarriers. Larger ones are frequencies, which may be rounded."""

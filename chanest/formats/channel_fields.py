@@ -26,7 +26,7 @@ _Listed = Annotated[str | None, BeforeValidator(_as_text)]
 
 
 class GeometryFields(BaseModel):
-    """Those of a `Geometry`."""
+    """The fields from which a `Geometry` is made."""
 
     array: str | None = None
     antenna_order: AntennaOrder = "row-major"
@@ -60,9 +60,9 @@ class Arrangement:
     """How the user's array becomes the stored one.
 
     Attributes:
-        axes: Of the user's array.
+        axes: The axes of the user's array.
         kept: For "antenna" and "subcarrier", the indices that stay, in the user's order.
-        geometry: Of what stays.
+        geometry: The geometry of the antennas and subcarriers that stay.
     """
 
     axes: Axes
@@ -80,7 +80,10 @@ class Arrangement:
         subcarriers: Array | None = None,
         unit_hz: float | None = None,
     ) -> Self:
-        """For an array of `shape`. Its file may give the axes `names`, and `subcarriers` in `unit_hz`."""
+        """Arrange an array of `shape`.
+
+        Its file may give the axes' `names`, and `subcarriers` in units of `unit_hz`.
+        """
         axes = Axes.parse(fields.axes, shape, names, label)
         if "subcarrier" not in axes.names:
             for name in ("subcarrier_order", "keep_subcarriers", "drop_subcarriers"):
@@ -119,7 +122,11 @@ class Arrangement:
 
 
 def _array_geometry(fields: ChannelFields, axes: Axes, kept: Indices) -> Geometry:
-    """The fields describe the file's antennas, or the `kept` ones if the file's follow from that."""
+    """The geometry of the `kept` antennas.
+
+    The fields describe the file's whole array. They may describe the kept antennas instead, if the whole
+    array follows from that.
+    """
     count, panels = axes.size("antenna"), fields.polarizations * fields.terminal_antennas
     try:
         array = fields.array or axes.default_array(fields.antenna_order, panels)
@@ -154,7 +161,7 @@ def _with_spacing(geometry: Geometry, spacing_hz: float) -> Geometry:
 
 
 def _with_band(geometry: Geometry, places: Indices) -> Geometry:
-    """With the subcarriers on the coarsest even grid that holds all their `places`."""
+    """Put the subcarriers on the coarsest even grid that holds all their `places`."""
     step = max(int(np.gcd.reduce(places)), 1)
     is_plain = np.array_equal(places // step, np.arange(len(places)))
     return replace(

@@ -1,4 +1,4 @@
-"""Which samples cannot be channels, and whether a dead antenna or subcarrier is what spoils them."""
+"""Finds the samples that cannot be channels, and any dead antenna or subcarrier that spoils them."""
 
 from array import array
 
@@ -18,7 +18,7 @@ LEAST_DEAD_SAMPLES = 5
 
 
 class Faults:
-    """Counts over blocks of (sample, antenna[[, symbol], subcarrier])."""
+    """Counts faulty values over blocks of (sample, antenna[[, symbol], subcarrier])."""
 
     def __init__(self, arrangement: Arrangement) -> None:
         self._arrangement = arrangement
@@ -59,7 +59,10 @@ class Faults:
             refuse_fft_order(kept, kept[is_live], self._arrangement.axes.size("subcarrier"))
 
     def refuse_infinity(self, fields: ChannelFields) -> None:
-        """A lone infinity is an overflow, which the user should hear of."""
+        """Refuse an infinity outside a dead antenna or subcarrier.
+
+        It is an overflow, which the user should know of.
+        """
         if (infinite := self.lost["infinite"]) and not (fields.keep_antennas or fields.keep_subcarriers):
             raise InvalidInputError(
                 f"Sample {infinite[0] + 1:,} (counting from 1) holds an infinite value. Correct it."

@@ -9,7 +9,8 @@ _USUAL_FILL_VALUES = [*(10.0**digits - 1 for digits in range(3, 10)), 32767, 327
 _HUGE = 1e30
 """netCDF's default, 9.97e36, and the 9.91e37 of instruments lie above this."""
 _STANDS_OUT = 10
-"""Times the RMS of a sample's other entries. A measured 999 among 16-bit integers does not."""
+"""A fill value must be this many times the RMS of its sample's other entries. A measured 999 among 16-bit
+integers is not."""
 
 
 def is_fill_value(block: Channels) -> Array:
@@ -28,7 +29,7 @@ def is_fill_value(block: Channels) -> Array:
 
 
 def _is_constant(entries: Channels) -> Array:
-    """(sample, 1)."""
+    """Whether each sample has one value throughout, (sample, 1)."""
     return np.asarray((entries == entries[:, :1]).all(axis=1, keepdims=True) & (entries.shape[1] > 1))
 
 

@@ -11,7 +11,7 @@ from chanest.types import Indices
 
 
 def kept_indices(axis: str, count: int, keep: str | None, drop: str | None) -> Indices:
-    """Those of the file's `count` that keep_<axis>s and drop_<axis>s leave, in the file's order."""
+    """The indices that keep_<axis>s and drop_<axis>s leave of the file's `count`, in the file's order."""
     is_kept = _listed(keep, f"keep_{axis}s", count) if keep else np.ones(count, bool)
     if drop:
         is_kept &= ~_listed(drop, f"drop_{axis}s", count)
@@ -21,7 +21,7 @@ def kept_indices(axis: str, count: int, keep: str | None, drop: str | None) -> I
 
 
 def as_ranges(indices: Iterable[int]) -> str:
-    """The inverse: ascending indices as 0,29-35."""
+    """Write ascending indices as a text such as 0,29-35."""
     values = np.fromiter(indices, int)
     runs = np.split(values, np.flatnonzero(np.diff(values) != 1) + 1) if len(values) else []
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

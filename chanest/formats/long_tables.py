@@ -41,7 +41,10 @@ class LongTable:
         self._lines: list[Array] = []
 
     def add(self, rows: Sequence[Row], numbers: NumberReader) -> None:
-        """Numbers will be sorted. Names keep the order in which they first appear."""
+        """Add a block of rows.
+
+        Numbers will be sorted, and names keep the order in which they first appear.
+        """
         for column, keys in self._keys.items():
             if (labels := self._labels.get(column)) is not None:
                 keys.append(np.array([labels.setdefault(r.cells[column].strip(), len(labels)) for r in rows]))
@@ -119,7 +122,7 @@ class LongTable:
 
 
 def _refuse_unnamed_axis(table: Table, counter: int, others: Sequence[int]) -> None:
-    """A column that runs through the same values for each sample counts along some axis."""
+    """Refuse an unnamed column that repeats its values for each sample, since it counts along an axis."""
     samples = [list(rows) for _, rows in groupby(table.sample, lambda row: row.cells[counter])][:2]
     for column in others if len(samples) == 2 else ():
         first, second = ([row.cells[column] for row in rows] for rows in samples)

@@ -26,11 +26,14 @@ _MEANINGS = {
     "power": "power|pwr|pdp|mw",
     "amplitude": "mag(nitude)?s?|amp(l|litude)?s?|abs|lin(ear)?",
 }
-"""Of a value. Where a name has the words of several, the first holds."""
+"""The words that say what a value is. If a name has the words of several meanings, the first counts."""
 
 
 def words(name: str) -> list[str]:
-    """`PathLoss (dB)` as path, loss, db. A character that is not understood stays within its word."""
+    """Split a name such as `PathLoss (dB)` into path, loss, db.
+
+    An unknown character stays within its word.
+    """
     spelled = re.sub("[°º˚]", " deg ", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
     spelled = unicodedata.normalize("NFKC", spelled).casefold().replace("μ", "u")
     return re.findall(r"[^\s_()\[\]{}/,;:.'\"-]+", spelled)
@@ -62,7 +65,7 @@ def unit_named(name: str, labels: Array | None = None) -> float | None:
 
 
 def meaning_named(name: str) -> str:
-    """One of `_MEANINGS`, or ""."""
+    """The key of `_MEANINGS` that `name` suggests, or ""."""
     plain = "_".join(words(name))
     return next((m for m, word in _MEANINGS.items() if re.search(f"(?<![a-z])({word})(?![a-z])", plain)), "")
 

@@ -1,7 +1,8 @@
 """Impulse responses from a file to one .npy, block by block.
 
-Without `axes`, a file is refused if only another axis than the last shows a delay profile, if flat rows are
-under 16 taps long and 50 times as many, or if an axis of two could hold the real and imaginary parts.
+Without `axes`, a file is refused in three cases: the last axis shows no delay profile but another does; its
+rows show no profile, have under 16 taps, and number 50 times their length; or an axis of length 2 could hold
+the real and imaginary parts.
 """
 
 import itertools

@@ -76,7 +76,7 @@ def import_slots(
 def _arrays(
     source: Path, variable: str | None, workspace: Workspace, left_out: LeftOut
 ) -> tuple[StoredArray, StoredArray]:
-    """y and the pilots, which may be real."""
+    """Find y and the pilots in the file. The pilots may be real."""
     contents = open_file(source, workspace)
     arrays = by_short_name(contents) if isinstance(contents, dict) and "" not in contents else {}
     if "pilots" not in map(str.lower, arrays):
@@ -105,7 +105,10 @@ def _arrangement(fields: ChannelFields, y: StoredArray, limits: Limits) -> Arran
 
 
 def _pilot_axes(of_y: Axes, shape: tuple[int, ...]) -> Axes:
-    """With the layers as "antenna". MATLAB drops last axes of length 1, and one layer needs no axis."""
+    """The axes of the pilots, with "antenna" standing for the layers.
+
+    MATLAB drops last axes of length 1, and a single layer needs no axis.
+    """
     own = tuple(dict.fromkeys(of_y.names))
     for lacking in ((), ("sample",), ("sample", "antenna")):
         names = tuple(name for name in own if name not in lacking)

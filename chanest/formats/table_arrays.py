@@ -89,7 +89,10 @@ def refuse_path_set(names: Sequence[str]) -> None:
 
 
 def _take_numbers_as_header(table: Table) -> None:
-    """The header 0,1,2,… that pandas writes, or 1,2,3,…, or a row of delays, perhaps after some names."""
+    """Take a first row of numbers for the header if it is 0,1,2,… or 1,2,3,… or a row of delays.
+
+    Some names may come before the numbers.
+    """
     if table.header is None and table.sample:
         line, cells = table.sample[0]
         names = [cell.strip() for cell in cells[: table.width]]
@@ -102,7 +105,7 @@ def _take_numbers_as_header(table: Table) -> None:
 
 
 def _rises_evenly(cells: Sequence[str]) -> bool:
-    """As a counter or a row of delays does, and no measured values."""
+    """Whether the cells rise in equal steps, as a counter or a row of delays does."""
     steps = np.diff(np.array([parse_number(cell, float) for cell in cells], float))
     return len(steps) >= 7 and steps[0] > 0 and bool(np.allclose(steps, steps[0], rtol=0.05, atol=0))
 
@@ -155,7 +158,7 @@ def _find_values(table: Table, numbers: NumberReader, allow_real: bool) -> _Valu
 
 
 def _without_remarks(table: Table, columns: list[int], allow_real: bool) -> list[int]:
-    """Real columns are remarks beside a longer numbered series, or if they stay the same from tap to tap."""
+    """Leave out real columns that stand beside a longer numbered series, or stay the same from tap to tap."""
     names, series = table.names, families(table.names, columns)
     longest = max(map(len, series), default=0)
     if longest > 2:
@@ -234,7 +237,7 @@ def _is_complex(rows: Sequence[Row], column: int) -> bool:
 
 
 def _refuse_real_columns(table: Table, numbers: NumberReader, columns: Sequence[int]) -> None:
-    """A column of plain real numbers among complex ones may be a counter as well as an antenna."""
+    """Refuse a column of plain real numbers among complex ones, since it may be a counter or an antenna."""
     rows = table.sample
     real = [column for column in columns if not _is_complex(rows, column)]
     if len(rows) < 4 or len(real) in (0, len(columns)):

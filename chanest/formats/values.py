@@ -59,7 +59,7 @@ def phase_unit(values: Array) -> str:
 
 
 def looks_polar(values: Array) -> bool:
-    """A magnitude, linear or in dB, keeps its sign."""
+    """Whether the pairs look like magnitudes and phases. A magnitude, linear or in dB, keeps its sign."""
     sizes = values.real[np.isfinite(values)]
     return bool(phase_unit(values)) and not sizes.min() < 0 < sizes.max()
 

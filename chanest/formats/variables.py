@@ -51,7 +51,7 @@ class Chosen:
     """In the type in which it is stored: complex or, where that is allowed, real."""
     left_out: LeftOut
     label: str
-    """For a message."""
+    """How a message names the array."""
     axes: str | None
     """The field `axes` without the axis of the two parts, which `array` no longer has."""
 
@@ -139,7 +139,10 @@ def _from_sheets(
     allow_real: bool,
     decimal: Decimal | None,
 ) -> tuple[list[str], list[StoredArray]]:
-    """Two names are those of two columns or, in a workbook of several tables, of two sheets."""
+    """Choose the array from a table.
+
+    Two names mean two columns or, in a workbook of several tables, two sheets.
+    """
     if len(wanted) == 2 and len(sheets.tables) > 1:
         names = [sheet_named(sheets, name) for name in wanted]
         others = [name for name in [*sheets.tables, *sheets.without_table] if name not in names]
@@ -169,7 +172,7 @@ def _find(arrays: Mapping[str, StoredArray], wanted: Sequence[str]) -> list[str]
 
 
 def _only_candidate(arrays: Mapping[str, StoredArray], allow_real: bool) -> list[str]:
-    """One name, or those of a real and an imaginary part."""
+    """The name of the only array that could be meant, or the two names of its real and imaginary parts."""
     if not arrays:
         raise InvalidInputError("The file holds no array of numbers. Check the export.")
     if len(arrays) == 1 and not _is_places(*next(iter(arrays.items()))):
@@ -260,7 +263,7 @@ def _joined(label: str, real: StoredArray, imaginary: StoredArray) -> StoredArra
 
 
 def _converted(label: str, array: StoredArray, allow_real: bool, axes: Sequence[str]) -> StoredArray:
-    """With its parts joined, if `axes` name theirs, or if they are left to be the last."""
+    """Join real and imaginary parts into complex values, along the axis `part` or else the last."""
     dtype, rank = complex_type(array.dtype), len(array.shape)
     if "part" in axes:
         if array.dtype.kind == "c" or len(axes) != rank or array.shape[at := axes.index("part")] != 2:

@@ -60,9 +60,9 @@ def channels_preview(channels: Channels, geometry: Geometry) -> Preview:
 
 
 def slots_preview(slots: Array, geometry: Geometry) -> Preview:
-    """The angular spectrum and the power of what was received, in each slot's first symbol with a pilot.
+    """The angular spectrum and the received power, in each slot's first symbol with a pilot.
 
-    `slots` are records of `y` and `pilots`. What was sent hides the delays.
+    `slots` are records of `y` and `pilots`. There is no delay profile, since y still holds the sent symbols.
     """
     sample = slots[evenly_spaced(len(slots), int(np.clip(8 * MAX_ENTRIES // slots.itemsize, 1, MAX_ROWS)))]
     symbols = sample["pilots"].any(axis=(1, 3)).argmax(axis=1)

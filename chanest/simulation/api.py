@@ -29,12 +29,12 @@ class Simulation:
         responses: Impulse responses, (snapshot, tap) for one antenna or (snapshot, antenna, tap). None unless
             `response_antennas` is above 0.
         geometry: The array, the carrier and the spacings. `to_fields()` gives them as an upload's fields.
-        seed: Gives the same data again.
-        mean_power: Per complex entry of `channels`.
-        snapshots_by_state: How many snapshots are LOS, NLOS and O2I.
+        seed: The seed that was used. Passing it to `chanest.simulate` gives the same data again.
+        mean_power: The mean power per complex entry of `channels`.
+        snapshots_by_state: How many snapshots are in line of sight (LOS), out of it (NLOS) and indoors (O2I).
         warnings: Sentences on settings that make the data less true to the model.
-        standard_deviations: Of the mean delay, AoD and EoD over a route: a row for each path set of
-            `compare_with`, one with SC-I and one without. Drops have none.
+        standard_deviations: For a route, how much the snapshots' mean delay, AoD and EoD vary along it. There
+            is a row with spatial consistency, one without, and one for each path set of `compare_with`.
     """
 
     channels: Channels = field(repr=False)
@@ -64,16 +64,13 @@ def simulate(
     file, as in `chanest.extract_paths`.
 
     Args:
-        preset: The set-up to start from: "umi-4x16", "uma-pedestrian", "uma-births", "inh-4x4",
-            "rma-2x8" or "sionna-bench".
+        preset: The set-up to start from. docs/fields.md lists the presets.
         seed: The same seed gives the same data, here and in a job. Left out, a new one is drawn, so that a
             test set never repeats its training set.
-        compare_with: Path sets by name, as `chanest.track` takes them, to list beside a route's standard
-            deviations.
-        **fields: The simulate job's fields that differ from the preset, such as `count`, `scenario`,
-            `carrier_hz`, `bs_rows`, `subcarriers`, `symbols`, `max_speed_mps` and `waypoints_m`.
-            `parameters` takes a tracked route's `parameters`, or any of them, in place of the scenario's.
-            A server's /docs describes each, under SimulateSpec.
+        compare_with: Other path sets, as a dict from names to what `chanest.track` takes. They are added to a
+            route's `standard_deviations`.
+        **fields: The fields that differ from the preset, such as `count`, `bs_rows` or `subcarriers`. They
+            are those of the simulate job in docs/fields.md.
 
     Returns:
         A `Simulation`, whose `channels` are (sample, antenna), or (sample, antenna, subcarrier) with several

@@ -17,7 +17,8 @@ RAYS_PER_CLUSTER = 20
 _CORRECTION = COMMON["los_correction"]
 _WEAKEST_SHARE = 10 ** (COMMON["rays"]["weakest_cluster_db"] / 10)
 _LEAST_CORRECTION = 0.05
-"""The angles' cubics cross zero at K factors that about one link in 10,000 draws."""
+"""A floor on the standard's LOS correction of the angles. It is a cubic in the K factor, which crosses zero
+at values that about one link in 10,000 draws."""
 _NEPERS_PER_DB = np.log(10) / 10
 
 
@@ -41,7 +42,7 @@ class Clusters(PerLink):
     ray_turns: Reals | None = None
     """(ray, cluster, link): the phase, in turns, that each ray has gained by the terminal's motion."""
     generation: NDArray[np.intp] | None = None
-    """Where clusters are born and die: how many each one's place has held before it."""
+    """Where clusters are born and die: how many earlier clusters have had each one's index."""
 
     @property
     def first_delay_s(self) -> Reals:
@@ -93,7 +94,7 @@ def draw_clusters(large_scale: LargeScale, draws: Draws) -> Clusters:
 
 
 def cluster_powers(large_scale: LargeScale, delay_s: Reals, shadowing: Reals) -> Reals:
-    """Shares that decay with the delay (before any LOS correction). `shadowing` is standard normal."""
+    """Each cluster's share of the power, before any LOS correction. `shadowing` is standard normal."""
     table = large_scale.table
     decay_per_s = (table.delay_scaling - 1) / (table.delay_scaling * large_scale.delay_spread_s)
     nepers = -delay_s * decay_per_s - _NEPERS_PER_DB * table.cluster_shadowing_db * shadowing

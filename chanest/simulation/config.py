@@ -64,17 +64,19 @@ class Environment(Settings):
     scenario: tables.Scenario = "UMi"
     """Indoor hotspot, urban macro, urban micro or rural macro."""
     model: tables.Model = "B"
-    """Parameter set of ITU-R M.2412. B is 3GPP TR 38.901 before Release 19."""
+    """The parameter set of ITU-R M.2412. Model B is 3GPP TR 38.901 before Release 19."""
     carrier_hz: float = 3.5e9
     """Carrier frequency in Hz."""
     bs_height_m: float = 10
     """Height of the base station in m."""
     line_of_sight: Literal["auto", "los", "nlos"] = "auto"
-    """auto draws each link's state from the model's LOS probability."""
+    """Whether the links are in line of sight. auto draws each link's state from the model's LOS
+    probability."""
     indoor_share: Share = 0
-    """Share of terminals in buildings (outdoor-to-indoor), 0 to 1. A route is indoors only at 1."""
+    """Share of the terminals that are in buildings. A route is indoors only if this is 1."""
     high_loss_share: Share = 0
-    """Share of buildings with coated glass, 0 to 1. Model A has one wall loss up to 6 GHz."""
+    """Share of the buildings that have coated glass, and so the high penetration loss. Model A makes no such
+    distinction up to 6 GHz."""
     car_share: Share = 0
     """Share of outdoor terminals in cars, 0 to 1."""
     street_width_m: float = Field(20, ge=5, le=50)
@@ -82,10 +84,10 @@ class Environment(Settings):
     building_height_m: float = Field(5, ge=5, le=50)
     """Building height in m, for RMa's path loss."""
     large_cell: bool = False
-    """RMa's low-mobility large cell: 12 dB less NLOS loss, out to 21 km."""
+    """Use RMa's low-mobility large cell, which has 12 dB less NLOS loss and reaches out to 21 km."""
     parameters: Parameters | None = None
-    """A site's own spreads, K factor, clusters and path loss, in place of the scenario's: the table that a
-    track job gives, or any of its values."""
+    """Your own site's spreads, K factor, clusters and path loss, in place of the scenario's. Give the table
+    that a track job measures, or any of its values."""
 
     @property
     def wavelength_m(self) -> float:
@@ -140,20 +142,23 @@ class Radio(Settings):
     subcarriers: int = Field(1, ge=1, le=2**20)
     """Number of subcarriers, centred on the carrier. 1 gives narrowband channels."""
     subcarrier_spacing_hz: float | None = Field(None, ge=1, le=2e9)
-    """Distance between subcarriers in Hz. Left out, they fill bandwidth_hz or else lie 180 kHz apart."""
+    """Distance between subcarriers in Hz. Left out, the subcarriers fill bandwidth_hz, or lie 180 kHz apart
+    if that is left out too."""
     bandwidth_hz: float | None = Field(None, ge=1e3, le=2e9)
-    """In Hz: the span of subcarriers that have no spacing, and the sampling rate of impulse responses,
-    which is otherwise 10 MHz."""
+    """The band in Hz that the subcarriers fill if subcarrier_spacing_hz is left out. It is also the sampling
+    rate of impulse responses, which is 10 MHz without it."""
     symbols: int = Field(1, ge=1, le=2**20)
     """Number of OFDM symbols in a sample: 14 for an NR slot. 1 gives snapshots, with no symbol axis."""
     symbol_interval_s: float | None = Field(None, ge=1e-9, le=10)
     """Time in s from one symbol to the next, such as 2.5e-3 for soundings. Left out, it is NR's symbol with
     its cyclic prefix at subcarrier_spacing_hz, or at 15 kHz if that is left out too."""
     path_gain: Literal["normalize", "remove", "keep"] = "normalize"
-    """remove takes out path loss and shadowing, but not the antennas' gain. normalize does so too, then
-    scales all channels by one number, so that their mean power is about 1."""
+    """keep leaves path loss and shadowing in the channels. remove takes them out, but not the antennas' gain.
+    normalize removes them too, and then scales all channels by one number so that their mean power is about
+    1."""
     delays: Literal["relative", "absolute"] = "relative"
-    """relative counts delays from a snapshot's first path, as a synchronised receiver does."""
+    """relative counts delays from each snapshot's first path, as a synchronised receiver does. absolute keeps
+    the whole delays."""
 
     @property
     def layout(self) -> ArrayLayout:
@@ -204,9 +209,11 @@ class SimulationConfig(Radio, Environment):
     ut_height_m: float = 1.5
     """Height of the terminal in m."""
     indoor_floors: bool = True
-    """Put UMa and UMi's indoor drops on a random floor of a building of 4 to 8, instead of at ut_height_m."""
+    """In UMa and UMi, put each indoor terminal on a random floor of a building with 4 to 8 floors, instead of
+    at ut_height_m."""
     min_distance_m: float = 35
-    """Least horizontal distance of a drop from the base station, in m."""
+    """Least horizontal distance in m from the base station to a drop, which is a terminal at a random
+    place."""
     max_distance_m: float = 315
     """Greatest horizontal distance of a drop from the base station, in m."""
     sector_deg: float = Field(120, ge=0, le=360)
@@ -218,23 +225,28 @@ class SimulationConfig(Radio, Environment):
     snapshot_interval_s: float = Field(5e-4, gt=0, le=10)
     """Time in s between the snapshots of a drop."""
     waypoints_m: tuple[Waypoint, ...] = Field((), max_length=10_000)
-    """A route's corners as [x, y] or [x, y, height] in m, from the base station's foot. [] gives drops."""
+    """The corners of a route, as [x, y] or [x, y, height] in m from the foot of the base station. With an
+    empty list, terminals are dropped at random places instead."""
     speed_mps: Speed = 3 / 3.6
     """Speed of the terminal in m/s. A dropped terminal heads in a random direction."""
     max_speed_mps: Speed | None = None
     """Give each drop a speed of its own, uniform from speed_mps to this many m/s."""
     spatial_consistency: bool | None = None
-    """On a route, SC-I: clusters move with the terminal. Drops share one site, where neighbours see
-    similar clusters. null is on for a route and off for drops."""
+    """On a route, whether the clusters move with the terminal (spatial consistency, SC-I). For drops, whether
+    all share one site, in which neighbours see similar clusters. null means true for a route and false for
+    drops."""
     cluster_lifetime_m: float | None = Field(None, gt=0, le=1e6)
-    """On a route with SC-I: clusters are born and die, and live over this many m in the median. null keeps
-    them."""
+    """On a route with spatial consistency, let clusters be born and die, with this median lifetime in m. With
+    null, the first snapshot's clusters stay."""
     paths_per_cluster: int = Field(0, ge=0, le=20)
-    """Paths listed for each cluster in a paths dataset: 0 makes none, 1 lists centres, 20 every ray."""
+    """How many paths of each cluster go into a dataset of paths: 1 lists the clusters' centres, and 20 every
+    ray. 0 makes no such dataset."""
     response_antennas: int = Field(0, ge=0)
-    """Number of antennas, from the first on, that get an impulse response. 0 makes no responses dataset."""
+    """How many antennas, from the first on, get an impulse response. 0 makes no dataset of impulse
+    responses."""
     response_taps: int | None = Field(None, ge=1, le=65_536)
-    """Length of an impulse response, in taps of 1 / bandwidth_hz. null takes what holds 99 % of the power."""
+    """Length of an impulse response, in taps of 1 / bandwidth_hz. With null, it is long enough to hold 99 %
+    of the power."""
 
     @model_validator(mode="after")
     def _lies_in_the_models_range(self) -> Self:
@@ -310,7 +322,7 @@ class SimulationConfig(Radio, Environment):
 
     @property
     def outruns_its_clusters(self) -> bool:
-        """Whether SC-I takes the terminal further from the route's start than its clusters may be."""
+        """Whether the route leads so far from its start that its first clusters are no longer plausible."""
         if not (self.is_route and self.is_consistent) or self.cluster_lifetime_m:
             return False
         start = self.corners_m[0]

@@ -58,6 +58,6 @@ def draw_floors(stream: np.random.Generator, terminals: int) -> Array:
 
 
 def _speeds_mps(config: SimulationConfig, seed: int, index: int) -> Reals:
-    """(drop,). They have a stream of their own, so that one seed gives the same drops at any speeds."""
+    """Each drop's speed, (drop,). Speeds have their own random stream, so they do not change the drops."""
     fastest_mps = config.max_speed_mps or config.speed_mps
     return random_stream(seed, index, 0).uniform(config.speed_mps, fastest_mps, DROPS_PER_BLOCK)

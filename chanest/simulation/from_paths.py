@@ -31,12 +31,12 @@ __all__ = ["PathChannelConfig", "PathChannels", "channels_from_paths"]
 _PATHS_AT_ONCE = 32
 _RAYS_PER_PIECE = 2**21
 _FAINTEST_DB = -300
-"""Below the strongest path. Fainter ones add nothing, and would only slow the arithmetic."""
+"""Paths further than this below the strongest add nothing, and would only slow the arithmetic."""
 _KEPT_GAIN_DB = (-600, 600)
 _PILOT_SNAPSHOTS = 2048
 _NOTABLE_SHARE_BEHIND, _NOTABLE_SHARE_UNHEARD = 0.25, 0.01
 _MOTION_PLACE = np.array([[2**28 - 1]])
-"""No path has this place, so its random numbers are free for a channel's heading and speed."""
+"""An index that no path has, so its random numbers are free for a channel's heading and speed."""
 
 
 class PathChannels:
@@ -98,7 +98,7 @@ class PathChannels:
 
     @property
     def _quick_count(self) -> int:
-        """As many channels as take a moment, so that work on very rich snapshots can still be cancelled."""
+        """How many channels take only a moment, so that work on many paths can still be cancelled."""
         return max(LANES, _RAYS_PER_PIECE // int(self._counts.max()))
 
     def pieces(
@@ -129,7 +129,7 @@ class PathChannels:
             yield from workers.map(piece, wanted[::size])
 
     def _unit_power_scale(self) -> float:
-        """From evenly chosen channels at the carrier."""
+        """The factor that gives unit mean power, measured at the carrier on a sample of the channels."""
         numbers = np.unique(
             np.linspace(0, len(self) - 1, min(_PILOT_SNAPSHOTS, self._quick_count)).astype(int)
         )
@@ -217,7 +217,11 @@ class PathChannels:
 
 
 def channels_from_paths(paths: PathSet, config: PathChannelConfig, seed: int = 0) -> Channels:
-    """All of `PathChannels` in one array."""
+    """Turn a path set into channels, (channel, antenna[[, symbol], subcarrier]), all in one array.
+
+    `config` has the fields of the path-channels job in docs/fields.md. Each snapshot that has a path gives
+    `config.draws_per_snapshot` channels.
+    """
     source, done = PathChannels(paths, config, seed), 0
     channels = np.empty((len(source), *config.channel_shape), np.complex64)
     for piece in source.pieces():
@@ -227,7 +231,7 @@ def channels_from_paths(paths: PathSet, config: PathChannelConfig, seed: int = 0
 
 
 def _column(paths: PathSet, name: str) -> Reals:
-    """Zero where the column, or a cell of it, is missing."""
+    """A column of the paths, with zero where the column or one of its cells is missing."""
     return np.nan_to_num(paths[name]) if has_field(paths, name) else np.zeros(paths.shape)
 
 

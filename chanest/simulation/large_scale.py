@@ -17,16 +17,16 @@ _WIDEST_DEG = np.array([[COMMON["rays"][f"widest_{kind}_spread_deg"]] for kind i
 
 @dataclass(frozen=True)
 class LargeScale(PerLink):
-    """Of links that share one state, and so one table."""
+    """The large-scale parameters of links that share one state, and so one table."""
 
     table: FadingTable
     geometry: Geometry
     path_loss_db: Reals
-    """With the loss of a building or car."""
+    """The path loss, with the penetration loss of a building or car."""
     shadowing_db: Reals
     """Positive means more received power."""
     k_db: Reals
-    """−inf without a direct ray."""
+    """The K factor, which is −inf without a direct ray."""
     delay_spread_s: Reals
     angle_spreads_rad: Reals
     """(angle, link)."""

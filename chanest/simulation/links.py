@@ -61,7 +61,7 @@ class Geometry(PerLink):
 
 @dataclass(frozen=True)
 class Links(PerLink):
-    """What stands between each terminal and the base station."""
+    """The state of each link: whether it has line of sight, and whether the terminal is indoors."""
 
     geometry: Geometry
     indoor: NDArray[np.bool_]

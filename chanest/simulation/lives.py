@@ -17,7 +17,10 @@ _STREAM = 2**31
 
 
 class Lives:
-    """Of the clusters along `length_m`, whose median lifetime is `lifetime_m`. The `immortal` ones stay."""
+    """The births and deaths along `length_m`, with a median lifetime of `lifetime_m`.
+
+    `immortal` clusters stay.
+    """
 
     def __init__(self, seed: int, immortal: Mask, lifetime_m: float, length_m: float) -> None:
         self._fade_m = _FADE_LIFETIMES * lifetime_m

@@ -12,7 +12,8 @@ from chanest.simulation.links import AOA, AOD, ZOA, ZOD
 from chanest.types import Reals
 
 _SHORTEST_PATH_M = 1.0
-"""A terminal may walk through the point that a cluster seems to come from."""
+"""A floor on a path's length, since a terminal may walk through the point that a cluster seems to come
+from."""
 _NEAR_POLE = 0.05
 
 

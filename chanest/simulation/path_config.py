@@ -19,25 +19,32 @@ _ENDS = {"departure": ("aod_rad", "eod_rad"), "arrival": ("aoa_rad", "eoa_rad")}
 
 
 class PathChannelSettings(Radio):
-    """How to see a path set. The fields bs_… describe the array at `bs_end`."""
+    """The arrays and the band for which a path set becomes channels.
+
+    The fields bs_… are those at `bs_end`.
+    """
 
     bs_end: Literal["auto", "departure", "arrival"] = "auto"
-    """The paths' end at which the base station stands. auto is departure, if the paths have its angles."""
+    """Whether the base station stands at the paths' departure or at their arrival. auto means departure if
+    the paths have those angles."""
     draws_per_snapshot: int = Field(1, ge=1, le=10**6)
     """Channels made from each snapshot, each with new random phases. More draws give more training data."""
     phases: Literal["auto", "given", "random"] = "auto"
-    """auto takes the paths' own phases if they have any and there is one draw per snapshot."""
+    """Whether to use the paths' own phases or random ones. auto takes their own if they have any and there is
+    one draw per snapshot."""
     carrier_hz: float | None = Field(None, ge=1e6, le=1e13)
     """Carrier in Hz, which is kept with the dataset. add_delay_phase and a moving terminal need it."""
     add_delay_phase: bool = False
     """Add −2π × carrier × delay to each phase, for ray tracers that list only the reflections' phase."""
     xpr_db: float | None = Field(None, ge=-30, le=100)
-    """Cross-polarisation ratio in dB, with random phases. null keeps each path's polarisation."""
+    """Cross-polarisation ratio in dB. The cross-polar parts get random phases. With null, each path keeps its
+    polarisation."""
     velocity_mps: Velocity | None = None
     """With symbols: the terminal's velocity in m/s, as [x, y] or [x, y, z]. With neither this nor speed_mps,
     the paths' own doppler_hz is used."""
     speed_mps: Speed | None = None
-    """Instead: its speed in m/s. Each channel heads in a random direction along the ground."""
+    """In place of velocity_mps: the terminal's speed in m/s. Each channel gets a random heading along the
+    ground."""
     max_speed_mps: Speed | None = None
     """Give each channel a speed of its own, uniform from speed_mps to this many m/s."""
 

@@ -13,7 +13,7 @@ from chanest.threads import CORES, single_threaded_blas
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MOST_THREADS = 8
-"""Each holds a piece or two in memory, and beyond this they wait for the one that writes."""
+"""Each thread holds a piece or two in memory, and more threads would only wait for the one that writes."""
 
 
 class Pipeline:

@@ -64,7 +64,10 @@ def simulate_channels(
 
 
 def _pilot(config: SimulationConfig, seed: int) -> tuple[SimulationConfig, int]:
-    """A short run with the same statistics, and its seed. Independent drops get the same for every seed."""
+    """The settings and seed of a short run with the same statistics.
+
+    For independent drops it is the same run whatever the seed.
+    """
     one_site = config.is_route or config.is_consistent
     pilot = config.replace(count=(1 if one_site else 8) * DROPS_PER_BLOCK, snapshots_per_drop=1)
     return pilot, seed if one_site else 0

@@ -20,7 +20,7 @@ MODEL_A_TOP_HZ = 6e9
 """Above this carrier, model A takes model B's tables and losses."""
 LARGE_SCALE_ORDER = ("SF", "K", "DS", "ASD", "ASA", "ZSD", "ZSA")
 SPREADS = ("DS", "ASD", "ZSD", "ASA", "ZSA")
-"""The delay's, and then those of the angles in their order."""
+"""The names of the spreads: that of the delay, and then those of the angles in the order of their axis."""
 
 
 @cache
@@ -86,7 +86,7 @@ class FadingTable:
     k_mean_db: float = -math.inf
     k_std_db: float = 0
     cluster_zsd_deg: float | None = None
-    """None is the standard's share of the mean ZSD."""
+    """The zenith spread of departure within a cluster. None takes the standard's share of the mean ZSD."""
     exact_spreads: tuple[str, ...] = ()
     """Those of `SPREADS` that each link's rays must have as they were drawn."""
 

@@ -28,7 +28,7 @@ class Tally:
 
     @property
     def mean_power(self) -> float:
-        """Per complex entry of the channels."""
+        """The mean power per complex entry of the channels."""
         return self._energy / (self.snapshots * math.prod(self._config.channel_shape))
 
     @property

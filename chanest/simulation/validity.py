@@ -17,7 +17,7 @@ class _Ranges(NamedTuple):
     bs_height_m: tuple[float, float]
     ut_height_m: tuple[float, float]
     distance_m: tuple[float, float]
-    """Horizontal, but along the direct path in InH."""
+    """The range of the distance. It is horizontal, except in InH, where it runs along the direct path."""
 
 
 # The standard fixes the mast at 3 m (InH), 25 m (UMa) and 10 m (UMi). Its formulas take the height as a

@@ -1,7 +1,7 @@
-"""Takes a sounder's clock error, which moves all delays of a snapshot alike, out of a route.
+"""Removes a sounder's clock error, which moves all delays of a snapshot alike.
 
-Each snapshot is slid along the delay axis until it best covers the few before it. Only paths of like
-direction cover each other. Points are in typical spreads, as in the online pass, with the delay first.
+Each snapshot is shifted along the delay axis until its paths best overlap those of the few snapshots before
+it. Only paths of similar direction count as overlapping. Points are in spreads, with the delay first.
 """
 
 from collections import deque
@@ -38,10 +38,10 @@ def clock_offsets(route: Route, points: Reals, progress: Progress) -> Reals:
 
 
 def plain_offsets(route: Route, points: Reals, progress: Progress) -> Reals | None:
-    """As `clock_offsets`, but only for a clock that plainly jitters or steps, and otherwise None.
+    """As `clock_offsets`, but None unless the clock clearly jitters or steps.
 
-    It is plain where neighbouring snapshots show one pattern of several clusters at different delays. A lone
-    cluster's jumps may be its own, and a steady drift is something that tracks follow anyway.
+    That is clear if neighbouring snapshots show the same pattern of several clusters at shifted delays. A
+    single cluster's jumps may be its own, and the tracks follow a steady drift anyway.
     """
     firsts = evenly(max(len(route) - 2, 0), _TRIALS)
     if len(firsts) < 5:
@@ -61,9 +61,10 @@ def plain_offsets(route: Route, points: Reals, progress: Progress) -> Reals | No
 
 
 def _steps(route: Route, points: Reals, least: float, least_cover: float) -> Reals:
-    """(snapshot − 1,): the rare shifts of over `least`, as when a sounder synchronises anew, and else 0.
+    """The rare shifts of over `least` between snapshots, as when a sounder synchronises anew, and else 0.
 
-    They are sought where the mean delay changes most. Over a gap in the route, a shift may be motion.
+    They are sought where the mean delay changes most, but not across a gap in the route, where a shift may be
+    motion. The result is (snapshot − 1,).
     """
     weights, starts = route.shares**0.25, route.starts[:-1]
     changes = np.abs(
@@ -82,7 +83,10 @@ def _steps(route: Route, points: Reals, least: float, least_cover: float) -> Rea
 
 
 def _shift_to_next(route: Route, points: Reals, first: int) -> tuple[float, float]:
-    """How late the next snapshot is, and how well it then covers this one: 1 if wholly, 0 for one cluster."""
+    """How late the next snapshot is, and how well it then overlaps this one, from 0 to 1.
+
+    The overlap counts as 0 if the snapshot holds a single cluster.
+    """
     one, two = _cloud(route, points, first), _cloud(route, points, first + 1)
     shift, cover = _best_shift(two, one)
     if np.linalg.norm(two[:, 1:].std(axis=0)) <= _ONE_CLUSTER:
@@ -98,7 +102,10 @@ def _cloud(route: Route, points: Reals, index: int) -> Reals:
 
 
 def _best_shift(cloud: Reals, reference: Reals) -> tuple[float, float]:
-    """How late `cloud` is, and how well it then covers `reference`: the peak of the density of their lags."""
+    """How late `cloud` is against `reference`, and how well they then overlap.
+
+    Both come from the peak in the density of the delay differences between their paths.
+    """
     apart = np.sum((cloud[:, None, 2:] - reference[:, 2:]) ** 2, axis=2)
     weights = (np.outer(cloud[:, 0], reference[:, 0]) * np.exp(-apart / 8)).ravel()
     alike = np.flatnonzero(weights > 1e-4 * np.outer(cloud[:, 0], reference[:, 0]).mean())

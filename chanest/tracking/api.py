@@ -23,27 +23,16 @@ def track(
     """Find the clusters along a route, and follow them with a Kalman filter (Wang, Zhang and Yu, 2019).
 
     Args:
-        paths: A row for each path, with its snapshot, delay, power and angles under headers such as
-            `delay_ns` and `aod_deg`. A .csv, .mat, .npz or .json file, a DataFrame, a dict of columns that
-            are each (path,), a record array, or the `paths` of a simulation or an extraction.
-        variable: Which struct or matrix, where a file holds several.
-        columns: What other headers mean: "delay=tau,aod=phi_tx".
+        paths: A table with a row for each path, and its snapshot, delay, power and angles under headers such
+            as `delay_ns` and `aod_deg`. It may be a file, a DataFrame, a dict of columns, a record array, or
+            the `paths` of a simulation or an extraction.
+        variable: Which struct or matrix to read, if the file holds several.
+        columns: The meaning of headers that are not the standard ones: "delay=tau,aod=phi_tx".
         units: The units of headers that name none: "delay=ns,angles=deg".
-        compare_with: Other routes by name, with standard headers. They are tracked alike, as `other_routes`.
-        **fields: The track job's fields.
-            kalman: "scaled" (the default), "identity" for the paper's Q = R = I, or "off" for K-power means
-                alone.
-            delay_weight: η of the paper's multipath component distance. It weights all angles alike. Left
-                out, each term's weight is learned.
-            max_gap: Snapshots in a row that a track may go unseen, by default 5.
-            align_delays: "on" takes out a clock error that moves a snapshot's delays alike, and "auto" (the
-                default) does so where it is plain. "off" never does.
-            compare: Also run K-power means alone, and report it as `without_filter`.
-            step_m: Metres from one snapshot number to the next. Left out, `distance_m` gives them.
-                Compared routes keep their own distances.
-            ranges_m: Metres from transmitter to receiver, (snapshot,), for a fit of the path loss.
-            absolute_delays: In its place: the delays are times of flight, so the first gives the range.
-            seed: Has no effect, since nothing is random.
+        compare_with: Other routes, as a dict from names to tables with standard headers. They are tracked
+            with the same options, and reported as `other_routes`.
+        **fields: The track job's other fields in docs/fields.md, such as `step_m` and `max_gap`. `seed` has
+            no effect, since nothing is random.
 
     Returns:
         A `TrackReport`, with the pandas tables `clusters`, `tracks` and `snapshots`. Its `assignments()` is

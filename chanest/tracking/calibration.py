@@ -58,10 +58,11 @@ def calibrate(route: Route, space: Space, points: Reals, options: TrackingOption
 
 
 def _jitter_of_lone_paths(route: Route, space: Space, points: Reals, narrowest: Reals) -> Reals | None:
-    """(term,): how far paths stray from one snapshot to the next, if most are clusters of their own.
+    """How far paths move between snapshots, (term,), if most are clusters of one path. Otherwise None.
 
-    Such paths are far nearer to their next selves than to any other, and no nearer to others than paths are
-    whose delays and angles have been paired at random. Nothing then shows a cluster's spread.
+    Such a path is far nearer to itself in the next snapshot than to any other path. Nor does it have nearer
+    neighbours than it would if delays and angles were paired at random. No cluster then has a spread to
+    measure, so this jitter takes its place.
     """
     if np.median(np.diff(route.starts)) > _FEW_PATHS:
         return None
@@ -152,7 +153,7 @@ def _neighbour_distance(route: Route, points: Reals, units: Reals) -> float:
 
 
 def _is_diffuse(route: Route, points: Reals) -> bool:
-    """Whether paths come afresh in each snapshot. A reflection is nearer to its next self than to others."""
+    """Whether the paths are new in each snapshot. A lasting one is nearest to itself in the next snapshot."""
     lasting = []
     for index in np.unique(np.linspace(0, len(route) - 1, 20).astype(int))[:-1]:
         now, following = points[route.span(index)], points[route.span(index + 1)]

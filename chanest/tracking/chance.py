@@ -1,7 +1,4 @@
-"""Which tracks gather more paths, or hold them more steadily, than stray paths would by chance.
-
-Points are in typical spreads, as in the online pass.
-"""
+"""Tests which tracks gather more paths, or hold them more steadily, than stray paths would by chance."""
 
 import numpy as np
 from scipy.special import gammaln
@@ -21,7 +18,7 @@ def ball_volume(dimensions: int, radii: Reals | float) -> Reals:
 
 
 def stray_volume(space: Space, points: Reals, least_width: float = GATE) -> float:
-    """That of a box which is evenly filled by points of the same variance as `points`."""
+    """The volume of a box that evenly spread points would fill, if they had the variance of `points`."""
     widths = np.sqrt(12 * space.sum_terms(points.var(axis=0)))
     return float(np.maximum(np.prod(np.maximum(widths, least_width)), ball_volume(len(space.terms), GATE)))
 
@@ -29,7 +26,7 @@ def stray_volume(space: Space, points: Reals, least_width: float = GATE) -> floa
 def beyond_chance(
     route: Route, space: Space, points: Reals, sightings: Sightings, sure: Mask
 ) -> tuple[Mask, float]:
-    """(track,): those that are `sure` or no chance, and the number of strays in a snapshot.
+    """Which tracks are `sure` or too unlikely to be chance, (track,), and the mean strays in a snapshot.
 
     At first every track that could be a cluster is taken for one, and only the other paths for strays. A
     route with few paths and no strays then loses no track, however short it is.
@@ -56,7 +53,7 @@ def beyond_chance(
 
 
 def _swept_volumes(route: Route, space: Space, points: Reals, sightings: Sightings) -> Reals:
-    """(2, track): where a stray must fall, to look like one of a track's paths or like its centroid."""
+    """The volumes, (2, track), in which a stray would pass for a track's path, or for its centroid."""
     firsts = sightings.bounds()[0]
     freedoms = np.add.reduceat(sightings.counts() - 1, firsts)
     centres = sightings.mean(points, np.ones(len(points)))

@@ -25,11 +25,12 @@ class Courses:
     centres: Reals
     counts: Reals
     variances: Reals
-    """(track, coordinate): in the term of each coordinate."""
+    """The variance of each track's paths, (track, coordinate). The coordinates of one term of the MCD share a
+    value."""
     levels_db: Reals
     """The usual share of the snapshot's power in one of the track's paths."""
     fading_db: float
-    """The standard deviation of paths about that."""
+    """The standard deviation of the paths' powers about `levels_db`."""
 
 
 def fit_courses(route: Route, space: Space, points: Reals, tracks: Array) -> Courses:

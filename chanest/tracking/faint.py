@@ -18,9 +18,10 @@ from chanest.tracking.route import Route
 from chanest.types import Array, Mask, Reals
 
 WEAK_DB, _FAINT_DB = -20.0, -35.0
-"""Below the snapshot's strongest path."""
+"""How far below the snapshot's strongest path a path counts as weak, and as faint."""
 _HARMLESS_SHARES = (0.05, 0.4)
-"""The share of weak paths without company up to which they do not mislead the spreads, and the tracks."""
+"""Up to these shares of weak paths without company, they are still used to learn the spreads, and to
+track."""
 _RADII = np.array([1.0, 2.0, 4.0, 8.0])  # spreads, from a path that stands still to a wide or fast cluster
 _WINDOW = 3  # snapshots to each side
 _NEIGHBOURS = 24
@@ -30,7 +31,7 @@ _REACH, _FADING_DB = 6.0, 20.0  # how far from a track, in spreads, and below it
 
 
 def sorted_out(route: Route, space: Space, points: Reals) -> tuple[Mask, Mask]:
-    """Each (path,): those to learn the spreads from, and those to track. `points` are in spreads."""
+    """Which paths to learn the spreads from, and which to track, each (path,). `points` are in spreads."""
     weak, faint = is_below(route, WEAK_DB), is_below(route, _FAINT_DB)
     kept, snapshots = ~weak, route.snapshot_indices()
     for kind, peers in ((weak & ~faint, ~faint), (faint, np.ones_like(faint))):
@@ -44,12 +45,12 @@ def sorted_out(route: Route, space: Space, points: Reals) -> tuple[Mask, Mask]:
 
 
 def is_below(route: Route, level_db: float) -> Mask:
-    """(path,)"""
+    """Whether each path is below `level_db` relative to its snapshot's strongest, (path,)."""
     return route.shares < 10 ** (level_db / 10) * route.shares[route.starts[:-1]][route.snapshot_indices()]
 
 
 def _has_company(space: Space, own: Reals, snapshots: Array, volume: float) -> Mask:
-    """(path,): among the points `own` alone, which as strays would fill `volume`."""
+    """Whether each of the points `own` has more neighbours among them than strays in `volume` would have."""
     length = int(snapshots[-1]) + 1
     by_snapshot = np.r_[0, np.cumsum(np.bincount(snapshots, minlength=length))]
     nearby = np.diff(by_snapshot[np.clip(snapshots[:, None] + [-_WINDOW, _WINDOW + 1], 0, length)])
@@ -72,7 +73,10 @@ def _has_company(space: Space, own: Reals, snapshots: Array, volume: float) -> M
 
 
 def tracks_of_faint(route: Route, points: Reals, tracks: Array, took_part: Mask) -> Array:
-    """(path that was set aside,): its track or −1. `points` and `tracks` are those of all paths."""
+    """The track that each path which was set aside joins, or −1.
+
+    `points` and `tracks` are those of all paths.
+    """
     snapshots, levels_db = route.snapshot_indices(), 10 * np.log10(route.shares)
     sightings, aside = Sightings.of(tracks, snapshots), np.flatnonzero(~took_part)
     centres = sightings.mean(points, np.ones(len(points)))

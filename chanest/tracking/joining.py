@@ -1,4 +1,7 @@
-"""Making one track of those that are parts of one cluster, side by side or one after the other."""
+"""Joins tracks that are parts of one cluster, side by side or one after the other.
+
+A *valley* is a dip in the density of paths midway between two tracks, which shows that they are two clusters.
+"""
 
 from collections.abc import Iterator
 
@@ -13,7 +16,8 @@ _DOUBTFUL = 1.35
 """Up to this multiple of the needed separation, two tracks must also have a valley between them."""
 _VALLEY = 0.75
 _CLOUD_PATHS, _CLOUD_SEPARATION = 3, 0.7
-"""With this many paths a snapshot, a clear valley parts tracks down to this much of the separation."""
+"""For tracks with this many paths in a snapshot, a clear valley keeps them apart down to this share of the
+needed separation."""
 _SIGNIFICANCE = 3.5  # standard errors
 _SAME_PLACE = 2.0  # spreads
 
@@ -59,7 +63,11 @@ def join_tracks(
 
 
 def _pair_sums(courses: Courses, ranks: Array) -> Iterator[Reals]:
-    """Rows of a pair's key, the smaller track's paths, and their summed distance and part of both's paths."""
+    """Yield a row for each pair of tracks that share snapshots.
+
+    It holds the pair's key, the smaller track's count of paths, and two sums weighted by that count: of the
+    distance between the tracks, and of the smaller one's share of their paths.
+    """
     for shift in range(1, np.bincount(courses.snapshots).max()):
         one = np.flatnonzero(courses.snapshots[shift:] == courses.snapshots[:-shift])
         two = one + shift
@@ -82,7 +90,7 @@ def by_track(tracks: Array) -> list[Array]:
 
 
 def is_clear_valley(peaks: Reals | float, midway: Array | int, significance: float = _SIGNIFICANCE) -> Mask:
-    """Whether `midway` paths are well under `peaks`, the geometric mean of two counts, and not by chance."""
+    """Whether the count `midway` is significantly below `peaks`, the geometric mean of the end counts."""
     return np.asarray(
         peaks - midway > np.maximum((1 - _VALLEY) * peaks, significance * np.sqrt(peaks / 2 + midway + 1))
     )
@@ -108,7 +116,7 @@ def _valley(
 
 
 def link_tracks(courses: Courses, tracks: Array, max_gap: int) -> Array:
-    """Let a track go on as one that begins where it ends, within `max_gap` snapshots."""
+    """Let a track continue as another that begins where it ends, within `max_gap` snapshots."""
     own = by_track(courses.tracks)
     lasts = np.array([course[-1] for course in own])
     firsts = np.array([course[0] for course in own])

@@ -14,7 +14,8 @@ _MAX_NEW_CLUSTERS, _MAX_PAIRS = 1000, 2**24  # the second, of paths and clusters
 REACH = 5.0
 """A path this many spreads from every centroid starts a cluster."""
 SEPARATION = 3.0
-"""Spreads between two large clusters that stay apart. The halves of one normal cluster are 2.65 apart."""
+"""Two large clusters stay apart from this distance on, in spreads. The halves of one normal cluster are 2.65
+apart."""
 LEEWAY = 1.4
 """The most by which a variance may exceed the expected one, so that wide clusters cannot swallow the rest."""
 _DOUBT_NEW, _DOUBT_KNOWN = 2.0, 0.4  # standard errors added to it: fewer where tracks foresaw both clusters
@@ -64,7 +65,10 @@ def k_power_means(points: Reals, weights: Reals, centroids: Reals, alive: Array,
 
 @compiled
 def _add_centroids(points: Reals, weights: Reals, centroids: Reals, variances: Reals, count: int) -> int:
-    """Add the path with the largest power × distance until all are within reach. Returns the new count."""
+    """Start clusters at the paths with the largest power × distance, until all are in reach.
+
+    Returns the count.
+    """
     distances = np.full(len(points), np.inf)
     measured = 0
     while count < len(centroids):
@@ -110,7 +114,7 @@ def _moments(points: Reals, labels: Array, clusters: int) -> tuple[Reals, Reals,
 def _separation(
     counts: Reals, means: Reals, scatters: Reals, variances: Reals, one: int, two: int, doubt: float
 ) -> float:
-    """The distance of two clusters in spreads along the line between them, over what it must be."""
+    """The distance between two clusters in spreads, divided by the distance that they need to stay apart."""
     distance = _squared_distance(means, one, means, two)
     paths = counts[one] + counts[two]
     expected = scatter = 0.0

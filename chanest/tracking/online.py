@@ -37,7 +37,7 @@ class _Clusters:
     effective_counts: Reals
     """The number of equal paths whose mean would be as steady as the centroid."""
     scatters: Reals
-    """(cluster, coordinate): the variance times one less than the count, in the term of each coordinate."""
+    """Each cluster's variance times one less than its count of paths, (cluster, coordinate)."""
 
 
 def unbiased(variances: Reals, concentrations: Reals) -> Reals:
@@ -50,7 +50,10 @@ def unbiased(variances: Reals, concentrations: Reals) -> Reals:
 
 
 class OnlineTracker:
-    """Feed it the snapshots in order. Points and `speeds`, (term,) per step, are in typical spreads."""
+    """Tracks snapshots that are fed to it in order.
+
+    Points are in spreads, and `speeds`, (term,), in spreads per step.
+    """
 
     def __init__(self, space: Space, speeds: Reals, options: TrackingOptions) -> None:
         self._options = options
@@ -115,7 +118,7 @@ class OnlineTracker:
     def _follow_turns(
         self, clusters: _Clusters, step: float, rows: Array, columns: Array
     ) -> tuple[Array, Array]:
-        """Add the pairs that fit if the terminal just turned a corner, which changes every rate."""
+        """Also pair the tracks and clusters that would fit if the terminal had just turned a corner."""
         lost = (self._tracks["misses"] <= 1) & (self._tracks["hits"] >= _ESTABLISHED_HITS)
         free = np.ones(len(clusters.counts), bool)
         lost[rows] = free[columns] = False

@@ -19,7 +19,8 @@ _SPREADS |= {"ZSD": "eod_spread_deg", "ZSA": "eoa_spread_deg"}
 _NO_SPREAD = {"DS": 1e-13, "angle": 1e-4}  # up to which a spread is rounding, in seconds and degrees
 _HEARD_DB = 25.0  # a path this far below the strongest can be the first
 _LEAST_K_DB, _ONE_STATE = -3.0, 0.8
-"""A snapshot is LOS if its first path has this K factor, and a route has a state if this share of it has."""
+"""A snapshot is LOS if its first path has this K factor in dB. A route has a state if this share of its
+snapshots has it."""
 _LEAST_RANGE_RATIO = 1.5
 _LASTING_SNAPSHOTS = 3
 
@@ -68,7 +69,10 @@ class _Table:
     def add(
         self, name: str, estimate: Estimate | None, why: str = "Too few snapshots are independent."
     ) -> None:
-        """A dot in `name` parts a section from its key."""
+        """Add an estimate to the table, or else `why` it is missing.
+
+        A dot in `name` separates a section from its key.
+        """
         section, _, key = name.rpartition(".")
         if estimate is None:
             self.left_out[name] = why
@@ -88,7 +92,7 @@ def _spreads(snapshots: pd.DataFrame) -> dict[str, Series]:
 
 
 def _first_delays_s(route: Route) -> Reals:
-    """(snapshot,)"""
+    """The delay of each snapshot's first path, (snapshot,)."""
     strongest = route.shares[route.starts[:-1]][route.snapshot_indices()]
     delays_s = np.where(route.shares > strongest * 10 ** (-_HEARD_DB / 10), route.per_path("delay_s"), np.inf)
     return np.asarray(np.minimum.reduceat(delays_s, route.starts[:-1]))
@@ -151,7 +155,7 @@ def _ranges_m(route: Route, options: ReportOptions) -> Reals | None:
 
 
 def _clusters(table: _Table, snapshots: pd.DataFrame, clusters: pd.DataFrame, tracks: pd.DataFrame) -> None:
-    """Their mean number, and their RMS spreads weighted by power."""
+    """Add the mean number of clusters, and their RMS spreads weighted by power."""
     lasting = tracks["track"][tracks["snapshots_seen"] >= _LASTING_SNAPSHOTS]
     if clusters["power_share"][clusters["track"].isin(lasting)].sum() < 0.8 * len(snapshots):
         table.left_out["clusters"] = "The clusters do not last from one snapshot to the next."

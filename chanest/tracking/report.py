@@ -34,22 +34,26 @@ class TrackReport:
     that count as one unit of distance. Each `…_ci` is a 95 % interval, with None for an open end. An estimate
     is None without enough data:
 
-    - `per_m` of births and deaths (Poisson) needs distances.
-    - Their `polynomial` needs four different counts for degree 2, and five for degree 3.
-    - A lifetime's `kaplan_meier_median` needs five uncensored tracks, and a CDF that reaches ½.
-    - Its `log_normal` (censored likelihood) needs five uncensored tracks, and one as long as its median.
+    - `per_m`, the Poisson rate of births or deaths per metre, needs distances.
+    - `polynomial` is fitted to the histogram of births or deaths in a snapshot. It needs four different
+      counts for degree 2, and five for degree 3.
+    - The lifetimes' `kaplan_meier_median` needs five uncensored tracks, and a CDF that reaches ½.
+    - Their `log_normal` fit, which allows for censoring, needs five uncensored tracks and one track that is
+      as long as the fitted median.
 
     Attributes:
-        tracking: The tracker's own output.
+        tracking: The tracker's raw output, from which the tables are made.
         clusters: A row for each track in each snapshot: paths, power, centroid and RMS spreads.
-        tracks: A row for each track: its first and last snapshot, its lifetime, and whether that is censored.
+        tracks: A row for each track: its first and last snapshot, its lifetime, and whether it is `censored`,
+            which means that an end of the route cut it short.
         snapshots: A row for each snapshot: clusters, births, deaths, power, spreads and K factor.
         births: How often a snapshot has 0, 1, 2… births.
         deaths: The same for deaths.
-        lifetimes: Their distribution, by unit: "snapshots" and, where distances are known, "m".
-        scores: Against the true clusters, if the paths name them.
+        lifetimes: The distribution of the tracks' lifetimes, under "snapshots" and, if distances are known,
+            under "m".
+        scores: How well the tracks match the true clusters, if the paths have a column `true_cluster`.
         parameters: The route's statistics in the form of TR 38.901, which `chanest.simulate` takes. Its
-            `intervals` are of 95 %, and its `left_out` says what the route cannot support.
+            `intervals` are 95 % confidence intervals, and its `left_out` says what the route cannot support.
         without_filter: With `compare`, the report of K-power means alone.
         other_routes: The reports of `compare_with`, by name.
     """

@@ -124,9 +124,9 @@ def _likeliest(
     fading_db: float,
     chosen: Array,
 ) -> None:
-    """Fill `chosen` with the course of the largest height / (1 + distance² / ν), where that is over 1.
+    """Fill `chosen` with each path's likeliest track, among those with height / (1 + distance² / ν) > 1.
 
-    Among those, a path's power counts too, since that of neighbouring clusters often differs.
+    The path's power also counts in the choice, since neighbouring clusters often differ in power.
     """
     for snapshot in range(len(starts) - 1):
         for path in range(path_starts[snapshot], path_starts[snapshot + 1]):

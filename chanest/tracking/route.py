@@ -9,7 +9,8 @@ from chanest.paths import ANGLE_FIELDS, PathSet, has_field, is_path
 from chanest.types import Array, Mask, Reals
 
 _WEAKEST_DB = -300.0
-"""Below a snapshot's strongest path. Weaker paths get this weight, which cannot underflow."""
+"""Paths further than this below a snapshot's strongest count as this weak, so that their weight cannot
+underflow."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Route:
     """The snapshots that hold a path, ascending, and within each its paths, strongest first."""
 
     paths: PathSet
-    """As given, padding included."""
+    """The path set as it was given, with its padding."""
     rows: Array
     """(path,): where each path is in `paths`."""
     starts: Array

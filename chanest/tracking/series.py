@@ -1,4 +1,7 @@
-"""Statistics of a value along a route, whose neighbouring snapshots are alike. Intervals are of 95 %."""
+"""Statistics of a value along a route, which allow for neighbouring snapshots being correlated.
+
+Intervals are 95 % confidence intervals.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,8 +16,8 @@ from chanest.types import Reals
 
 _TAIL = 0.975
 LEAST_FOR_MEAN, LEAST_FOR_DEVIATION, LEAST_FOR_CORRELATION = 3, 8, 12
-"""Snapshots for a mean, and independent ones for the others. A decorrelation distance counts as a
-correlation."""
+"""The fewest snapshots for a mean, and the fewest independent ones for a standard deviation and for a
+correlation. A decorrelation distance needs as many as a correlation."""
 
 
 class Estimate(NamedTuple):
@@ -41,9 +44,10 @@ class Series:
 
     @cached_property
     def independent(self) -> float:
-        """How many independent snapshots would tell as much of the mean.
+        """The number of independent snapshots that would determine the mean as well.
 
-        Taking out the route's own mean makes its snapshots look less alike, by about 1.5 in this count.
+        Subtracting the route's own mean lowers the measured autocorrelation, which would raise this count by
+        about 1.5. That is taken off.
         """
         if len(self._known) < 2:
             return len(self._known)
@@ -65,7 +69,7 @@ class Series:
         return Estimate(float(deviation), float(low), float(high))
 
     def correlation(self, other: "Series") -> Estimate | None:
-        """With Fisher's interval."""
+        """The correlation coefficient with `other`, with the interval from Fisher's z-transform."""
         both = np.isfinite(self.values + other.values)
         count = min(self.independent, other.independent, both.sum())
         if count < LEAST_FOR_CORRELATION or not np.ptp(self.values[both]) * np.ptp(other.values[both]):

@@ -1,7 +1,7 @@
-"""Making two tracks of one that holds two clusters.
+"""Splits a track that holds two clusters.
 
 The twenty paths of one snapshot cannot show that two clusters lie 3.5 spreads apart. The offsets of a few
-hundred from the track's course can: there is a valley between them.
+hundred paths from the track's course can, since their histogram has a valley between the clusters.
 """
 
 import numpy as np
@@ -17,11 +17,11 @@ _WINDOW = 0.6  # standard deviations of the offsets, within which paths are coun
 _BINS, _BINS_IN_WINDOW = 80, 4
 _LEAST_PART = 0.15
 _LEAST_DISTANCE = 1.5
-"""Between the halves, in typical spreads, which unparted clusters have widened: two that are 3.6 of their own
-spreads apart in delay alone measure 1.65."""
+"""The least distance between the two halves, in the route's spreads. Clusters that were not parted have
+widened those spreads: two that are 3.6 of their own spreads apart in delay measure only 1.65."""
 _SIGNIFICANCE = 4.2
-"""Standard errors. The deepest of some 20 places is taken, so it needs more than the 3.5 of one given place,
-with which a lone cluster on a coarse grid splits by chance."""
+"""How many standard errors deep a valley must be. The deepest of some 20 places is taken, so this is more
+than the 3.5 for one given place. With 3.5, a single cluster on a coarse grid splits by chance."""
 
 
 def split_tracks(courses: Courses, points: Reals, snapshots: Array, tracks: Array) -> Array:

@@ -1,4 +1,7 @@
-"""The laws of births, deaths and lifetimes. What the data cannot support is None. Intervals are of 95 %."""
+"""The distributions of births, deaths and lifetimes, with 95 % intervals.
+
+What the data cannot support is None.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +12,7 @@ from scipy.special import gammaincinv, log_ndtr, ndtr, ndtri, stdtrit
 from chanest.types import Array, Reals
 
 LEAST_LIFETIMES = 5
-"""Uncensored ones, for a fit."""
+"""The fewest uncensored lifetimes that a fit needs."""
 _CDF_POINTS = 200
 _TAILS = np.array([0.025, 0.975])
 _WIDEST_LOG = 7.0  # an interval that reaches over 1,000 times the estimate is open
@@ -17,7 +20,7 @@ _WIDEST_LOG = 7.0  # an interval that reaches over 1,000 times the estimate is o
 
 @dataclass(frozen=True)
 class Histogram:
-    """Of the births, or the deaths, in one snapshot."""
+    """The distribution of the number of births, or of deaths, in a snapshot."""
 
     mean: float
     snapshots: list[int]
@@ -38,7 +41,7 @@ class LogNormal:
     sigma: float
     median: float
     median_ci: list[float]
-    """From the profile likelihood."""
+    """The median's confidence interval, from the profile likelihood."""
 
     def cdf(self, lifetimes: Reals) -> Reals:
         return np.asarray(ndtr((np.log(lifetimes) - self.mu) / self.sigma))
@@ -47,7 +50,7 @@ class LogNormal:
 @dataclass(frozen=True)
 class Lifetimes:
     median: float
-    """Of all tracks as they were seen, censored or not."""
+    """The median of all lifetimes as they were seen, censored or not."""
     mean: float
     kaplan_meier_median: float | None
     kaplan_meier_median_ci: list[float | None]

@@ -1,4 +1,4 @@
-"""The README, the tutorials and the guides work as they are written. tests/end_to_end/manual.py has the rules."""
+"""The manual's code works as it is written. tests/end_to_end/manual.py has the rules."""
 
 import json
 import re

@@ -37,7 +37,10 @@ A piece is its position, and the offset, shape and type of its values in the spo
 
 
 def cell_array(name: str, spool: Callable[[str, int], Spooled], workspace: Workspace) -> StoredArray:
-    """Stands for the cells, which `spool` writes as `spool_cells` does, but only if it is unpacked."""
+    """A placeholder for a cell array.
+
+    Only if it is unpacked does `spool` write its cells, as `spool_cells` does.
+    """
 
     def unpack() -> dict[str, StoredArray]:
         size, fields = spool(str(path := workspace.new_path()), workspace.room)
@@ -95,7 +98,7 @@ def _array(name: str, gathered: Any, spool: Path) -> StoredArray:
         return [cell(content, position) for position in range(count)]
 
     def read(index: Any) -> Array:
-        """Empty cells are NaN."""
+        """Read the values at `index`. Empty cells give NaN."""
         if len(shapes) > 1:
             first, second = sorted(shapes)[:2]
             raise InvalidInputError(

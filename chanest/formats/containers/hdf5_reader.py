@@ -73,7 +73,7 @@ def walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def describe(name: str, dataset: Any) -> dict[str, Any]:
-    """Asks for neither the dataset's name nor its parent: for a cell, HDF5 would search the whole file."""
+    """Describe a dataset without asking for its name or parent, for which HDF5 may search the whole file."""
     settings = dataset.id.get_create_plist()
     if settings.get_layout() == h5py.h5d.VIRTUAL:
         raise outside(name, "a virtual dataset")
@@ -162,7 +162,7 @@ def cells(path: str, dataset: str, matlab: bool, bounds: dict[str, Any], spool: 
 
 
 def plain_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Without h5py's notes, and without gaps between fields."""
+    """The same dtype without h5py's metadata, and without gaps between its fields."""
     return np.dtype([(field, dtype[field].str) for field in dtype.names] if dtype.names else dtype.str)
 
 

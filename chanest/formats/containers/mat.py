@@ -226,7 +226,7 @@ class _Reader:
             position = element.end
 
     def _field_names(self, content: memoryview, matrix: _Matrix) -> tuple[list[str], int]:
-        """Also where the fields' values start."""
+        """Read the names of a struct's fields, and find where their values start."""
         widths = self._element(content, matrix.contents, matrix.end)
         names = self._element(content, widths.end, matrix.end)
         width = self._integers(content, widths, 1)[0]

@@ -35,7 +35,7 @@ def netcdf_arrays(source: Path, workspace: Workspace) -> dict[str, StoredArray]:
 
 
 def _variable(file: Any, name: str) -> StoredArray:
-    """Holds no view of the file, which SciPy could then not close."""
+    """Describe a variable without keeping a view of the file, which would stop SciPy from closing it."""
     variable = file.variables[name]
     written = {key: getattr(variable, key) for key in ATTRIBUTES if hasattr(variable, key)}
     view = raw_array(name, variable.data.shape, variable.data.dtype, lambda: file.variables[name].data)

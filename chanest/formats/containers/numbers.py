@@ -17,7 +17,10 @@ _MILLIONS = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})+")
 
 
 class NumberReader:
-    """Reads block after block. 2,450 may mean two things, so call `finish` before trusting the values."""
+    """Reads a table's numbers block by block.
+
+    Call `finish` before trusting them, since 2,450 is ambiguous.
+    """
 
     def __init__(self, table: Table, decimal: Decimal | None) -> None:
         self._table = table
@@ -43,7 +46,7 @@ class NumberReader:
             return np.array([[self._number(row, column, kind) for column in columns] for row in rows], kind)
 
     def finish(self) -> None:
-        """Refuse a table in which every mark could as well group thousands."""
+        """Refuse a table in which every decimal mark could as well be a thousands separator."""
         if self._surely_decimal or not self._first_cell_with:
             return
         if "." in self._first_cell_with and self._table.separator not in ";\t":

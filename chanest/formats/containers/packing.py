@@ -20,7 +20,10 @@ _NETCDF_FILL |= {"u8": 2**64 - 2, "f4": 15 * 2**119, "f8": 15 * 2**119}
 
 
 def packing_of(written: Mapping[str, Any], dtype: np.dtype[Any], is_netcdf: bool) -> dict[str, list[Any]]:
-    """Each attribute's numbers. Of a complex one or a record, those of its parts that are not zero."""
+    """The numbers in each packing attribute.
+
+    A complex value or a record gives its parts that are not zero.
+    """
     packing = {"_FillValue": [fill]} if is_netcdf and (fill := _NETCDF_FILL.get(dtype.str[1:])) else {}
     for name, attribute in written.items():
         if (values := np.ravel(attribute)[:16]).dtype.names or values.dtype.kind == "c":
@@ -69,7 +72,7 @@ def with_packing_undone(array: StoredArray, packing: Mapping[str, Sequence[Any]]
 
 
 def _as_stored(numbers: Sequence[Any], dtype: np.dtype[Any]) -> Array:
-    """Numbers that an integer type cannot hold are not in the packed unit, and so are ignored."""
+    """Convert an attribute's numbers to `dtype`. Those that an integer type cannot hold are ignored."""
     is_held = dtype.kind == "f" or all(
         np.iinfo(dtype).min <= n <= np.iinfo(dtype).max and not n % 1 for n in numbers
     )

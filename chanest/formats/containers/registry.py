@@ -24,7 +24,7 @@ BODY_CONTAINERS: dict[str, Callable[[Source, Workspace], dict[str, StoredArray]]
     ".npz": npz_arrays,
     ".mat": mat_arrays,
 }
-"""Those that are also read from memory, as the body of a request."""
+"""The formats that can also be read from memory, as the body of a request."""
 CONTAINERS: dict[str, Callable[[Path, Workspace], Contents]] = {
     **BODY_CONTAINERS,
     **dict.fromkeys((".h5", ".hdf5"), hdf5_arrays),

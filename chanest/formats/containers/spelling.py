@@ -48,7 +48,10 @@ def is_number(cell: str) -> bool:
 
 
 def as_python_spells(text: str, kind: type, decimal: Decimal | None) -> str:
-    """`text`, of any number of cells, for `float` or `complex`. With no `decimal`, either mark is one."""
+    """Rewrite `text` so that `float` or `complex` reads its cells.
+
+    With no `decimal`, "." and "," both count.
+    """
     if "(" in text:  # (1,2) is C++'s 1+2i and (80) an accountant's −80. Neither may pass for what it is not.
         text = _REAL_IN_BRACKETS.sub("?", text)
     if decimal:

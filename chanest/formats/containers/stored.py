@@ -24,9 +24,9 @@ Source: TypeAlias = Path | bytes
 
 MAX_ARRAYS = 10_000
 MAX_DEPTH = 16
-"""Of structs within structs, and groups within groups."""
+"""How deeply structs, or groups, may be nested."""
 MAX_CELLS = 500_000
-"""In all of a file's cell arrays and struct arrays, where each field of each struct counts."""
+"""The most cells in a file's cell arrays and struct arrays. Each field of each struct counts as one."""
 PIECE_BYTES = 2**20
 
 _PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"), ("i", "q"))
@@ -50,7 +50,7 @@ class StoredArray:
     labels: Array | None = None
     """The number, frequency or delay of each place along the axis of subcarriers or taps, if given."""
     label_unit: float | None = None
-    """That of `labels` in Hz or in seconds, if the file names it."""
+    """The unit of `labels` in Hz or in seconds, if the file names it."""
     units: tuple[str, ...] = ()
     """What the file's names say of a value's one or two numbers, such as ("db", "deg")."""
     is_preferred: bool = False
@@ -69,7 +69,7 @@ class StoredArray:
 
 
 def leading_values(array: StoredArray, most: int = 2**16) -> Array:
-    """The corner of `array` at which it starts, of up to `most` entries, and as even in shape as may be."""
+    """Read up to `most` entries from the start of `array`, with about as many along each axis."""
     sides = list(array.shape)
     while math.prod(sides) > most:
         sides[sides.index(max(sides))] //= 2

@@ -42,7 +42,9 @@ class Skipped:
 
 
 class Table:
-    """Found from the first rows that `read_rows` gives. Each pass over the table calls it again.
+    """A table, whose layout is found from the first rows that `read_rows` gives.
+
+    Each pass calls that again.
 
     Attributes:
         width: The number of columns.
@@ -82,7 +84,7 @@ class Table:
         return [name or str(n) for n, name in enumerate(self.header or [""] * self.width, start=1)]
 
     def set_header(self, row: Row) -> None:
-        """Take a row that passed for values, since its names are numbers."""
+        """Use `row` as the header. It was taken for values at first, since its names are numbers."""
         self.header, self._header_lines, self._last_title_line = row.cells, [row.line], row.line
         self.sample = self.sample[1:]
 
@@ -174,7 +176,7 @@ class Sheets:
 
 
 def count_numbers(cells: Sequence[str]) -> int:
-    """Among the first cells, which are enough to tell values from names."""
+    """Count the numbers among the first cells, which are enough to tell a row of values from one of names."""
     return sum(map(is_number, cells[:32]))
 
 
@@ -250,7 +252,10 @@ def _starts_as_comment(cells: Sequence[str]) -> bool:
 
 
 def _is_comment(cells: Sequence[str], width: int) -> bool:
-    """A remark, or a row that was commented out. Neither a spreadsheet's error nor a label, such as #2b."""
+    """Whether a row is a remark or was commented out.
+
+    A spreadsheet's error or a label such as #2b is neither.
+    """
     first = cells[0].strip()
     if not first.startswith(("#", "%")):
         return False

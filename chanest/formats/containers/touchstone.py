@@ -18,8 +18,8 @@ _UNREADABLE = "it cannot be read as Touchstone"
 def touchstone_arrays(source: Path, workspace: Workspace) -> dict[str, StoredArray]:
     """Each parameter, such as S21, as (1, 1, frequency), and the matrix S as (port, port, frequency).
 
-    The preferred one is the transmission S21 of two ports, or the reflection of one. Of more, there
-    are several.
+    The default is the transmission S21 with two ports, and the reflection S11 with one. With more ports there
+    is no default.
     """
     workspace.limits.require(
         "max_json_bytes", source.stat().st_size, "The size of the Touchstone file in bytes"

@@ -1,4 +1,4 @@
-"""Excel workbooks. A child process writes each sheet as CSV, since two far cells can exhaust the library."""
+"""Excel workbooks. A child process writes each sheet as CSV, since two cells far apart can exhaust memory."""
 
 import csv
 from pathlib import Path

@@ -17,7 +17,10 @@ _Ways = list[tuple[dict[str, int | str], str]]
 
 
 def missing_fields(columns: Sequence[Column], source: PathSource, declared: Declaration) -> list[str]:
-    """A table needs snapshots, a delay, a power and an azimuth, and an azimuth for each elevation."""
+    """The fields that the table lacks.
+
+    It needs snapshots, a delay, a power and an azimuth, and an azimuth for each elevation.
+    """
     fields = {column.field for column in columns}
     needed = {"delay_s": "delay", "power_db": "power"}
     if "eod_rad" in fields or not {"aoa_rad", "eoa_rad"} & fields:
@@ -85,7 +88,7 @@ def _proposed(
 
 
 def _with_units(columns: Sequence[Column], source: PathSource, declared: Declaration) -> list[Column]:
-    """The unit that is declared, that the file writes, or that alone fits the values. Else UNIT."""
+    """Give each column the declared unit, the file's, the only one that fits its values, or else UNIT."""
     angles = [source.peek(column.index) for column in columns if column.quantity[1:] in ("oa", "od")]
     settled = []
     for column in columns:
@@ -105,7 +108,10 @@ def _with_units(columns: Sequence[Column], source: PathSource, declared: Declara
 
 
 def _vertical_ways(proposed: Sequence[Column], source: PathSource) -> _Ways:
-    """A tool counts both ends' vertical angles from the same place, so either end may tell which."""
+    """Suggest elevations or zenith angles.
+
+    A tool uses one convention at both ends, so either end may show it.
+    """
     columns = [column for column in proposed if column.quantity[0] == "?"]
     if not columns:
         return [({}, "")]
@@ -137,7 +143,10 @@ def _power_ways(proposed: Sequence[Column], source: PathSource) -> _Ways:
 
 
 def snapshot_choices(columns: Sequence[Column], source: PathSource) -> dict[str, str] | None:
-    """Empty where the layout numbers the snapshots, and None while no column gives the delays."""
+    """The ways to number the snapshots.
+
+    Empty if the layout does it, and None while no column gives the delays.
+    """
     indices = [column.index for column in sorted(columns, key=lambda column: column.quantity != "delay")]
     return source.snapshot_choices(indices) if any(c.quantity == "delay" for c in columns) else None
 

@@ -1,4 +1,4 @@
-"""Paths in named arrays: for each quantity a vector, a (snapshot, path) matrix, or a cell a snapshot."""
+"""Paths in named arrays: each quantity is a vector, a (snapshot, path) matrix, or a cell per snapshot."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -105,7 +105,7 @@ class ArraysOfPaths:
         return PathTable(values, place, texts)
 
     def _axis_of_vectors(self, shape: tuple[int, ...], indices: Sequence[int]) -> int | None:
-        """Vectors beside the matrices hold one value for each snapshot, and so tell its axis."""
+        """Find the matrices' snapshot axis from the vectors beside them, which have a value per snapshot."""
         lengths = {each[0] for index in indices if len(each := _shape(self._arrays[index])) == 1}
         return int(lengths == {shape[1]}) if lengths and shape[0] != shape[1] else None
 
@@ -208,7 +208,7 @@ def _in_vectors(shape: tuple[int, ...], is_numbered: bool) -> _ToRows:
 
 
 def _in_matrices(shape: tuple[int, ...], axis: int) -> tuple[_ToRows, Array]:
-    """Also the snapshot of each row, which `axis` counts."""
+    """The function that turns matrices of `shape` into rows, and each row's snapshot, which `axis` counts."""
     count, width = shape[axis], shape[1 - axis]
 
     def to_rows(array: StoredArray, column: Column) -> Array:

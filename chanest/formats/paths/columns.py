@@ -126,9 +126,10 @@ class Declaration:
     def refusal(
         self, reason: str, headers: Sequence[str], *ways: tuple[Mapping[str, int | str], str]
     ) -> InvalidInputError:
-        """Suggests, for each way, all that is declared with that way's changes. A way also has its note.
+        """A refusal that suggests values of the field `columns`: what is declared, with each way's changes.
 
-        A change such as {"delay_ns": 2} gives a column's index, or else the text that follows the "=".
+        Each way comes with a note. A change such as {"delay_ns": 2} gives a column's index, or else the text
+        that follows the "=".
         """
         declared: dict[str, int | str] = {}
         for quantity, header in self.headers.items():
@@ -170,7 +171,7 @@ def reference(headers: Sequence[str], index: int) -> str:
 
 
 def plain(text: str) -> str:
-    """`Delay (µs)` as `delay_us`."""
+    """Normalise a header: `Delay (µs)` becomes `delay_us`."""
     return "_".join(_SPELLINGS.get(word, word) for word in words(text))
 
 
@@ -214,7 +215,7 @@ def column_choices(headers: Sequence[str]) -> dict[str, object]:
 
 
 def _units_of(quantity: str) -> str:
-    """For a message."""
+    """List a quantity's units, for a message."""
     taps = ", or the spacing of taps, such as 2.5ns" if quantity == "delay" else ""
     return (", ".join(QUANTITIES[quantity][1]) or "none") + taps
 

@@ -38,7 +38,7 @@ def quantity_hinted(header: str) -> str:
 
 
 def measured(values: Array) -> Array:
-    """Without what may be padding."""
+    """The values without those that may be padding."""
     return np.asarray(values[np.isfinite(values) & (values != 0) & (values != -1) & ~is_nines(values)])
 
 
@@ -66,7 +66,7 @@ def unit_hinted(quantity: str, values: Array) -> str:
 
 
 def looks_like_radians(angles: Array) -> bool:
-    """Many angles that fill much of ±π or of 0 to 2π and never leave it."""
+    """Whether there are many angles that fill much of ±π or of 0 to 2π, and never leave that range."""
     lowest, highest = angles.min(initial=0), angles.max(initial=0)
     is_within = max(-lowest, highest) < np.pi + 0.01 or (lowest >= 0 and highest < 2 * np.pi + 0.01)
     is_spread = len(np.unique(angles)) >= 20 and np.ptp(angles) > 0.5

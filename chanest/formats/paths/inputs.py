@@ -38,6 +38,9 @@ def as_path_set(paths: PathsLike, **fields: Unpack[PathFields]) -> PathSet:
 
 
 def _stored(name: str, values: Array) -> StoredArray:
-    """A column of objects, as pandas keeps text, may still tell links apart."""
+    """Wrap a column as a stored array.
+
+    A column of objects, as pandas keeps text, may still name the links.
+    """
     plain = values.astype("U64") if values.dtype.hasobject and all(map(np.isscalar, values.flat)) else values
     return raw_array(name, plain.shape, plain.dtype, lambda: plain)

@@ -45,7 +45,7 @@ class Selection:
 
     @property
     def columns(self) -> list[int]:
-        """Those that it needs as labels."""
+        """The columns that must be read as labels."""
         links = [
             i for i, header in enumerate(self.headers) if not self.is_all and _LINK.fullmatch(plain(header))
         ]
@@ -105,7 +105,7 @@ class Selection:
 
 
 def _refuse_joined_tables(table: PathTable, snapshots: Array, is_kept: Array) -> None:
-    """Files that were joined end to end, each with snapshots of its own, would be laid over each other."""
+    """Refuse files that were joined end to end, since their snapshots would be laid over each other."""
     for row in table.after_headers:
         starts_again = snapshots[row] == snapshots[0] != snapshots[row - 1]
         if starts_again and is_kept[0] and is_kept[row]:
@@ -118,7 +118,10 @@ def _refuse_joined_tables(table: PathTable, snapshots: Array, is_kept: Array) ->
 
 
 def _label(cell: object) -> str:
-    """The same for 1, 1.0 and "1", and for "Car A" and car_a. Empty for a missing value."""
+    """Normalise a label, so that 1, 1.0 and "1" are equal, as are "Car A" and car_a.
+
+    A missing value gives "".
+    """
     text = cell.decode("latin-1") if isinstance(cell, bytes) else str(cell)
     number = parse_number(text, float)
     if number is None:

@@ -45,7 +45,7 @@ def match_columns(source: PathSource, declared: Declaration) -> list[Column]:
 def _snapshot_marks(
     source: PathSource, declared: Declaration, found: Sequence[Column], named: Sequence[Column]
 ) -> list[Column]:
-    """Where nothing else numbers the snapshots, a time or a distance does that is declared or repeats."""
+    """Where no column numbers the snapshots, let a time or a distance do so, if it is declared or repeats."""
     if (
         "snapshot" in missing_fields(found, source, declared)
         and snapshot_choices(found, source) == ONE_SNAPSHOT
@@ -96,7 +96,7 @@ def _columns_by_header(source: PathSource, declared: Declaration, named: Sequenc
 
 
 def _column(source: PathSource, declared: Declaration, index: int, quantity: str, in_header: str) -> Column:
-    """With the unit that is declared, or else whatever the file writes in the place of a unit."""
+    """Make a `Column` with the declared unit, or else with what the file writes in a unit's place."""
     known, header = QUANTITIES[quantity][1], source.headers[index]
     in_row = "" if "" in known else plain(source.units[index])
     column = Column(index, header, quantity, in_header or in_row)
@@ -124,7 +124,7 @@ def _may_be_mislabelled(source: PathSource, column: Column) -> bool:
 
 
 def _refuse_other_meaning(source: PathSource, declared: Declaration, column: Column) -> None:
-    """A declaration that the column's own name contradicts would turn a loss into a power, or worse."""
+    """Refuse a declaration that the column's name contradicts, such as a loss declared as a power."""
     hinted, quantity = quantity_hinted(column.header), column.quantity
     is_loss = hinted == "loss" or "loss" in column.header.lower()
     if is_loss and quantity == "power" and unit_hinted("loss", source.peek(column.index)):

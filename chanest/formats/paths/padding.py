@@ -16,7 +16,10 @@ NORMALISED_DB = -30
 
 @concerning("padding")
 def is_padding(table: PathTable, declared: str | None) -> Array:
-    """(row,). `declared` is the field `padding`: the delay that marks padding, or "none"."""
+    """Which rows are padding, (row,).
+
+    `declared` is the field `padding`: the delay that marks it, or "none".
+    """
     by_field = {column.field: (column, values) for column, values in table.values.items()}
     (delay_column, delay), (power_column, power) = by_field["delay_s"], by_field["power_db"]
     is_db = power_column.unit.startswith("db")
@@ -54,7 +57,10 @@ def _marker(declared: str) -> float:
 def _are_zeros_padding(
     table: PathTable, zeros: Array, is_open: Array, snapshots: Array, level_db: Array
 ) -> bool:
-    """Rows of 0 s, 0 dB and 0° may also be the direct path, to which the others are relative."""
+    """Whether rows of 0 s, 0 dB and 0° are padding.
+
+    They may be the direct path, to which the others are relative.
+    """
     others = level_db[is_open & ~zeros]
     if len(np.unique(snapshots[zeros])) < zeros.sum() or not (others > NORMALISED_DB).any():
         return True
@@ -65,7 +71,7 @@ def _are_zeros_padding(
 
 
 def _refuse_repeated_rows(table: PathTable, rows: Array, is_open: Array) -> None:
-    """No snapshot has three equal paths. Among rows that differ, such rows are a filler of another kind.
+    """Refuse three equal paths in a snapshot where others differ: they are padding of an unknown kind.
 
     `rows` is (row, quantity), starting with the snapshot and the delay.
     """

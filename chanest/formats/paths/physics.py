@@ -21,11 +21,11 @@ from chanest.types import Array
 
 SHORTEST_DELAY_S = 1e-12
 UNLIKELY_DELAY_S = 1e-9
-"""30 cm. If no delay is longer, the unit must be declared."""
+"""The delay of 30 cm. If no delay is longer, the unit is suspect and must be declared."""
 LONGEST_SPREAD_S = 1e-3
-"""300 km, between the paths of one snapshot."""
+"""The delay of 300 km, which is the most that the paths of one snapshot may span."""
 TURN_BACK_SHARE = 0.02
-"""Of the route's length. Less is the jitter of a position."""
+"""The share of the route's length by which a distance may turn back. Less is the jitter of a position."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Physics:
     declared: Declaration
 
     def check_units(self) -> None:
-        """Before the cells are checked one by one, so that a wrong unit is not taken for a wrong cell."""
+        """Check the units before the single cells, so that a wrong unit is not reported as a wrong cell."""
         for column, values in self.table.values.items():
             if column.quantity == "delay":
                 self._check_delays(column, values)
@@ -48,7 +48,7 @@ class Physics:
         self._check_vertical_angles()
 
     def check_distance(self, column: Column) -> None:
-        """It is one value for each snapshot, and never turns back."""
+        """Refuse a distance that is not one value for each snapshot, or that turns back."""
         distances = self.table.values[column]
         _, firsts, owners = np.unique(self.snapshots, return_index=True, return_inverse=True)
         along = distances[firsts]
@@ -120,7 +120,10 @@ class Physics:
             raise self._refusal(cause, columns, {"{}_" + each: ways[each] for each in (other, unit)})
 
     def _check_vertical_angles(self) -> None:
-        """Elevations that are really zenith angles, or the other way round. One wild cell is only that."""
+        """Refuse elevations that are really zenith angles, and the reverse.
+
+        One wild cell is not enough for that.
+        """
         for plane, other, kind in (("e", "z", "zenith angles"), ("z", "e", "elevations")):
             columns = [c for c in self.table.values if c.quantity in (f"{plane}od", f"{plane}oa")]
             angles = np.concatenate([[], *(measured(self.table.values[c]) * c.factor for c in columns)])

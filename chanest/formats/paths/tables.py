@@ -33,7 +33,7 @@ class PathTable:
     """The first rows that follow a repeated header."""
 
     def column(self, name: str) -> Column | None:
-        """The one that gives the path set's field `name`."""
+        """The column that gives the path set's field `name`."""
         return next((column for column in self.values if column.field == name), None)
 
     def only(self, rows: Indices) -> Self:
@@ -51,7 +51,7 @@ class PathSource(Protocol):
 
     headers: list[str]
     units: list[str]
-    """From a row of units, or ""."""
+    """Each column's entry in a row of units, or ""."""
 
     def peek(self, index: int) -> Array:
         """Some of a column's numbers, (value,), to advise by."""
@@ -79,7 +79,7 @@ def no_snapshot_axis(along: str) -> InvalidInputError:
 
 
 class RowsOfPaths:
-    """A text file or a sheet."""
+    """A text file or a sheet with one row for each path."""
 
     def __init__(self, table: Table, decimal: Decimal | None, limits: Limits, left_out: LeftOut) -> None:
         self._table, self._decimal, self._limits, self._left_out = table, decimal, limits, left_out

@@ -18,9 +18,10 @@ def lags_of(antennas: int) -> list[int]:
 
 
 def alike_pairs(responses: Array) -> Mask | None:
-    """(lag, antenna): whether the step from that antenna on is the usual one. From a row's end it is not.
+    """Which pairs of antennas at each lag are true neighbours, (lag, antenna).
 
-    None unless `responses` are complex, and (snapshot, antenna, tap) with several antennas.
+    A pair counts if its phase step agrees with that of most others, which one across the end of a row does
+    not. The result is None unless `responses` are complex, (snapshot, antenna, tap), with several antennas.
     """
     if responses.ndim != 3 or responses.shape[1] < 2 or responses.dtype.kind != "c":
         return None

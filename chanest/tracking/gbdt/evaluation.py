@@ -114,7 +114,7 @@ def splits(count: int, test_share: float, seed: int) -> dict[str, Array]:
 
 
 def _mean(name: str, targets: Reals) -> Reals:
-    """(cluster,)"""
+    """The mean of each cluster's training targets, (cluster,)."""
     if name in AZIMUTHS:
         return np.asarray(np.angle(np.nansum(np.exp(1j * np.radians(targets)), axis=0), deg=True))
     return np.asarray(np.nansum(targets, axis=0) / np.maximum(np.isfinite(targets).sum(axis=0), 1))

@@ -35,7 +35,7 @@ def features(profiles: Profiles, basis: Reals | None) -> Reals:
 
 
 def landmarks(inputs: Reals, profiles: Profiles, basis: Reals | None) -> Reals:
-    """(snapshot, landmark): the features that an output may follow along a line, `LANDMARKS` places first."""
+    """The features that an output may follow linearly, (snapshot, landmark): places, then phase steps."""
     places = np.zeros((len(inputs), LANDMARKS)) if basis is None else inputs[:, :LANDMARKS]
     return np.hstack([places, profiles.steps_rad])
 

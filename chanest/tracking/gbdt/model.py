@@ -35,7 +35,7 @@ class GbdtModel:
     clusters: int
     taps: int
     grid: TapGrid | None
-    """Where the responses were rebuilt from paths; None if they were uploaded."""
+    """The taps on which the responses were rebuilt from paths. None if they were uploaded."""
     basis: Reals | None
     """(tap, component) of the summary; None if the trees see raw taps."""
     lines: Reals

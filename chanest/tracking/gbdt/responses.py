@@ -10,7 +10,7 @@ from chanest.tracking.route import Route
 from chanest.types import Array, Mask, Progress, Reals, ignore_progress
 
 DYNAMIC_RANGE_DB = 40.0
-"""Taps further below a response's peak all count as this far, as a sounder's noise would have it."""
+"""Taps further than this below a response's peak are raised to this level, as a sounder's noise would do."""
 MAX_TAPS = 8192
 PEAKS = 6
 _MARGIN_TAPS = 4

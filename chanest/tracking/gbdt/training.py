@@ -20,7 +20,7 @@ from chanest.types import Array, Mask, Progress, Reals, ignore_progress, progres
 
 @dataclass(frozen=True)
 class Examples:
-    """One for each snapshot that has a cluster."""
+    """The training examples, one for each snapshot that has a cluster."""
 
     snapshots: Array
     profiles: Profiles
@@ -28,9 +28,9 @@ class Examples:
     """By quantity, (snapshot, cluster), in the options' order. NaN where a snapshot has no such cluster."""
     grid: TapGrid | None
     source: str
-    """Of the targets: "tracking" or "truth"."""
+    """Where the targets come from: "tracking" or "truth"."""
     responses: Array
-    """The first few, as a user would send them."""
+    """The first few impulse responses, as a user would send them."""
     pairs: Mask | None
     """The antennas between which the profiles' phase steps were taken."""
 
@@ -87,7 +87,7 @@ def make_examples(
 
 
 def _places_for_life(clusters: pd.DataFrame, places: int) -> dict[int, int]:
-    """By track, the first place that no stronger track holds during its life, or else `places`."""
+    """Give each track the first output that no stronger track holds during its life, or else `places`."""
     moments = clusters.assign(moment=np.unique(clusters["snapshot"], return_inverse=True)[1])
     lives = moments.groupby("track").agg(
         first=("moment", "min"), last=("moment", "max"), power=("power_share", "sum")
@@ -170,7 +170,10 @@ def fit_gbdt(
 
 
 def _best_line(marks: Reals, values: Reals) -> Reals:
-    """(landmark,): the slope of the one that best explains the centred `values`, if it explains half."""
+    """A slope for each landmark, (landmark,), which is zero for all but the one that best explains `values`.
+
+    `values` are centred. If no landmark explains half of their variance, all slopes are zero.
+    """
     centred = marks - marks.mean(axis=0)
     slopes = values @ centred / np.maximum(np.sum(centred**2, axis=0), 1e-9)
     explained = slopes * (values @ centred)
