@@ -32,4 +32,8 @@ def _checked_text(text: str) -> str:
 
 Name = Annotated[str, AfterValidator(_checked_name), Field(json_schema_extra={"pattern": f"^{_NAME}$"})]
 AliasName = Annotated[Name, AfterValidator(_checked_alias)]
-Description = Annotated[str, Field(max_length=4000), AfterValidator(_checked_text)]
+Description = Annotated[
+    str,
+    Field(max_length=4000, description="A note of your own, which is kept with it."),
+    AfterValidator(_checked_text),
+]

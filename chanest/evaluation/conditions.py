@@ -36,8 +36,8 @@ class Matrix(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    real: list[list[float]]
-    imag: list[list[float]] | None = None
+    real: list[list[float]] = Field(description="The real part.")
+    imag: list[list[float]] | None = Field(default=None, description="The imaginary part, if there is one.")
 
     def array(self, field: str) -> Channels:
         real = checks.complex_matrix(self.real, field)
@@ -53,16 +53,17 @@ class DmrsPattern(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     type: Literal[1, 2] = Field(default=1, description="The configuration type.")
-    ports: list[int] = Field(default=[0], min_length=1, description="One for each layer, from 0.")
+    ports: list[int] = Field(default=[0], min_length=1, description="The DMRS port of each layer, from 0.")
     symbols: list[int] = Field(default=[2, 11], description="Where each DMRS starts in the slot, from 0.")
-    length: Literal[1, 2] = Field(default=1, description="2 is double-symbol DMRS.")
+    length: Literal[1, 2] = Field(default=1, description="1 for single-symbol DMRS, 2 for double-symbol.")
 
 
 class ConditionSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     observed: list[int] | None = Field(
-        default=None, description="Zero-based indices of the observed antennas, in the dataset's order."
+        default=None,
+        description="Zero-based indices of the observed antennas. The error covers all antennas.",
     )
     observed_subcarriers: list[int] | None = Field(
         default=None, description="Zero-based indices of the pilot subcarriers of a wideband dataset."
@@ -72,20 +73,24 @@ class ConditionSettings(BaseModel):
     )
     dmrs: DmrsPattern | None = Field(
         default=None,
-        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots are "
-        "the layers of one grid, one for each port.",
+        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots become "
+        "the layers of one received grid, one for each port. The SNR is that of one layer on one pilot.",
     )
     modulation: Modulation | None = Field(
         default=None,
-        description="With dmrs: every layer sends such data in the other symbols, which the default method "
-        "uses. The result adds the soft bits' mutual information.",
+        description="With dmrs: every layer sends random data of this modulation in the symbols without "
+        "pilots. The default method uses them, and the result adds the soft bits' mutual information.",
     )
     interference: Interference | None = Field(
-        default=None, description="With dmrs: a neighbour's terminal, of which no estimator is told."
+        default=None, description="With dmrs: an interfering terminal, which no estimator is told about."
     )
-    observation_matrix: Matrix | None = Field(default=None, description="A in y = A h + n.")
+    observation_matrix: Matrix | None = Field(
+        default=None, description="In place of observed: any matrix A in y = A h + n, (observation, antenna)."
+    )
     noise_covariance: Matrix | None = Field(
-        default=None, description="The noise's colour. At each SNR it is scaled to a mean diagonal of σ²."
+        default=None,
+        description="The covariance of coloured noise, (observation, observation). At each SNR it is scaled "
+        "so that its diagonal has a mean of σ².",
     )
 
     @property

@@ -30,12 +30,12 @@ class EstimatorFields(BaseModel):
 
     method: str | None = Field(
         default=None,
-        description="One of the model's methods, by default its own. plain-gmm is the paper's formula, and "
-        "joint-lmmse the LMMSE over all antennas and subcarriers. Here omp is genie-aided, and "
-        "omp-noise-stopped is the OMP of the estimate route. generic is the generic model, "
-        "and smoother a short average over the pilots. These four and ls need no model.",
+        description="One of the model's methods, such as plain-gmm or sample-lmmse. Left out, it is the "
+        "model's default. Five methods need no model: generic (the estimator without training), smoother (a "
+        "short average over the pilots), ls, omp (which stops where the true error is least) and "
+        "omp-noise-stopped (which stops at the noise level).",
     )
-    estimate_noise: bool = Field(default=False, description="Keep the noise level from this estimator.")
+    estimate_noise: bool = Field(default=False, description="Do not tell this estimator the noise level.")
     label: str | None = Field(
         default=None, min_length=1, max_length=60, description="Its name in tables and figures."
     )

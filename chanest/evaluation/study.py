@@ -61,7 +61,7 @@ class SharedSettings(BaseModel):
 
 class StudySettings(SharedSettings):
     components: Counts = Field(
-        default=[1, 4, 16, 64], description="The values of K.", json_schema_extra=_SHOWN
+        default=[1, 4, 16, 64], description="The numbers of components K to try.", json_schema_extra=_SHOWN
     )
     training_sizes: Counts | None = Field(
         default=None,
@@ -69,7 +69,7 @@ class StudySettings(SharedSettings):
         json_schema_extra=_SHOWN,
     )
     covariances: Annotated[list[Structure], Field(min_length=1)] = Field(
-        default=["full"], description="The covariance structures.", json_schema_extra=_SHOWN
+        default=["full"], description="The covariance structures to try.", json_schema_extra=_SHOWN
     )
 
     def plan(self, shape: tuple[int, ...], limits: Limits) -> tuple[list[StudyPoint], list[dict[str, Any]]]:

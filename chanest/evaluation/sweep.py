@@ -30,7 +30,7 @@ class SweepSettings(ConditionSettings):
     snr_db: SnrGrid = Field(
         default=list(PAPER_SNRS_DB),
         json_schema_extra={"essential": True},
-        description="σ² is the test data's mean power per entry divided by each SNR.",
+        description="The SNRs in dB. At each, σ² is the test data's mean power per entry divided by the SNR.",
     )
     predict_error: bool = Field(
         default=False, description="Also report the error that each estimator predicts for itself."
@@ -38,7 +38,8 @@ class SweepSettings(ConditionSettings):
     batch_size: int | None = Field(
         default=None,
         ge=1,
-        description="The most samples in one call, which matters for the time and for estimate_noise.",
+        description="The most samples that an estimator gets in one call. It affects the timings, and with "
+        "estimate_noise the accuracy.",
     )
     seed: int = Field(default=0, ge=0, lt=2**63, description="The same seed gives the same result.")
 

@@ -28,7 +28,10 @@ _USUAL_SPACING_HZ = 180e3
 _USUAL_TAP_RATE_HZ = 10e6
 _NR_SPACING_HZ, _NR_SYMBOL_S = 15e3, 1e-3 / 14
 """At this spacing, 14 symbols with their cyclic prefixes last 1 ms. Twice the spacing halves that."""
-_POLARIZATIONS = "cross (+45° and −45°) and vertical-horizontal put two antennas at each position."
+_POLARIZATIONS = (
+    "Polarisation of the {}'s elements. cross (+45° and −45°) and vertical-horizontal put two antennas at "
+    "each position."
+)
 
 
 def check_speeds(speed_mps: float | None, max_speed_mps: float | None) -> None:
@@ -113,7 +116,7 @@ class Radio(Settings):
     """Rows of the base station's array."""
     bs_columns: Elements = 16
     """Columns of the base station's array."""
-    bs_polarization: Polarization = Field("vertical", description=f"Of the base station. {_POLARIZATIONS}")
+    bs_polarization: Polarization = Field("vertical", description=_POLARIZATIONS.format("base station"))
     bs_element: Element = "isotropic"
     """Pattern of the base station's elements. sector has 8 dBi and 65° beamwidth."""
     bs_row_spacing_wavelengths: Wavelengths = 0.5
@@ -128,7 +131,7 @@ class Radio(Settings):
     """Rows of the terminal's array."""
     ut_columns: Elements = 1
     """Columns of the terminal's array."""
-    ut_polarization: Polarization = Field("vertical", description=f"Of the terminal. {_POLARIZATIONS}")
+    ut_polarization: Polarization = Field("vertical", description=_POLARIZATIONS.format("terminal"))
     ut_element: Element = "isotropic"
     """Pattern of the terminal's elements. sector has 8 dBi and 65° beamwidth."""
     ut_row_spacing_wavelengths: Wavelengths = 0.5

@@ -25,45 +25,58 @@ _LEAST_EIGENVALUE = 1e-3
 
 
 class Parameters(BaseModel):
-    """As in TR 38.901's table 7.5-6. A value that is left out stays the scenario's.
-
-    lg_… is the common logarithm of an RMS spread in seconds or degrees: of the delay (ds), the azimuths of
-    departure and arrival (asd, asa) and their zeniths (zsd, zsa).
-    """
+    """A site's statistics, as in TR 38.901's table 7.5-6. A value that is left out stays the scenario's."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     line_of_sight: Literal["los", "nlos"] | None = None
     """The state in which the values hold. It replaces the preset's line_of_sight."""
     lg_ds_mean: Annotated[float, Field(ge=-13, le=-3)] | None = None
+    """Mean of log₁₀ of the RMS delay spread in s."""
     lg_ds_std: _LgDeviation | None = None
+    """Standard deviation of log₁₀ of the RMS delay spread in s."""
     lg_asd_mean: _LgAngle | None = None
+    """Mean of log₁₀ of the azimuth spread of departure in degrees."""
     lg_asd_std: _LgDeviation | None = None
+    """Standard deviation of log₁₀ of the azimuth spread of departure in degrees."""
     lg_asa_mean: _LgAngle | None = None
+    """Mean of log₁₀ of the azimuth spread of arrival in degrees."""
     lg_asa_std: _LgDeviation | None = None
+    """Standard deviation of log₁₀ of the azimuth spread of arrival in degrees."""
     lg_zsd_mean: _LgAngle | None = None
+    """Mean of log₁₀ of the zenith spread of departure in degrees."""
     lg_zsd_std: _LgDeviation | None = None
+    """Standard deviation of log₁₀ of the zenith spread of departure in degrees."""
     lg_zsa_mean: _LgAngle | None = None
+    """Mean of log₁₀ of the zenith spread of arrival in degrees."""
     lg_zsa_std: _LgDeviation | None = None
+    """Standard deviation of log₁₀ of the zenith spread of arrival in degrees."""
     k_mean_db: Annotated[float, Field(ge=-30, le=80)] | None = None
-    """The K factor of LOS links."""
+    """Mean of the K factor of LOS links, in dB."""
     k_std_db: Annotated[float, Field(ge=0, le=30)] | None = None
+    """Standard deviation of the K factor, in dB."""
     path_loss_exponent: Annotated[float, Field(ge=-20, le=20)] | None = None
-    """n of the loss path_loss_1m_db + 10 n lg(range in m)."""
+    """The exponent n of the path loss, which is path_loss_1m_db + 10 n log₁₀(range in m)."""
     path_loss_1m_db: Annotated[float, Field(ge=-400, le=400)] | None = None
-    """Left out, the loss of free space."""
+    """The path loss at 1 m, in dB. It needs path_loss_exponent. Left out, it is that of free space."""
     shadowing_db: Annotated[float, Field(ge=0, le=40)] | None = None
+    """Standard deviation of the shadow fading, in dB."""
     correlation: dict[Pair, Annotated[float, Field(ge=-1, le=1)]] | None = None
-    """Between two of SF, K, DS, ASD, ASA, ZSD and ZSA: {"DS-ASA": 0.6}."""
+    """Correlations between pairs of shadow fading (SF), K, DS, ASD, ASA, ZSD and ZSA: {"DS-ASA": 0.6}."""
     distance_m: dict[Name, Annotated[float, Field(ge=1e-9, le=1e12)]] | None = None
-    """Over which the correlation of each falls to 1/e: {"DS": 20}."""
+    """The distance in m over which the autocorrelation of each of those falls to 1/e: {"DS": 20}."""
     clusters: Annotated[float, Field(gt=0, le=200)] | None = None
-    """Rounded, and at least 2."""
+    """The number of clusters. It is rounded, and at least 2 are used."""
     cluster_ds_ns: Annotated[float, Field(ge=0, le=1e4)] | None = None
+    """RMS delay spread within a cluster, in ns."""
     cluster_asd_deg: _Angle | None = None
+    """Azimuth spread of departure within a cluster, in degrees."""
     cluster_asa_deg: _Angle | None = None
+    """Azimuth spread of arrival within a cluster, in degrees."""
     cluster_zsd_deg: _Angle | None = None
+    """Zenith spread of departure within a cluster, in degrees."""
     cluster_zsa_deg: _Angle | None = None
+    """Zenith spread of arrival within a cluster, in degrees."""
 
     @model_validator(mode="before")
     @classmethod

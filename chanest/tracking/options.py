@@ -12,23 +12,25 @@ class TrackingOptions(BaseModel):
 
     kalman: Literal["scaled", "identity", "off"] = Field(
         default="scaled",
-        description="The Kalman filter's noise: 'scaled' to the clusters' spreads and speeds, or 'identity' "
-        "for the paper's Q = R = I. 'off' runs K-power means alone, with K from validity indices.",
+        description="How the Kalman filter's noise is set. 'scaled' follows the clusters' spreads and "
+        "speeds, and 'identity' is the cluster paper's Q = R = I. 'off' runs K-power means without a filter, "
+        "and chooses the number of clusters by validity indices.",
     )
     delay_weight: float | None = Field(
         default=None,
         ge=1e-3,
         le=1e6,
-        description="η of the paper's MCD, without unit. Left out, each term of the MCD is weighted by the "
-        "spread that the route's clusters have in it.",
+        description="The weight η of the delay in the cluster paper's multipath component distance, in which "
+        "all angles count alike. Left out, the delay and each angle are weighted by the spread that the "
+        "route's clusters have in them.",
     )
     max_gap: int = Field(
-        default=5, ge=0, le=1000, description="Snapshots in a row that a track may go unseen and live on."
+        default=5, ge=0, le=1000, description="For how many snapshots a track may go unseen and still go on."
     )
     align_delays: Literal["auto", "on", "off"] = Field(
         default="auto",
-        description="Take out a clock error that moves all delays of a snapshot alike. 'auto' does so where "
-        "they jump about by more than a cluster's spread, or step now and then by several.",
+        description="Whether to take out a clock error that moves all delays of a snapshot alike. 'auto' "
+        "does so if they jitter by more than a cluster's delay spread, or sometimes jump by several spreads.",
     )
 
 
@@ -42,7 +44,8 @@ class ReportOptions(TrackingOptions):
         default=None,
         ge=1e-9,
         le=1e9,
-        description="Metres from one snapshot number to the next. Left out, distance_m gives them.",
+        description="Metres from one snapshot number to the next. Left out, the paths' distance_m gives "
+        "them. Compared routes keep their own distances.",
     )
     ranges_m: list[Annotated[float, Field(gt=0, le=1e9)]] = Field(
         default=[],
@@ -52,7 +55,8 @@ class ReportOptions(TrackingOptions):
     )
     absolute_delays: bool = Field(
         default=False,
-        description="The delays are times of flight, so that a snapshot's first path gives its range.",
+        description="In place of ranges_m: the delays are times of flight, so each snapshot's first path "
+        "gives its range.",
     )
 
     @model_validator(mode="after")

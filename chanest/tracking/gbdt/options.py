@@ -44,12 +44,12 @@ class GbdtOptions(BaseModel):
     max_depth: int = Field(default=100, ge=1, le=1000, description="Most levels of a tree.")
     leaves: int = Field(default=31, ge=2, le=1024, description="Most leaves of a tree.")
     rounds: int = Field(default=200, ge=1, le=5000, description="Trees for each predicted value.")
-    learning_rate: float = Field(default=0.1, gt=0, le=1, description="Weight of each tree, without unit.")
+    learning_rate: float = Field(default=0.1, gt=0, le=1, description="The factor on each new tree.")
     test_share: float = Field(
         default=0.2,
         ge=0.05,
         le=0.5,
-        description="Share of the snapshots held out in each split, 0.05 to 0.5.",
+        description="The share of the snapshots that is held out for each test.",
     )
 
     def check_sizes(self, snapshots: int, has_truth: bool, responses: int | None) -> None:
