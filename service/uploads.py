@@ -54,15 +54,17 @@ class Upload(BaseModel):
         description="Its extension gives the format: .npy, .npz, .mat, .h5, .nc, .csv, .txt, .xlsx, "
         ".parquet, .s2p or .json."
     )
-    name: Name = Field(examples=["site"])
+    name: Name = Field(description="The new dataset's name.", examples=["site"])
     kind: Annotated[DatasetKind, _ANY_CASE] = Field(
         default="channels",
-        description="`slots` are received grids: a file with `y` (sample, antenna, symbol, subcarrier) and "
+        description="What the file holds. `responses` are impulse responses, and a `pattern` is a measured "
+        "array. `slots` are received grids: a file with `y` (sample, antenna, symbol, subcarrier) and "
         "`pilots` ([sample,] layer, symbol, subcarrier).",
     )
     description: Description = ""
     variable: str = _optional_text(
-        "Which array or sheet, where the file holds several. Two names are the parts: `H_real,H_imag`."
+        "Which array or sheet to read, if the file holds several. Two names give the real and the imaginary "
+        "part: `H_real,H_imag`."
     )
     axes: str = _optional_text(
         "The file's axes in order, from sample, antenna, symbol and subcarrier: `antenna,sample`. "
@@ -84,25 +86,25 @@ class Upload(BaseModel):
         default="rising", description="`fft` if the carrier comes first and the lower half last."
     )
     drop_antennas: str = _optional_text("Antennas to leave out, counted from 0: `5`.", _LONGEST_LIST)
-    keep_antennas: str = _optional_text("Or the antennas to keep: `0-31`.", _LONGEST_LIST)
+    keep_antennas: str = _optional_text("The antennas to keep: `0-31`.", _LONGEST_LIST)
     drop_subcarriers: str = _optional_text(
         "Subcarriers to leave out, counted from 0: `0,29-35`.", _LONGEST_LIST
     )
-    keep_subcarriers: str = _optional_text("Or the subcarriers to keep: `6-58`.", _LONGEST_LIST)
+    keep_subcarriers: str = _optional_text("The subcarriers to keep: `6-58`.", _LONGEST_LIST)
     polarizations: int = Field(
         default=1, ge=1, le=2, description="2 if the antennas are two panels, one for each polarisation."
     )
     terminal_antennas: int = Field(
         default=1, ge=1, description="Antennas at the link's other end. The panels repeat for each."
     )
-    row_spacing_wavelengths: _Positive = Field(default=0.5, description="From one row to the next.")
-    column_spacing_wavelengths: _Positive = Field(default=0.5, description="From one column to the next.")
+    row_spacing_wavelengths: _Positive = Field(default=0.5, description="The distance between rows.")
+    column_spacing_wavelengths: _Positive = Field(default=0.5, description="The distance between columns.")
     carrier_hz: _Measure = _optional_text("The carrier frequency: `3.5e9` or `3.5 GHz`.")
     subcarrier_spacing_hz: _Measure = _optional_text(
-        "From one of the file's subcarriers to the next: `30e3` or `30 kHz`. By default from its frequencies."
+        "The spacing of the file's subcarriers: `30e3` or `30 kHz`. By default, its frequencies give it."
     )
     symbol_interval_s: _Measure = _optional_text(
-        "From one OFDM symbol to the next, with the cyclic prefix: `35.7e-6` or `35.7 us`."
+        "The time from one OFDM symbol to the next, with the cyclic prefix: `35.7e-6` or `35.7 us`."
     )
     test_share: float = Field(
         default=0,
@@ -110,8 +112,8 @@ class Upload(BaseModel):
         lt=1,
         description="The share of the samples, from the end, to keep apart as the dataset NAME-test: `0.2`.",
     )
-    columns: str = _optional_text("For paths: the meaning of headers that are not the standard ones.")
-    units: str = _optional_text("For paths: the units of headers that have no unit suffix.")
+    columns: str = _optional_text("For paths: the meaning of headers that are not standard: `delay=tau`.")
+    units: str = _optional_text("For paths: the units of headers that name none: `delay=ns,angles=deg`.")
     select: str = _optional_text("For paths: the link to keep, as in `rx_id=1`, or `all`.")
     padding: str = _optional_text("For paths: the delay that marks padding, or `none`.")
     decimal: Annotated[Literal["auto", "point", "comma"], _ANY_CASE] = Field(

@@ -18,9 +18,11 @@ PatternName = Annotated[Name, Field(json_schema_extra={"format": "dataset:patter
 
 class PatternFields(BaseModel):
     bs_pattern: PatternName | None = Field(
-        None, description="The base station's measured array, in place of its rows, columns and elements."
+        None, description="The base station's measured pattern, in place of its rows, columns and elements."
     )
-    ut_pattern: PatternName | None = Field(None, description="The same for the terminal.")
+    ut_pattern: PatternName | None = Field(
+        None, description="The terminal's measured pattern, in place of its rows, columns and elements."
+    )
 
     def patterns(self, inputs: Submission | JobContext) -> dict[str, Pattern]:
         """By field, for those that are given."""

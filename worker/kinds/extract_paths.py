@@ -98,7 +98,9 @@ class ExtractPathsSpec(Sounding, JobSpec):
     kind: Literal["extract-paths"] = "extract-paths"
     name: Name = Field(description="The paths dataset to make.")
     description: Description = Field("", description="A note that is kept with the dataset.")
-    shown_snapshot: int | None = Field(None, ge=0, description="The one to draw. Left out, the middle one.")
+    shown_snapshot: int | None = Field(
+        None, ge=0, description="The snapshot that the figure shows. Left out, it is the middle one."
+    )
 
     def check(self, submission: Submission) -> None:
         dataset = submission.dataset(self.dataset, "channels", "responses")

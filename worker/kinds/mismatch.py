@@ -30,10 +30,13 @@ class MismatchSpec(JobSpec):
     noise_variance: float | None = Field(
         default=None,
         gt=0,
-        description="Instead: σ² per complex entry, if the dataset holds noisy observations.",
+        description="In place of snr_db: σ² per complex entry, if the dataset holds noisy observations.",
     )
     samples: int | None = Field(
-        default=None, ge=1, le=MAX_SAMPLES, description="The most samples to score, as in a sweep."
+        default=None,
+        ge=1,
+        le=MAX_SAMPLES,
+        description="The most samples to score, drawn at random. Left out: 10,000, or fewer if wideband.",
     )
 
     def check(self, submission: Submission) -> None:

@@ -44,10 +44,14 @@ class SimulateSpec(SimulationConfig, JobSpec):
         description="The channels dataset to make. Any paths and impulse responses become NAME-paths and "
         "NAME-responses."
     )
-    preset: PresetName = Field(DEFAULT_PRESET, description="The set-up to start from: see GET /v1/presets.")
+    preset: PresetName = Field(
+        DEFAULT_PRESET, description="The set-up to start from. `chanest presets` lists them."
+    )
     description: Description = Field("", description="A note that is kept with the datasets.")
     compare_with: list[PathsName] = Field(
-        [], max_length=8, description="Path sets to show beside a route's standard deviations."
+        [],
+        max_length=8,
+        description="Path sets to compare a route with, by how much their mean delay and angles vary.",
     )
 
     @model_validator(mode="before")

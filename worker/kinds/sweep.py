@@ -24,7 +24,7 @@ from worker.submission import Submission
 
 class EstimatorSpec(EstimatorFields):
     model: ModelRef | None = Field(
-        default=None, description="generic, smoother, ls and the two OMPs need none."
+        default=None, description="The model, as name, name@3 or name@alias. Some methods need none."
     )
 
 
@@ -34,7 +34,9 @@ class SweepSpec(SweepFields, JobSpec):
 
     kind: Literal["sweep"] = "sweep"
     dataset: ChannelsName = Field(description="The test channels.")
-    estimators: list[EstimatorSpec] = Field(min_length=1, max_length=MAX_ESTIMATORS)
+    estimators: list[EstimatorSpec] = Field(
+        min_length=1, max_length=MAX_ESTIMATORS, description="The estimators to compare."
+    )
 
     def check(self, submission: Submission) -> None:
         dataset = submission.dataset(self.dataset, "channels")
