@@ -1,14 +1,16 @@
 """The GMM paper's experiments, and the images of docs/comparing.md: `python -m benchmarks.paper_figures`.
 
-They run on umi-4x16 with plain-gmm, K = 64, and a Toeplitz grid of 4× where the paper has 2×. These of the
-paper's claims agree with them:
+docs/papers.md has the commands that draw each of the paper's figures. This script runs the experiments on the
+reference channels of umi-4x16, with plain-gmm, K = 64, and a Toeplitz grid of 4× where the paper has 2×. The
+results agree with these claims of the paper:
 
 - Full covariances are best, then Toeplitz, then circulant. OMP and LS are far behind.
 - A model of another site does badly, and uses fewer of its components.
 - Structure costs little spectral efficiency, and needs less data.
 - More components help given enough data, and K = 16 does well.
 
-These do not: that even the circulant GMM beats every other estimator, and the CNN comes after all three.
+They do not agree that even the circulant GMM beats every other estimator, or that the CNN comes after all
+three.
 """
 
 import io

@@ -73,8 +73,9 @@ class ConditionSettings(BaseModel):
     )
     dmrs: DmrsPattern | None = Field(
         default=None,
-        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots become "
-        "the layers of one received grid, one for each port. The SNR is that of one layer on one pilot.",
+        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots "
+        "become the layers of one received grid, one for each port. The SNR is that of one layer on one "
+        "pilot.",
     )
     modulation: Modulation | None = Field(
         default=None,

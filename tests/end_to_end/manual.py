@@ -51,16 +51,16 @@ class Block:
     line: int
 
 
-def blocks_of(markdown, url, *, cut_counts=True, sionna=False):
+def blocks_of(markdown, url, *, as_written=False, sionna=False):
     comments = ""
     for token in MarkdownIt().parse(markdown):
         is_wanted = "not run:" not in comments and ("needs: sionna" in comments) == sionna
         if token.type == "fence" and token.info in ("sh", "bash", "python") and is_wanted:
             code = token.content
-            for old, new in re.findall(r"<!-- test: (.+?) -> (.*?) ?-->", comments):
-                assert old in code, f"line {token.map[0] + 1}: {old!r} is not in the block"
-                code = code.replace(old, new)
-            if cut_counts:
+            if not as_written:
+                for old, new in re.findall(r"<!-- test: (.+?) -> (.*?) ?-->", comments):
+                    assert old in code, f"line {token.map[0] + 1}: {old!r} is not in the block"
+                    code = code.replace(old, new)
                 code = _COUNT.sub(lambda match: f"{match[1]}{min(int(match[2]), MOST_COUNT)}", code)
             code = re.sub(r"(127\.0\.0\.1|localhost):8000", url.removeprefix("http://"), code)
             yield Block(token.info, code, token.map[0] + 1)
@@ -75,7 +75,7 @@ def run_page(page, client, names=None):
     names = {} if names is None else names
     variables = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     is_tutorial = page.name.startswith("tutorial-")
-    blocks = list(blocks_of(page.read_text(encoding="utf-8"), client.url, cut_counts=not is_tutorial))
+    blocks = list(blocks_of(page.read_text(encoding="utf-8"), client.url, as_written=is_tutorial))
     for block in blocks:
         place = f"{page.name}, line {block.line}"
         code = block.code if block.language == "python" else _SET_UP.sub(":", block.code)
@@ -100,7 +100,7 @@ def run_page(page, client, names=None):
 def run_sionna_blocks(page):
     """Runs the blocks that `run_page` leaves out, in the current folder. Returns their Python names."""
     names = {}
-    for block in blocks_of(page.read_text(encoding="utf-8"), "", cut_counts=False, sionna=True):
+    for block in blocks_of(page.read_text(encoding="utf-8"), "", as_written=True, sionna=True):
         exec(compile("\n" * block.line + block.code, str(page), "exec"), names)
     return names
 

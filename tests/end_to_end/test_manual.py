@@ -17,7 +17,17 @@ from tests.servers import Server
 from tests.threaded_server import threaded_server
 
 ROOT = Path(__file__).parents[2]
-GUIDES = ("estimating", "slots", "comparing", "simulating", "extracting", "tracking", "clients", "api")
+GUIDES = (
+    "estimating",
+    "slots",
+    "comparing",
+    "simulating",
+    "extracting",
+    "tracking",
+    "clients",
+    "api",
+    "conventions",
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +61,14 @@ def test_the_readme_leads_to_a_figure(follow, tmp_path):
 def test_guide(follow, tmp_path, page):
     with threaded_server(tmp_path / "data") as server:
         assert follow(ROOT / "docs" / f"{page}.md", server) > 0
+
+
+def test_every_figure_of_the_papers_is_drawn(follow, tmp_path):
+    page = ROOT / "docs" / "papers.md"
+    with threaded_server(tmp_path / "data") as server:
+        follow(page, server)
+    figures = re.findall(r"`(\S+\.png)`", page.read_text(encoding="utf-8"))
+    assert len(figures) == 13 and [name for name in figures if not Path(name).exists()] == []
 
 
 @pytest.fixture
@@ -111,7 +129,7 @@ def test_comments_steer_only_the_block_below():
 
 def test_blocks_that_need_sionna_run_apart():
     page = "```python\na(count=5000)\n```\n<!-- needs: sionna -->\n```python\nb\n```\n"
-    assert [block.code for block in blocks_of(page, "", cut_counts=False)] == ["a(count=5000)\n"]
+    assert [block.code for block in blocks_of(page, "", as_written=True)] == ["a(count=5000)\n"]
     assert [block.code for block in blocks_of(page, "", sionna=True)] == ["b\n"]
 
 
@@ -123,9 +141,11 @@ def test_a_failing_line_fails_the_page(follow, tmp_path):
         follow(page, server)
 
 
-def test_the_python_reference_is_that_of_the_docstrings():
-    written = runpy.run_path(ROOT / "docs" / "reference.py")["reference"]()
-    assert (ROOT / "docs" / "python.md").read_text(encoding="utf-8") == written, "run docs/reference.py"
+@pytest.mark.parametrize("page", ["python.md", "fields.md"])
+def test_the_reference_is_that_of_the_code(page):
+    """A field without a description fails here too, since its row cannot be written."""
+    written = runpy.run_path(ROOT / "docs" / "reference.py")["PAGES"][page]()
+    assert (ROOT / "docs" / page).read_text(encoding="utf-8") == written, "run docs/reference.py"
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
