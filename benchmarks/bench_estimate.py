@@ -28,7 +28,7 @@ ROUNDS, CALLS = 5, 21
 
 
 def peak_flops():
-    """Of all cores in float32: BLAS on large matrices, or the widest multiply-adds on operands in cache."""
+    """The peak rate of all cores in float32: BLAS on large matrices, or the widest multiply-adds in cache."""
     depth, repeats = 64, 200_000
 
     @njit(nogil=True)
@@ -51,7 +51,10 @@ def peak_flops():
 
 
 def useful_flops(model, y):
-    """For each vector: scoring every component, and filtering with those above a responsibility of 1e-4."""
+    """The operations that a vector needs: to score every component, and filter with the likely ones.
+
+    A component is likely above a responsibility of 1e-4.
+    """
     size, mixture = LAYOUT.antennas, model.site.mixture
     if mixture.eigenvectors is None:
         return 4 * COMPONENTS * size + 10 * size * np.log2(size)
@@ -73,7 +76,7 @@ def batch_row(server, covariance, model, y, peak):
     post, rounds = poster(server, covariance, y), []
 
     def of_each_call(work):
-        """The median call. CPU time is the mean, since the server's clock ticks only every 10 ms."""
+        """The time of the median call. CPU time is the mean, since the server's clock ticks every 10 ms."""
         work()
         calls = [
             seconds_of(work, lambda: time.process_time() + sum(process.cpu_times()[:2])) for _ in range(CALLS)

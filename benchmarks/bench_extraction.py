@@ -271,7 +271,7 @@ def round_trip() -> None:
 
 
 def chain() -> None:
-    """The manual's example."""
+    """Run the example walk of docs/extracting.md, from its responses to its tracks."""
     walk = {"count": 100, "waypoints_m": [[150, -30], [158, -30]], "response_antennas": 128}
     route = chanest.simulate("uma-pedestrian", seed=1, **walk)
     fields = {"geometry": route.geometry, "bandwidth_hz": BANDWIDTH_HZ, "bs_element": "sector"}

@@ -17,7 +17,7 @@ BASELINES = ("smoother", "ls")
 
 
 def slots(seed):
-    """Each at unit power."""
+    """Simulate the slots, each scaled to unit power."""
     h = chanest.simulate(count=SLOTS, subcarriers=SUBCARRIERS, symbols=14, seed=seed, **RADIO).channels
     return h / np.mean(np.abs(h) ** 2, axis=(1, 2, 3), keepdims=True) ** 0.5
 
@@ -37,7 +37,7 @@ def interferers():
 
 
 def interference_rows(models, h, pilots):
-    """Nothing is said of the noise."""
+    """The table's rows for slots in interference. No estimator is told the noise level."""
     quiet = pilots * h + complex_noise(h.shape, NOISE_VARIANCE, 0)
     undisturbed = models[0].estimate(quiet, pilots=pilots)[:, 0]
     for name, added, is_hit in interferers():

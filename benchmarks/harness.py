@@ -25,7 +25,7 @@ def shared_file(name: str) -> Path:
 class Seconds(NamedTuple):
     wall: float
     cpu: float
-    """Of all threads. It holds on a busy machine too."""
+    """The CPU time of all threads, which is reliable on a busy machine too."""
 
 
 def seconds_of(work: Callable[[], object], cpu_clock: Callable[[], float] = time.process_time) -> Seconds:
@@ -39,7 +39,7 @@ def medians(runs: Iterable[Seconds]) -> Seconds:
 
 
 def median_seconds(works: Sequence[Callable[[], object]], repeats: int) -> list[Seconds]:
-    """Of each of `works` once it is warm. They take turns, so that all meet the same load."""
+    """The median time of each of `works` once it is warm. They take turns, so that all meet the same load."""
     rounds = [[seconds_of(work) for work in works] for _ in range(1 + repeats)]
     return [medians(runs) for runs in zip(*rounds[1:], strict=True)]
 

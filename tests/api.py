@@ -64,7 +64,7 @@ class Api:
         return self.http.get(f"/v1/jobs/{job['id']}").json()
 
     def wait(self, job, seconds=240):
-        """The job once it has ended, however."""
+        """The job once it has ended, in whatever state."""
 
         def ended():
             self.work()
@@ -79,7 +79,7 @@ class Api:
         return job
 
     def work(self):
-        """The server's own worker does it."""
+        """Do nothing, since the server's own worker runs the jobs."""
 
     def artifact(self, job, file):
         return self.http.get(f"/v1/jobs/{job['id']}/artifacts/{file}").raise_for_status().content

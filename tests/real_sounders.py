@@ -29,7 +29,10 @@ class Scene:
     rng: np.random.Generator
 
     def heard(self, across: Callable = SOUNDER.across) -> np.ndarray:
-        """`across` turns azimuths and elevations into (path, antenna)."""
+        """The responses of the paths on an array.
+
+        `across` turns azimuths and elevations into (path, antenna).
+        """
         pairs = zip(self.paths, self.weights, strict=True)
         return np.array([across(*paths.T[1:]).T * each @ SOUNDER.along(paths[:, 0]) for paths, each in pairs])
 

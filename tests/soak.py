@@ -48,7 +48,10 @@ class Fault:
 
 
 def planned_faults(count, seed):
-    """The first kill every process and freeze it for long, so that a short run has those too."""
+    """Plan the faults.
+
+    The first ones kill every process and freeze it for long, so a short run has those too.
+    """
     rng = random.Random(seed)
     first = [(target, kind) for kind in ("kill", "long freeze") for target in TARGETS]
     others = ((rng.choice(TARGETS), *rng.choices(list(FAULTS), FAULTS.values())) for _ in range(count))

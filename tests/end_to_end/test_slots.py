@@ -1,4 +1,4 @@
-"""Slots through every door of a real server: jobs, commands, the client, /v2, Octave and the console."""
+"""Slots through every interface of a real server: jobs, commands, the client, /v2, Octave and the console."""
 
 import json
 import subprocess

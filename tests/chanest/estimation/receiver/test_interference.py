@@ -1,4 +1,4 @@
-"""Neighbours, spurs and uneven noise, of which nothing is said."""
+"""Interfering terminals, spurs and uneven noise, which the estimator is not told about."""
 
 import numpy as np
 import pytest
