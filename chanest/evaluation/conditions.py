@@ -36,8 +36,8 @@ class Matrix(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    real: list[list[float]]
-    imag: list[list[float]] | None = None
+    real: list[list[float]] = Field(description="The real part.")
+    imag: list[list[float]] | None = Field(default=None, description="The imaginary part, if there is one.")
 
     def array(self, field: str) -> Channels:
         real = checks.complex_matrix(self.real, field)
@@ -53,16 +53,17 @@ class DmrsPattern(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     type: Literal[1, 2] = Field(default=1, description="The configuration type.")
-    ports: list[int] = Field(default=[0], min_length=1, description="One for each layer, from 0.")
+    ports: list[int] = Field(default=[0], min_length=1, description="The DMRS port of each layer, from 0.")
     symbols: list[int] = Field(default=[2, 11], description="Where each DMRS starts in the slot, from 0.")
-    length: Literal[1, 2] = Field(default=1, description="2 is double-symbol DMRS.")
+    length: Literal[1, 2] = Field(default=1, description="1 for single-symbol DMRS, 2 for double-symbol.")
 
 
 class ConditionSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     observed: list[int] | None = Field(
-        default=None, description="Zero-based indices of the observed antennas, in the dataset's order."
+        default=None,
+        description="Zero-based indices of the observed antennas. The error covers all antennas.",
     )
     observed_subcarriers: list[int] | None = Field(
         default=None, description="Zero-based indices of the pilot subcarriers of a wideband dataset."
@@ -72,20 +73,25 @@ class ConditionSettings(BaseModel):
     )
     dmrs: DmrsPattern | None = Field(
         default=None,
-        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots are "
-        "the layers of one grid, one for each port.",
+        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots "
+        "become the layers of one received grid, one for each port. The SNR is that of one layer on one "
+        "pilot.",
     )
     modulation: Modulation | None = Field(
         default=None,
-        description="With dmrs: every layer sends such data in the other symbols, which the default method "
-        "uses. The result adds the soft bits' mutual information.",
+        description="With dmrs: every layer sends random data of this modulation in the symbols without "
+        "pilots. The default method uses them, and the result adds the soft bits' mutual information.",
     )
     interference: Interference | None = Field(
-        default=None, description="With dmrs: a neighbour's terminal, of which no estimator is told."
+        default=None, description="With dmrs: an interfering terminal, which no estimator is told about."
     )
-    observation_matrix: Matrix | None = Field(default=None, description="A in y = A h + n.")
+    observation_matrix: Matrix | None = Field(
+        default=None, description="In place of observed: any matrix A in y = A h + n, (observation, antenna)."
+    )
     noise_covariance: Matrix | None = Field(
-        default=None, description="The noise's colour. At each SNR it is scaled to a mean diagonal of σ²."
+        default=None,
+        description="The covariance of coloured noise, (observation, observation). At each SNR it is scaled "
+        "so that its diagonal has a mean of σ².",
     )
 
     @property
@@ -96,13 +102,7 @@ class ConditionSettings(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Reception:
-    """What was received of some grids, and what only a genie knows of them.
-
-    Attributes:
-        y: (grid, observation[[, symbol], subcarrier]).
-        payload: The data that were sent, if any.
-        noise_covariance: With data, that of noise and interference: (grid, block, antenna, antenna).
-    """
+    """Some received grids, with the truth about them that no real receiver has."""
 
     y: Channels
     payload: Payload | None = None
@@ -115,7 +115,7 @@ class Reception:
         return Reception(self.y[grids], payload, self.noise_covariance[grids])
 
     def llrs_given(self, h: Channels) -> Reals:
-        """From a detector that takes `h`, shaped like the test channels, for true, and knows the noise."""
+        """The LLRs of a detector that takes `h` for the true channel, and knows the true noise covariance."""
         assert self.payload is not None and self.noise_covariance is not None
         layers = h.reshape(len(self.y), -1, *h.shape[1:])
         modulations = (self.payload.modulation,) * layers.shape[1]
@@ -134,7 +134,7 @@ class Conditions:
         symbols: The ascending indices of the symbols that y holds. None unless the channels are slots.
         pilots: What each layer sends, (layer, symbol, subcarrier). None if each sample is observed alone.
         modulation: Of the data that go with the pilots. None if there are none.
-        interference: Likewise.
+        interference: The neighbour that interferes. None if there is none.
         has_band: Whether the channels have subcarriers.
     """
 
@@ -150,7 +150,7 @@ class Conditions:
 
     @classmethod
     def check(cls, settings: ConditionSettings, shape: tuple[int, ...]) -> Self:
-        """The conditions for `shape` (sample, antenna[[, symbol], subcarrier]), by an estimate's rules."""
+        """Check `settings` for channels of `shape`, by the same rules as the options of an estimate."""
         observed = subcarriers = matrix = colour = None
         width = shape[1]
         if settings.observed is not None:
@@ -195,7 +195,7 @@ class Conditions:
         return self.observed is None and self.matrix is None
 
     def observe(self, channels: Channels, noise_variance: float, rng: np.random.Generator) -> Reception:
-        """What is received through `channels`, which are `layers` to a grid."""
+        """Make the received grids. Each group of `layers` consecutive channels shares one grid."""
         payload = None
         signal = channels if self.subcarriers is None else channels[..., self.subcarriers]
         if self.pilots is not None:
