@@ -63,28 +63,84 @@ class ModelSpectra(BaseModel):
     doppler_weights: Numbers | None = Field(None, description="The share of links with each spread.")
 
 
+class Picture(BaseModel):
+    """The first antenna over (symbol, subcarrier). Of more than 32 by 256, evenly spaced ones are taken."""
+
+    gain_db: list[Numbers]
+    phase_deg: list[Numbers]
+    error_db: list[Numbers] | None = Field(None, description="|ĥ − h|², in the same units as the gain.")
+
+
 class Curves(BaseModel):
     gain_db: Numbers
     phase_deg: Numbers
 
 
-class MethodCurves(Curves):
+class Observed(Curves):
+    """The least-squares estimate at the pilots."""
+
+    index: list[int] = Field(description="Where the pilots lie along the curves' axis.")
+
+
+class Drawn(Curves):
+    picture: Picture | None = Field(None, description="Of a slot.")
+
+
+class Points(BaseModel):
+    real: Numbers
+    imag: Numbers
+
+
+class MethodResult(Drawn):
     method: str
-    nmse_db: float | None
+    nmse_db: float | None = Field(description="Over all layers, antennas, symbols and subcarriers.")
+    constellation: Points | None = Field(
+        None,
+        description="With modulation: the layer's data symbols after a linear MMSE equaliser. That has this "
+        "estimate, and the noise and interference that the default method found.",
+    )
+    evm_percent: float | None = Field(None, description="The RMS error of those symbols, in all layers.")
 
 
-class Trial(BaseModel):
+class TrialRequest(BaseModel):
+    """What the trial's request.npz holds."""
+
+    arrays: dict[str, list[int]] = Field(description="The shape of each.")
+    options: dict[str, float | str]
+
+
+class TrialResult(BaseModel):
+    """A trial on a received slot lacks the truth, the errors and the SNR."""
+
     model: str
     is_training_data: bool
+    pilots: str = Field(description="In words, as are `modulation` and `interference`.")
+    modulation: str | None = None
+    interference: str | None = None
     axis: str = Field(description="What the curves run over: antenna, symbol or subcarrier.")
-    symbols: int
+    symbols: int = Field(description="How many were estimated. Likewise `subcarriers` and `layers`.")
+    subcarriers: int
+    layers: int
+    layer: int = Field(description="The one that is drawn.")
+    symbol: int = Field(description="The one that curves over subcarriers show.")
+    empty_symbols: list[int] = Field([], description="The channel is zero in these. No error counts them.")
     subcarrier: int | None = Field(None, description="The one that a narrowband model was given.")
-    noise_variance: float
-    channel_snr_db: float | None = Field(description="Relative to this channel's own power.")
+    noise_variance: float | None = None
+    snr_refers_to: str | None = Field(None, description="The power of the `training` or of this `channel`.")
+    channel_snr_db: float | None = Field(None, description="Relative to this channel's own power.")
     unexplained_share: float | None
-    truth: Curves
-    observation: Curves
-    estimates: list[MethodCurves]
+    truth: Drawn | None
+    observation: Observed
+    estimates: list[MethodResult]
+    measurements: list[dict[str, float]] | None = Field(
+        None,
+        description="Of each layer of a slot, as an estimate gives them. They need a subcarrier spacing.",
+    )
+    noise_db: Numbers | None = Field(
+        None, description="The noise and interference that were found at one antenna, in each resource block."
+    )
+    alphabet: Points | None = Field(None, description="The modulation's own points.")
+    request: TrialRequest
 
 
 class Prediction(BaseModel):

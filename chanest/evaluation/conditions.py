@@ -1,7 +1,7 @@
 """What a sweep's receiver observes: y = A h + n on some resource elements, or several layers' pilots."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -14,6 +14,7 @@ from chanest.estimation.receiver.symbols import llrs_with_known_channel
 from chanest.estimation.request import checks
 from chanest.estimation.request.grid import MAX_OBSERVED_SYMBOLS
 from chanest.estimation.request.request import read_request
+from chanest.evaluation.pilots import PilotSettings, listed
 from chanest.evaluation.samples import require_a_whole_grid
 from chanest.evaluation.traffic import Interference, Modulation, Payload
 from chanest.metrics import complex_noise
@@ -47,51 +48,20 @@ class Matrix(BaseModel):
         return real + 1j * imaginary
 
 
-class DmrsPattern(BaseModel):
-    """NR's PUSCH DMRS, as `chanest.dmrs` makes it."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    type: Literal[1, 2] = Field(default=1, description="The configuration type.")
-    ports: list[int] = Field(default=[0], min_length=1, description="One for each layer, from 0.")
-    symbols: list[int] = Field(default=[2, 11], description="Where each DMRS starts in the slot, from 0.")
-    length: Literal[1, 2] = Field(default=1, description="2 is double-symbol DMRS.")
-
-
-class ConditionSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class ConditionSettings(PilotSettings):
     observed: list[int] | None = Field(
         default=None, description="Zero-based indices of the observed antennas, in the dataset's order."
-    )
-    observed_subcarriers: list[int] | None = Field(
-        default=None, description="Zero-based indices of the pilot subcarriers of a wideband dataset."
-    )
-    observed_symbols: list[int] | None = Field(
-        default=None, description="Zero-based indices of the pilot symbols of a dataset of slots."
-    )
-    dmrs: DmrsPattern | None = Field(
-        default=None,
-        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots are "
-        "the layers of one grid, one for each port.",
-    )
-    modulation: Modulation | None = Field(
-        default=None,
-        description="With dmrs: every layer sends such data in the other symbols, which the default method "
-        "uses. The result adds the soft bits' mutual information.",
-    )
-    interference: Interference | None = Field(
-        default=None, description="With dmrs: a neighbour's terminal, of which no estimator is told."
     )
     observation_matrix: Matrix | None = Field(default=None, description="A in y = A h + n.")
     noise_covariance: Matrix | None = Field(
         default=None, description="The noise's colour. At each SNR it is scaled to a mean diagonal of σ²."
     )
 
-    @property
-    def layers(self) -> int:
-        """How many test samples share one grid."""
-        return len(self.dmrs.ports) if self.dmrs else 1
+    def _pilot_places(self) -> list[str]:
+        antennas = [] if self.observed is None else [listed("antenna", self.observed)]
+        if self.observation_matrix is not None:
+            antennas = [f"the {len(self.observation_matrix.real)} outputs of the observation matrix"]
+        return super()._pilot_places() + antennas
 
 
 @dataclass(frozen=True, eq=False)

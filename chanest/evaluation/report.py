@@ -61,6 +61,8 @@ class SweepReport:
     Attributes:
         samples: How many test channels were used.
         mean_power: Theirs, per complex entry. At each SNR, σ² is this over the SNR.
+        conditions: In words, the `pilots` that were observed, and any `modulation` and `interference`.
+            Each is also a column of `table`.
         notes: Sentences that a reader of the figures must know, such as a test set of another power.
         rows: A dict for each estimator and SNR. The seed determines them. They hold:
             label, model, method, version: The last is what `model` meant on a server, such as site@3.
@@ -80,6 +82,7 @@ class SweepReport:
 
     samples: int
     mean_power: float
+    conditions: dict[str, str]
     notes: list[str]
     rows: list[dict[str, Any]] = field(repr=False)
     timings: list[dict[str, Any]] = field(repr=False)
@@ -119,7 +122,7 @@ class SweepReport:
         save_sweep_figures(self.summary(), folder)
 
     def _timed_rows(self) -> list[dict[str, Any]]:
-        return [row | timing for row, timing in zip(self.rows, self.timings, strict=True)]
+        return [row | timing | self.conditions for row, timing in zip(self.rows, self.timings, strict=True)]
 
 
 def report_sweep(
@@ -158,7 +161,9 @@ def report_sweep(
         if curve.responsibilities:
             responsibilities.append(names | curve.responsibilities)
     notes = list(dict.fromkeys(notes))
-    return SweepReport(samples.shape[0], samples.power, notes, rows, timings, responsibilities)
+    return SweepReport(
+        samples.shape[0], samples.power, settings.in_words(), notes, rows, timings, responsibilities
+    )
 
 
 def _labelled(

@@ -49,7 +49,8 @@ def usable_rows(channels: Channels) -> Indices:
 def require_a_whole_grid(samples: int, layers: int) -> None:
     if samples < layers:
         raise InvalidInputError(
-            f"dmrs has {layers} ports, and each takes a test slot of its own, but there are only {samples}."
+            f"dmrs has {layers} ports, and each takes a test slot of its own, but there are only {samples}.",
+            fields=["dmrs"],
         )
 
 

@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -95,7 +96,8 @@ class StudySettings(SharedSettings):
         for structure, size, components in itertools.product(structures, sizes, self.components):
             point = StudyPoint(covariance=structure, components=components, training_size=size)
             try:
-                check_fit((size, *shape[1:]), self.fit_settings(point), limits)
+                with _as_a_studys_refusal():
+                    check_fit((size, *shape[1:]), self.fit_settings(point), limits)
             except InvalidInputError as error:
                 if size == sizes[-1] and ("components" in self.model_fields_set or components == 1):
                     raise
@@ -103,6 +105,16 @@ class StudySettings(SharedSettings):
             else:
                 points.append(point)
         return points, skipped
+
+
+@contextmanager
+def _as_a_studys_refusal() -> Iterator[None]:
+    """A fit's refusal suggests values such as "auto", which a study's lists do not take."""
+    try:
+        yield
+    except InvalidInputError as error:
+        fields = ["covariances" if name == "covariance" else name for name in error.fields]
+        raise type(error)(error.reason, fields=fields) from None
 
 
 def split_rows(shape: tuple[int, ...]) -> tuple[Indices, Indices]:
@@ -135,9 +147,10 @@ def measure_point(
     if point.training_size < len(channels):
         channels = channels[random_rows(rows, point.training_size, settings.seed)]
     start = time.perf_counter()
-    model = fit_model(
-        channels, geometry, settings.fit_settings(point), progress_within(progress, 0, 0.9), checkpoint
-    )
+    with _as_a_studys_refusal():
+        model = fit_model(
+            channels, geometry, settings.fit_settings(point), progress_within(progress, 0, 0.9), checkpoint
+        )
     facts = {"converged": model.report.get("converged"), "fit_time_s": time.perf_counter() - start}
     baseline = next(method for method in model.methods if method.endswith("-lmmse"))
     mixture = "plain-gmm" if "plain-gmm" in model.methods else "gmm"

@@ -29,6 +29,7 @@ def _fit(spec: Fields, result: Fields) -> None:
 
 def _sweep(spec: Fields, result: Fields) -> None:
     say(f"On {result['samples']:,} channels of {spec['dataset']}:")
+    say_fields(result.get("conditions", {}), "  ")
     say_nmse(result["rows"], "  ")
     if spec.get("modulation"):
         rows = result["rows"]

@@ -15,7 +15,8 @@ from prometheus_client import CollectorRegistry, Gauge
 import chanest
 from chanest.evaluation.mismatch import score_observations
 from chanest.metrics import complex_noise, nmse_db
-from chanest.previews.models import trial
+from chanest.previews.scenes import TrialSettings, simulated_scene
+from chanest.previews.trial import Trial
 from service.cli import main
 from service.mismatch_watch import MismatchWatch
 from tests.backends import program
@@ -203,7 +204,7 @@ def test_the_client_gives_the_models_own_answer(client, model, y, options):
 def test_soundings_of_one_subcarrier_are_tried_and_scored_over_their_symbols():
     h = chanest.simulate(**SITE | {"subcarriers": 1}, count=300, seed=1).channels
     model = chanest.fit(h[:200], **QUICK)
-    tried = trial(model, h[200], 10, 0)
+    tried = Trial(model, simulated_scene(model, h[200:201], model.geometry, TrialSettings())).result()
     assert tried["axis"] == "symbol"
     assert tried["truth"]["gain_db"] == pytest.approx(20 * np.log10(np.abs(h[200, 0, :, 0])), abs=0.01)
     y = h[200:, :, :5] + complex_noise((100, 4, 5, 1), 0.3, 0)

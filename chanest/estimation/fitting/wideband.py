@@ -84,6 +84,7 @@ def learn_wideband(
         "whole_vector_components": prior.whole.components if prior.whole else 0,
         "zero_mean": prior.mean is None and prior.space.means is None,
         "fitted_samples": len(learner.band),
+        "refitted_with_held_out": refits,
         "candidates": [
             asdict(each) | {"nmse_db": round(float(errors.mean()), 3)}
             for each, errors in search.tried.items()

@@ -5,6 +5,7 @@ import { ApiError, get, poll, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { refresh } from "./links.js";
 import { datasetPage } from "./pages/dataset.js";
+import { genericPage } from "./pages/generic.js";
 import { jobPage } from "./pages/job.js";
 import { datasetsPage, jobsPage, modelsPage } from "./pages/lists.js";
 import { modelPage } from "./pages/model.js";
@@ -21,6 +22,7 @@ const PAGES = new Map([
   ["upload", ["#/datasets", uploadPage]],
   ["datasets", ["#/datasets", datasetsPage, datasetPage]],
   ["upload-model", ["#/models", uploadModelPage]],
+  ["generic", ["#/models", genericPage]],
   ["models", ["#/models", modelsPage, modelPage]],
   ["jobs", ["#/jobs", jobsPage, jobPage]],
   ["new", ["#/jobs", chooseJobPage, newJobPage]],

@@ -16,7 +16,7 @@ function curlArrays(route, source, target) {
   const part = `${target}.part`;
   const call = curl(
     url(route),
-    "-H 'Content-Type: application/x-npy'",
+    `-H 'Content-Type: application/x-${source.split(".").at(-1)}'`,
     `--data-binary @${source} -o ${part}`,
   );
   return `${call} &&\n  mv ${part} ${target} ||\n  { cat ${part}; rm ${part}; false; }`;
@@ -88,6 +88,24 @@ export function estimateCalls(ref, snrDb) {
     curl: curlArrays(route, "y.npy", "estimated-channels.npy"),
     Python: python(
       ['y = np.load("y.npy")', `h_hat = ${call("estimate", [literal(ref), "y"], { snr_db: snrDb })}`],
+      ["import numpy as np"],
+    ),
+  };
+}
+
+/** Posts request.npz, whose `arrays` and `options` are known. A `ref` of null is the generic model. */
+export function requestCalls(ref, { arrays, options }, include) {
+  const route = ref === null ? "/v1/estimate" : path`/v1/models/${ref}/estimate`;
+  const fromFile = Object.keys(arrays).map((name) => `${name === "y" ? "" : `${name}=`}request[${literal(name)}]`);
+  const keywords = include.length ? { ...options, include } : options;
+  return {
+    curl: curlArrays(include.length ? `${route}?include=${include}` : route, "request.npz", "answer.npz"),
+    Python: python(
+      [
+        'request = np.load("request.npz")',
+        `answer = ${call("estimate_in_full", [literal(ref), ...fromFile], keywords)}`,
+        `print(${["answer.h.shape", ...include.map((name) => `answer.${name}${name === "llr" ? ".shape" : ""}`)].join(", ")})`,
+      ],
       ["import numpy as np"],
     ),
   };

@@ -37,7 +37,7 @@ export function controlFor(schema, { value, isRequired, stored }) {
   if (!others.length && (namesOf(first) || first.type === "boolean"))
     return choice(namesOf(first) ?? [true, false], value, isRequired);
   if (first.type === "object")
-    return first.properties ? record(first, value) : typed(h("textarea", { rows: 3 }), value, typedJson);
+    return first.properties ? record(first, value, isRequired) : typed(h("textarea", { rows: 3 }), value, typedJson);
   if (first.type === "string" && !others.length) return typed(h("input"), value, String);
   const hasLists = [first, ...others].some((each) => each.type === "array");
   const control = typed(h("input"), value, (text) =>
@@ -66,20 +66,23 @@ function withReadBack(control) {
   return { ...control, readBack };
 }
 
-/** An optional object, such as the DMRS: a box to tick, and then its own fields. */
-function record({ properties }, value) {
+/** An object, such as the DMRS: its own fields, under a box to tick unless it is required. */
+function record({ properties }, value, isRequired) {
   const fields = Object.entries(properties).map(([name, property]) => {
     const control = controlFor(property, { value: value?.[name] ?? undefined });
-    control.showDefault?.(property.default);
     return field(name, control, { hint: property.description });
   });
-  const [isUsed, parts] = [h("input", { type: "checkbox", checked: Boolean(value) }), grid(fields)];
+  const showDefault = (fallback) =>
+    fields.forEach(({ name, control }) => control.showDefault?.(fallback?.[name] ?? properties[name].default));
+  showDefault();
+  const [isUsed, parts] = [h("input", { type: "checkbox", checked: Boolean(value || isRequired) }), grid(fields)];
   const show = () => (parts.hidden = !isUsed.checked);
   isUsed.addEventListener("input", show);
   show();
   return {
-    element: h("div.record", h("div.checks", h("label", isUsed, "Use")), parts),
+    element: h("div.record", !isRequired && h("div.checks", h("label", isUsed, "Use")), parts),
     read: () => (isUsed.checked ? readFields(fields) : undefined),
+    showDefault,
     partAt: (steps) => elementAt(fields, steps),
     isGroup: true,
     isWide: true,

@@ -74,23 +74,10 @@ export function elementAt(fields, [name, ...steps]) {
   return control && ((steps.length && control.partAt?.(steps)) || control.element);
 }
 
-/** Runs `act` on submission, once at a time. What it throws is shown above the button, and marks its fields. */
-export function form({ content, fields, action, act, beside }) {
-  const [refusal, submit] = [h("div.stack"), h("button.primary", action)];
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    if (submit.ariaDisabled) return;
-    submit.ariaDisabled = true;
-    fill(refusal);
-    for (const marked of element.querySelectorAll("[aria-invalid]")) marked.ariaInvalid = null;
-    try {
-      await act();
-      if (element.isConnected) dropDraft();
-    } catch (error) {
-      if (error.name !== "AbortError") showRefusal(error);
-    }
-    submit.ariaDisabled = null;
-  };
+/** Where a refusal is shown. Its `show(error)` also marks and unfolds the `fields` that it concerns. */
+export function refusalPlace(fields) {
+  const element = h("div.stack");
+  let marked = [];
   const reveal = (part) => part.closest("details")?.setAttribute("open", "");
   const labelOf = (steps) => {
     const part = elementAt(fields, steps);
@@ -100,20 +87,43 @@ export function form({ content, fields, action, act, beside }) {
     };
     return part && button(fields.find((each) => each.name === steps[0]).text, goThere, ".mention");
   };
-  const showRefusal = (error) => {
-    fill(refusal, refusalCallout(error, labelOf));
-    for (const part of (error.fields ?? []).map((path) => elementAt(fields, stepsOf(path))).filter(Boolean)) {
+  const clear = () => {
+    fill(element);
+    for (const part of marked) part.ariaInvalid = null;
+  };
+  const show = (error) => {
+    clear();
+    fill(element, refusalCallout(error, labelOf));
+    marked = (error.fields ?? []).map((path) => elementAt(fields, stepsOf(path))).filter(Boolean);
+    for (const part of marked) {
       part.ariaInvalid = true;
       reveal(part);
     }
-    refusal.parentElement.scrollIntoView({ block: "nearest" }); // with the ways out that stand under it
   };
-  const element = h(
-    "form.card",
-    { onsubmit },
-    content,
-    h("footer.stack", refusal, beside, h("div.row", submit)),
-  );
+  return { element, show, clear };
+}
+
+/** Runs `act` on submission, once at a time. What it throws is shown above the button, and marks its fields. */
+export function form({ content, fields, action, act, beside }) {
+  const [refusal, submit] = [refusalPlace(fields), h("button.primary", action)];
+  const footer = h("footer.stack", refusal.element, beside, h("div.row", submit));
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (submit.ariaDisabled) return;
+    submit.ariaDisabled = true;
+    refusal.clear();
+    try {
+      await act();
+      if (element.isConnected) dropDraft();
+    } catch (error) {
+      if (error.name !== "AbortError") {
+        refusal.show(error);
+        footer.scrollIntoView({ block: "nearest" }); // with the ways out that stand under the refusal
+      }
+    }
+    submit.ariaDisabled = null;
+  };
+  const element = h("form.card", { onsubmit }, content, footer);
   restoreDraft(fields);
   element.addEventListener("input", () => saveDraft(fields));
   return element;

@@ -31,6 +31,7 @@ export async function sendFile(url, values, picker, meter, signal) {
   const [body, file] = [new FormData(), picker.files[0]];
   for (const [name, value] of Object.entries(values)) body.append(name, value);
   body.append("file", file);
+  picker.parentElement.ariaInvalid = null;
   const transfer = new AbortController();
   const [bar, status] = [h("progress", { value: 0, "aria-label": "Upload" }), h("span.note", "Sending…")];
   const stop = button("Stop", () => transfer.abort(), ".small");

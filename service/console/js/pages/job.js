@@ -177,7 +177,7 @@ function outcome(job, model, url) {
     resultCallouts(result, model),
     (summary || files.length > 0) && card("Result", { actions }, summary),
     isFit
-      ? resultCards(result, { afterPlots: fitCard(result, model), notes: fitNotes(model) })
+      ? resultCards(result, { afterPlots: fitCard(result, model), notes: fitNotes(result, model) })
       : resultCards(result, { afterPlots: figures.length > 0 && h("div.figures", figures) }),
   ];
 }

@@ -3,7 +3,7 @@
 import { get, poll } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { newJobUrl, refresh } from "../links.js";
+import { genericUrl, newJobUrl, refresh } from "../links.js";
 import { buttonLink, empty, heading } from "../ui/blocks.js";
 import { datasetsTable, isActive, jobsTable, modelsTable } from "../ui/listings.js";
 
@@ -35,17 +35,18 @@ export async function modelsPage({ query, signal }) {
   const action = () => [
     buttonLink("Fit a model", newJobUrl("fit"), true),
     buttonLink("Upload a model", "#/upload-model"),
+    buttonLink("Try the generic model", genericUrl()),
   ];
   return [
     heading("Models", {
-      lead: "What was learned from your datasets. Each NMSE is on channels held out of the model's own dataset.",
+      lead: "What was learned from your datasets. Each NMSE is on data held out of the model's own dataset.",
       actions: items.length > 0 && action(),
     }),
     h(
       "section.card.listing",
       items.length
         ? modelsTable(items)
-        : empty("No models yet", "A model learns a site from a dataset of its channels.", action()),
+        : empty("No models yet", "A model learns a site from its channels or from received slots. The generic model needs neither.", action()),
     ),
     pager,
   ];

@@ -5,9 +5,10 @@ import { fill, h } from "../dom.js";
 import { moment, percent, shortId } from "../format.js";
 import { title } from "../labels.js";
 import { go, jobUrl, modelUrl, refresh } from "../links.js";
-import { estimatesChannels, stepsFromModel } from "../next-steps.js";
+import { estimatesChannels, hasSeenNoChannels, stepsFromModel } from "../next-steps.js";
 import { picture, spectrumPlot } from "../plots/pictures.js";
 import { predictCalls } from "../snippets.js";
+import { trialCards } from "../trial/card.js";
 import {
   badge,
   button,
@@ -27,7 +28,6 @@ import { dopplerCard } from "../ui/doppler.js";
 import { fitCard, fitNotes, splitByMeaning } from "../ui/fit-report.js";
 import { aliasBadges } from "../ui/listings.js";
 import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
-import { trialCards } from "../ui/trial.js";
 import { versionsCard } from "../ui/versions.js";
 
 const ERRORS = ["held_out", "held_out_samples", "rmse"]; // the report's other tables are on the fit's page
@@ -61,6 +61,11 @@ export async function modelPage({ name: ref, signal }) {
   const fromSpectra = (draw) => deferred(async () => draw(await spectra()));
   const meaning =
     ref === model.ref ? "" : ` The call asks for ${ref}, which is version ${model.version} now.`;
+  const trial = async () => {
+    const datasets = await Promise.all(["channels", "slots"].map((kind) => all(`${url}/datasets?kind=${kind}`, signal)));
+    const own = [model.test_dataset, model.dataset].filter((name) => !model.deleted.includes(name));
+    return trialCards({ record: model, route: `${url}/trial`, ref, meaning }, datasets.flat(), own, signal);
+  };
   return [
     heading(model.ref, {
       up: ["Models", "#/models"],
@@ -72,16 +77,16 @@ export async function modelPage({ name: ref, signal }) {
     card("About this version", { actions }, about(rest)),
     h(
       "div.pair",
-      resultCards(errors, { notes: fitNotes(model) }),
+      resultCards(errors, { notes: fitNotes(model.report, model) }),
       hasDirections && fromSpectra(componentsCard),
     ),
     h(
       "div.pair",
       model.subcarriers > 1 && fromSpectra((each) => modelDelaysCard(each.delay_profile)),
-      model.symbols > 1 && fromSpectra((each) => dopplerCard(each, model.symbol_interval_s)),
+      (model.symbols > 1 || hasSeenNoChannels(model)) && fromSpectra((each) => dopplerCard(each, model.symbol_interval_s)),
     ),
     estimatesChannels(model)
-      ? deferred(() => trialCards(model, { ref, meaning }, signal))
+      ? deferred(trial)
       : codeCard("Predict", predictCalls(ref), [
           "The input is impulse responses, snapshots × taps. ",
           model.job && !model.deleted.includes(model.job) && [

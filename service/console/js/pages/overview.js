@@ -3,16 +3,17 @@
 import { get, poll } from "../api.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
-import { modelUrl, newJobUrl, refresh } from "../links.js";
+import { genericUrl, modelUrl, newJobUrl, refresh } from "../links.js";
 import { buttonLink, card, heading, link } from "../ui/blocks.js";
-import { fitCaveats, heldOutRows, sampleOf } from "../ui/findings.js";
+import { fitCaveats, heldOutRows, isFromSlots, sampleOf } from "../ui/findings.js";
 import { datasetsTable, jobsTable, modelSummary, modelsTable } from "../ui/listings.js";
 import { measurePlot, nmseCurves } from "../ui/nmse.js";
 
 export async function overviewPage({ signal }) {
   const newest = (what) => get(`/v1/${what}?limit=5`, signal);
   const [datasets, models, jobs] = await Promise.all(["datasets", "models", "jobs"].map(newest));
-  const channels = models.total === 0 && (await get("/v1/datasets?kind=channels&limit=1", signal));
+  const holds = async (kind) => (await get(`/v1/datasets?kind=${kind}&limit=1`, signal)).total > 0;
+  const hasData = models.total === 0 && ((await holds("channels")) || (await holds("slots")));
   const jobTable = jobsTable(jobs.items);
   poll(signal, 2000, async () => {
     const now = await newest("jobs");
@@ -31,7 +32,7 @@ export async function overviewPage({ signal }) {
   return [
     isNew
       ? heading("Learn your site, then estimate its channels", {
-          lead: "chanest fits a Gaussian mixture to channels from your site, and turns noisy observations into estimates.",
+          lead: "chanest fits a Gaussian mixture to channels or received slots from your site, and turns noisy observations into estimates.",
         })
       : heading("Overview", {
           lead: [
@@ -41,7 +42,9 @@ export async function overviewPage({ signal }) {
           ].join(" · "),
           actions: [buttonLink("New job", "#/new", true), buttonLink("Upload a file", "#/upload")],
         }),
-    models.total === 0 && firstSteps(channels.total > 0),
+    models.total === 0 && firstSteps(hasData),
+    models.total === 0 &&
+      h("p.note", "Slots can be estimated without any training: ", link("try the generic model", genericUrl()), "."),
     isNew &&
       h(
         "p.note",
@@ -65,13 +68,13 @@ export async function overviewPage({ signal }) {
 function firstSteps(hasData) {
   const steps = [
     [
-      "Bring channels",
-      "Upload measured or ray-traced channels from MATLAB or NumPy. With none at hand, simulate a site.",
+      "Bring channels or slots",
+      "Upload measured or ray-traced channels, or received slots with their pilots, from MATLAB or NumPy. With none at hand, simulate a site.",
       [buttonLink("Upload a file", "#/upload", !hasData), buttonLink("Simulate", newJobUrl("simulate"))],
     ],
     [
       "Fit a model",
-      "The fit chooses its own settings, and reports its error on channels that it has not seen.",
+      "The fit chooses its own settings, and reports its error on data that it has not seen.",
       hasData && buttonLink("Fit a model", newJobUrl("fit"), true),
     ],
     [
@@ -96,10 +99,10 @@ function firstSteps(hasData) {
 }
 
 function newestModel(models) {
-  const model = models.find((each) => nmseCurves(heldOutRows(each.report)));
+  const model = models.find((each) => !isFromSlots(each.report) && nmseCurves(heldOutRows(each.report)));
   if (!model) return null;
   const about = {
-    note: `${modelSummary(model)}, on ${sampleOf(model)}s of ${model.dataset}.`,
+    note: `${modelSummary(model)}, on ${sampleOf(model.report, model)}s of ${model.dataset}.`,
     actions: link("Open", modelUrl(model.ref)),
   };
   const plot = measurePlot(nmseCurves(model.report.held_out), "nmse_db", 320);

@@ -1,4 +1,4 @@
-// Power as colour: pictures, scatters and angular spectra.
+// Values as colour: pictures, scatters and angular spectra.
 
 import { fill, h } from "../dom.js";
 import { number } from "../format.js";
@@ -29,6 +29,14 @@ const POINTS_ON_LIGHT = [
   [62, 38, 112],
   [36, 10, 60],
 ];
+// For phases: it ends in the colour with which it starts.
+const CIRCLE = [
+  [226, 217, 226],
+  [98, 132, 190],
+  [48, 20, 56],
+  [180, 88, 82],
+  [226, 217, 226],
+];
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const [LEAST_DEPTH_DB, DEPTH_DB] = [15, 30];
 const FREQUENCY = { unit: "cycles/element", ticks: [-0.5, -0.25, 0, 0.25, 0.5], range: [-0.5, 0.5] };
@@ -42,7 +50,7 @@ function colour(value, [low, high], stops) {
 }
 
 /** Whole decibels from the peak down to the least value, and far enough that a ripple looks flat. */
-function levels(valuesDb, depthDb) {
+export function levels(valuesDb, depthDb = DEPTH_DB) {
   const [least, peak] = extent(valuesDb);
   return [
     Math.min(Math.max(Math.floor(least), Math.ceil(peak) - depthDb), Math.ceil(peak) - LEAST_DEPTH_DB),
@@ -51,7 +59,7 @@ function levels(valuesDb, depthDb) {
 }
 
 /** One pixel for each value. The first row is at the bottom. */
-export function picture(rows, range = levels(rows.flat(), DEPTH_DB), stops = STOPS) {
+export function picture(rows, range = levels(rows.flat()), stops = STOPS) {
   const image = new ImageData(rows[0].length, rows.length);
   [...rows]
     .reverse()
@@ -62,7 +70,7 @@ export function picture(rows, range = levels(rows.flat(), DEPTH_DB), stops = STO
   return canvas;
 }
 
-function withColourBar(frame, text, range, stops) {
+function withColourBar(frame, text, range, stops, unit = " dB") {
   const bar = picture([Array.from({ length: 64 }, (_, index) => index)], [0, 63], stops);
   return h(
     "figure",
@@ -70,16 +78,24 @@ function withColourBar(frame, text, range, stops) {
     h(
       "figcaption.legend",
       h("span", text),
-      h("span", `${number(range[0])} dB`, bar, `${number(range[1])} dB`),
+      h("span", number(range[0]) + unit, bar, number(range[1]) + unit),
     ),
   );
 }
 
-export function heatmap(rowsDb, { x, y, height, text, depthDb = DEPTH_DB }) {
-  const range = levels(rowsDb.flat(), depthDb);
+/** With `isSharp`, each value is a rectangle of one colour. */
+function colourMap(rows, { x, y, height, text, isSharp }, range, stops, unit) {
+  const canvas = picture(rows, range, stops);
+  canvas.classList.toggle("sharp", Boolean(isSharp));
   const description = `${text} over ${x.text} and ${y.text}`;
-  return withColourBar(plot({ x, y, height, description, canvas: picture(rowsDb, range) }), text, range);
+  return withColourBar(plot({ x, y, height, description, canvas }), text, range, stops, unit);
 }
+
+/** Unless `look` gives the colours' `range`, that is `depthDb` deep at the most. */
+export const heatmap = (rowsDb, look) =>
+  colourMap(rowsDb, look, look.range ?? levels(rowsDb.flat(), look.depthDb), STOPS);
+
+export const phaseMap = (rowsDeg, look) => colourMap(rowsDeg, { ...look, text: "Phase" }, [-180, 180], CIRCLE, "°");
 
 /** Later points cover earlier ones. */
 export function scatter(xs, ys, powersDb, axes) {

@@ -5,8 +5,8 @@ import { button, card, segments, toast } from "./blocks.js";
 
 let language = "curl";
 
-/** `calls` maps languages to code. The card's `show(calls)` replaces it. */
-export function codeCard(text, calls, note) {
+/** `calls` maps languages to code. The card's `show(calls)` replaces it. `action` stands before its buttons. */
+export function codeCard(text, calls, note, action) {
   const code = h("code");
   const show = (newCalls = calls) => (code.textContent = (calls = newCalls)[language]);
   const choose = (chosen) => {
@@ -25,6 +25,6 @@ export function codeCard(text, calls, note) {
     choose,
   );
   show();
-  const actions = [languages, button("Copy", copy, ".small")];
+  const actions = [action, languages, button("Copy", copy, ".small")];
   return Object.assign(card(text, { note, actions }, h("pre", { tabindex: 0 }, code)), { show });
 }

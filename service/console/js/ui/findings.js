@@ -1,6 +1,7 @@
 // What a job's result comes to, in a sentence or two, and what a reader of it must know.
 
-import { counted, number, percent, plain, quantity } from "../format.js";
+import { counted, number, percent, quantity } from "../format.js";
+import { title } from "../labels.js";
 import { newJobUrl } from "../links.js";
 import { callout, link } from "./blocks.js";
 import { interval } from "./tracks.js";
@@ -28,8 +29,14 @@ const say = (...content) => callout("info", content);
 /** `model` is the one that the job made, while it is stored. */
 export const findings = (job, model) => FINDINGS.get(job.kind)?.(job.result, { ...job, model });
 
-/** What a fit's counts and held-out NMSE are of. Its report alone does not tell. */
-export const sampleOf = (model) => (!model ? "sample" : model.symbols > 1 ? "single symbol" : "channel");
+/** Whether a fit's report is of received slots. */
+export const isFromSlots = (report) => "gain_db" in report;
+
+/** What a fit's counts and held-out NMSE are of. Of channels, its report alone does not tell. */
+export function sampleOf(report, model) {
+  if (isFromSlots(report)) return "slot";
+  return !model ? "sample" : model.symbols > 1 ? "single symbol" : "channel";
+}
 
 /** A model's rows of NMSE. If no channel could be kept out of the fit, any that it has mean nothing. */
 export const heldOutRows = (report) => (report.held_out_samples === 0 ? [] : (report.held_out ?? []));
@@ -45,15 +52,16 @@ export function fitCaveats(report, model) {
   } = report;
   return [
     heldOut === 0 &&
-      "The dataset has one distinct channel, so none could be kept out of the fit, and the model's error is unknown. Fit it on more channels.",
+      `The dataset has one distinct ${isFromSlots(report) ? "slot" : "channel"}, so none could be kept out of the fit, and the model's error is unknown. Fit it on more.`,
     heldOut > 0 &&
       heldOut < FEW_HELD_OUT &&
-      `Only ${counted(heldOut, sampleOf(model))} could be kept out of the fit, so its held-out NMSE is rough.`,
+      `Only ${counted(heldOut, sampleOf(report, model))} could be kept out of the fit, so its held-out NMSE is rough.`,
     converged === false &&
       (cause === "objective fell"
         ? `The fit did not converge: EM stopped after ${counted(iterations, "iteration")}, when its objective fell. Fewer components may do better.`
         : `The fit did not converge within ${counted(iterations, "iteration")}. Raising Max iterations may give a better model.`),
     noise &&
+      !isFromSlots(report) &&
       `The model was trained on noisy data, with σ² = ${number(noise)}. Without the true channels its held-out NMSE is itself an estimate, which is too good if that σ² is too high.`,
   ]
     .filter(Boolean)
@@ -78,36 +86,28 @@ function compared(ownDb, otherDb) {
 
 function fit(report, { model }) {
   if (!heldOutRows(report).length) return null;
+  if (isFromSlots(report)) {
+    const start = report.start_from ?? "the generic model";
+    return say(`On the pilots of held-out slots, the model's NMSE is ${compared(0, report.gain_db)} that of ${start}, from which it started.`);
+  }
   const [[own, ...others], at] = atUsualSnr(report.held_out);
   const [rival] = bestFirst(others);
+  const lacksJoint = model?.methods.includes("joint-lmmse") && !others.some((row) => row.method === "joint-lmmse");
   return say(
-    `${at}, the model's NMSE on held-out ${sampleOf(model)}s is ${report.noise_variance ? "estimated at " : ""}${decibels(own.nmse_db)}: `,
-    `${compared(own.nmse_db, rival.nmse_db)} ${rival.method}, the best of its baselines.`,
+    `${at}, the model's NMSE on held-out ${sampleOf(report, model)}s is ${report.noise_variance ? "estimated at " : ""}${decibels(own.nmse_db)}: `,
+    `${compared(own.nmse_db, rival.nmse_db)} ${rival.method}, the best of the ${counted(others.length, "baseline")} that the fit measured.`,
+    lacksJoint && " It did not measure joint-lmmse, which may be better. A sweep does.",
   );
 }
 
-function sweep({ rows, samples }, { spec }) {
+function sweep({ rows, samples, conditions }) {
   const [level, at] = atUsualSnr(rows);
   const [best, next] = bestFirst(level);
   return say(
     `${at}, ${best.label} has an NMSE of ${decibels(best.nmse_db)} on ${counted(samples, "test channel")}`,
     next ? `: ${compared(best.nmse_db, next.nmse_db)} the next best, ${next.label}.` : ".",
-    pilotsOf(spec),
+    Object.entries(conditions ?? {}).map(([name, words]) => ` ${title(name)}: ${words}.`),
   );
-}
-
-/** What a sweep's estimators were given of each channel, unless that was all of it. */
-function pilotsOf({ dmrs, observed, observed_symbols: symbols, observed_subcarriers: subcarriers }) {
-  const listed = (text, values) =>
-    values && (values.length > 12 ? counted(values.length, text) : `${text}s ${plain(values)}`);
-  const pattern = dmrs && Object.entries(dmrs).filter(([, value]) => value !== null);
-  const parts = [
-    dmrs && `NR's DMRS (${pattern.map(([name, value]) => `${name.replaceAll("_", " ")} ${plain(value)}`).join("; ")})`,
-    listed("antenna", observed),
-    listed("symbol", symbols),
-    listed("subcarrier", subcarriers),
-  ].filter(Boolean);
-  return parts.length > 0 && ` The pilots were ${dmrs ? "" : "on "}${parts.join(" and ")}.`;
 }
 
 function study({ rows }) {

@@ -1,16 +1,20 @@
-// What a fit to channels counted and chose, each value with its meaning.
+// What a fit counted and chose, each value with its meaning.
 
 import { h } from "../dom.js";
 import { card } from "./blocks.js";
-import { sampleOf } from "./findings.js";
+import { isFromSlots, sampleOf } from "./findings.js";
 import { factEntries } from "./result.js";
 
 const MEANINGS = {
   estimator: "A convolutional network, in place of the Gaussian mixture.",
   samples: "Distinct channels. Of slots a fit takes single symbols, and of a very wide band, windows.",
   duplicate_samples: "Copies of another sample, which were left out.",
-  held_out_samples: "Kept apart to choose the design and to measure the NMSE.",
-  fitted_samples: "Those that the final model learned from. A large dataset is thinned evenly.",
+  links: "The layers of all those slots. Each is one link.",
+  held_out_samples: "Kept apart while the design was chosen and the NMSE was measured.",
+  refitted_with_held_out:
+    "Whether the chosen design was then fitted again, with the held-out samples too. The held-out NMSE is that of the fit before.",
+  fitted_samples: "Those that the final model learned from: after a refit, the held-out ones too. A large dataset is thinned evenly.",
+  gain_db: "How much lower the NMSE on held-out pilots is than that of the model from which the fit started.",
   path_loss_removed: "Whether the samples' powers differed so much that each was scaled to unit power.",
   noise_variance: "σ² of the noise in the training data, as it was given.",
   components: "K, the number of Gaussians in the mixture over the antennas.",
@@ -31,6 +35,10 @@ const MEANINGS = {
   stopped_by: "Why EM ended.",
   iterations: "Of EM, for the final mixture.",
 };
+const MEANINGS_FOR_SLOTS = {
+  samples: "The received slots that were read.",
+  noise_variance: "σ² as it was given: a floor under the noise that was found in each slot.",
+};
 
 /** `record` in two: what `fitCard` explains, and the rest. */
 export function splitByMeaning(record) {
@@ -41,25 +49,27 @@ export function splitByMeaning(record) {
 }
 
 export function fitCard(report, model) {
-  const entries = Object.entries(MEANINGS)
+  const entries = Object.entries({ ...MEANINGS, ...(isFromSlots(report) && MEANINGS_FOR_SLOTS) })
     .filter(([name]) => name in report)
     .flatMap(([name, meaning]) =>
       factEntries({ [name]: report[name] }).map(([term, value]) =>
         h("div", h("dt", term), h("dd", value), h("dd.note", meaning)),
       ),
     );
-  const note = model?.symbols > 1 && "The samples are single symbols taken from the slots, not whole slots.";
+  const note = sampleOf(report, model) === "single symbol" && "The samples are single symbols taken from the slots, not whole slots.";
   return card("How it was fitted", { note }, h("dl.facts.explained", entries));
 }
 
 /** The `notes` of `resultCards`, for a fit's report. */
-export function fitNotes(model) {
+export function fitNotes(report, model) {
   const wholeSlots = model?.symbols > 1 ? " Whole slots do better: a sweep measures those." : "";
   const columns = model?.subcarriers
     ? " Frequency is the frequency covariance, and Space is what the spatial mixture learned from."
     : "";
   return {
-    held_out: `On ${sampleOf(model)}s kept out of the fit, with the same noise for every method.${wholeSlots}`,
+    held_out: isFromSlots(report)
+      ? "On the pilots of slots kept out of the fit. No true channel is known, so each NMSE is an estimate. The SNR is what is left once a link's pilots are combined, and so lies above that of one pilot."
+      : `On ${sampleOf(report, model)}s kept out of the fit, with the same noise for every method.${wholeSlots}`,
     candidates: `The designs that were tried, each with its held-out NMSE averaged over several SNRs. A costlier one must win by a margin.${columns}`,
     regularisation:
       "Each covariance is shrunk toward the pooled one, as if by so many samples. The floor is a least white power. Debiasing undoes the spread that few samples give to eigenvalues.",

@@ -6,7 +6,7 @@ import { kindTitle } from "../kinds.js";
 import { title } from "../labels.js";
 import { datasetUrl, jobUrl, modelUrl } from "../links.js";
 import { badge, link, storedLink } from "./blocks.js";
-import { heldOutRows } from "./findings.js";
+import { heldOutRows, isFromSlots } from "./findings.js";
 import { table, textCell } from "./table.js";
 
 const AXES = {
@@ -45,7 +45,7 @@ export function datasetsTable(datasets, { isBrief } = {}) {
     "Datasets",
     [
       { text: "Name", cell: ({ name }) => link(name, datasetUrl(name)) },
-      { text: "Holds", cell: ({ kind }) => kind },
+      { text: "Holds", cell: ({ kind }) => (kind === "slots" ? "received slots" : kind) },
       {
         text: "Shape",
         cell: ({ shape }) =>
@@ -68,6 +68,10 @@ export function datasetsTable(datasets, { isBrief } = {}) {
 export function heldOutColumn(snrDb) {
   const cell = ({ report, methods, symbols, dataset, deleted }) => {
     if (!dataset) return ["–", textCell(h("span.note", "uploaded"))];
+    if (isFromSlots(report)) {
+      const gain = ["gained ", quantity(report.gain_db, "dB"), " on ", storedLink(dataset, datasetUrl, deleted)];
+      return ["–", textCell(h("span.note", gain))];
+    }
     const row = heldOutRows(report).find((each) => each.snr_db === snrDb && each.method === methods[0]);
     const limits = [
       symbols > 1 && ", single symbols",

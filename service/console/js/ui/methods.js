@@ -15,7 +15,7 @@ const METHODS = new Map(
     "joint-lmmse": "The best linear filter over all antennas and subcarriers together.",
     generic: "The default method with the generic model, which has learned nothing of the site.",
     smoother: "Least squares, averaged over a few neighbouring pilots. It needs no model.",
-    "starting-model": "The model that this fit went on from.",
+    "starting-model": "The model that this fit went on from: the generic one, unless another was chosen.",
     omp: STOPPED_OMP,
     "omp-noise-stopped": STOPPED_OMP,
     ls: "Least squares: the observation itself, with straight lines between the pilots. It needs no model.",
@@ -24,10 +24,11 @@ const METHODS = new Map(
 const GENIE_OMP =
   "Orthogonal matching pursuit that is told the best number of plane waves, as no receiver is.";
 
-/** In a sweep, omp is genie-aided. */
-export function methodNotes(names, { isSweep } = {}) {
+/** In a sweep, omp is genie-aided. With `isGeneric`, gmm is that of the generic model. */
+export function methodNotes(names, { isSweep, isGeneric } = {}) {
   const known = [...new Set(names)].filter((name) => METHODS.has(name));
-  const text = (name) => (isSweep && name === "omp" ? GENIE_OMP : METHODS.get(name));
+  const own = { omp: isSweep && GENIE_OMP, gmm: isGeneric && METHODS.get("generic") };
+  const text = (name) => own[name] || METHODS.get(name);
   return h(
     "dl.methods",
     known.map((name) => h("div", h("dt", name), h("dd", text(name)))),

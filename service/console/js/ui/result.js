@@ -13,6 +13,7 @@ import { TRACK_PARTS } from "./tracks.js";
 
 const MAX_LISTED = 16;
 const WARNINGS = ["warnings", "notes"];
+const IN_THE_FINDING = ["conditions"];
 const FOLDED = ["candidates", "timings", "responsibilities", "sections", "regularisation", "without_filter"];
 const QUANTITY_LISTS = ["measured", "fields", "quantities"];
 const QUANTITY = /\b(delay_s|[ae]o[ad]_deg)\b/g;
@@ -41,7 +42,7 @@ export function factEntries(record, deleted = []) {
         return [text, value.map((each) => withUnit(label(each))).join(", ")];
       if (name === "array") return [text, value.replace("x", " × ")];
       if (/^(mean_)?power$/.test(name) && value > 0) return [text, power(value)];
-      if (name === "model" && /@/.test(value)) return [text, storedLink(value, modelUrl, deleted)];
+      if (["model", "start_from"].includes(name) && /@/.test(value)) return [text, storedLink(value, modelUrl, deleted)];
       if (/(^|_)dataset$|^made_from$/.test(name)) return [text, storedLink(value, datasetUrl, deleted)];
       return [
         text,
@@ -64,7 +65,7 @@ export function resultCallouts(result, model) {
 export function resultCards(result, { afterPlots, notes = {} } = {}) {
   const [plots, tables, tiles, folds] = [[], [], [], []];
   const shown = { ...result, ...(result.held_out && { held_out: heldOutRows(result) }) };
-  for (const [name, value] of Object.entries(shown).filter(([, each]) => !isFact(each))) {
+  for (const [name, value] of Object.entries(shown).filter(([name, each]) => !isFact(each) && !IN_THE_FINDING.includes(name))) {
     const [{ text, note = notes[name] ?? NOTES[name], content, isTable }, curves] = [part(name, value), nmseCurves(value)];
     if (FOLDED.includes(name))
       folds.push(h("details.card", h("summary", text), h("div.stack", note && h("p.note", note), content())));
