@@ -44,7 +44,9 @@ class Matrix(BaseModel):
         real = checks.complex_matrix(self.real, field)
         imaginary = np.zeros_like(real) if self.imag is None else checks.complex_matrix(self.imag, field)
         if real.shape != imaginary.shape:
-            raise InvalidInputError(f"{field} has real of shape {real.shape}, but imag of {imaginary.shape}.")
+            raise InvalidInputError(
+                f"{field} has real of shape {real.shape}, but imag of {imaginary.shape}.", fields=[field]
+            )
         return real + 1j * imaginary
 
 
@@ -245,7 +247,8 @@ def _slot_pattern(
     if observed > MAX_OBSERVED_SYMBOLS:
         raise LimitExceededError(
             f"{observed:,} symbols of each slot would be observed, over the limit of {MAX_OBSERVED_SYMBOLS}. "
-            "Use shorter slots, or sweep with fewer pilot symbols."
+            "Use shorter slots, or sweep with fewer pilot symbols.",
+            fields=["dmrs" if settings.dmrs else "observed_symbols"],
         )
     return symbols, pilots
 
@@ -258,7 +261,8 @@ def _check_traffic(settings: ConditionSettings, pilots: Channels | None) -> None
             raise InvalidInputError(f"{name} needs dmrs, on a dataset of slots.", fields=[name, "dmrs"])
         if settings.observed is not None or settings.observation_matrix is not None:
             raise InvalidInputError(
-                f"{name} needs every antenna. Leave out observed and observation_matrix.", fields=[name]
+                f"{name} needs every antenna. Leave out observed and observation_matrix.",
+                fields=[name, "observed" if settings.observed else "observation_matrix"],
             )
     if settings.modulation and pilots is not None and pilots.any(axis=(0, 2)).all():
         raise InvalidInputError("dmrs leaves no symbol for the data.", fields=["dmrs", "modulation"])

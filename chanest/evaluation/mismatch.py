@@ -17,7 +17,7 @@ from chanest.estimation.options import Options
 from chanest.estimation.request import checks
 from chanest.estimation.request.request import read_request
 from chanest.estimation.scores import LEVELS, ScoreDistribution
-from chanest.evaluation.samples import Samples, antenna_order
+from chanest.evaluation.samples import Samples, antenna_order, first_symbols
 from chanest.metrics import complex_noise, energy, ratio_db
 from chanest.types import Channels, Indices, Progress, Reals, ignore_progress
 
@@ -107,7 +107,7 @@ def score_observations(
     Args:
         model: Of the site.
         y: Of every antenna and subcarrier, (sample, antenna[[, symbol], subcarrier]), or one sample. A slot
-            is scored by its first symbol.
+            is scored by its first symbol that is not empty.
         options: `noise_variance` or `snr_db`. With neither, the noise is estimated.
         seed: Of the noise that is added above `MAX_SNR_DB`.
     """
@@ -123,7 +123,7 @@ def score_observations(
     request = read_request(y, options | _of_any_length(model, y), model.channel_shape, model.power)
     if request.noise.profiles is not None:
         raise InvalidInputError("The mismatch check takes white noise. Give one level, or one per sample.")
-    samples, variances = request.grid.y[:, :, :1], request.noise.variances
+    samples, variances = first_symbols(request.grid.y)[:, :, None], request.noise.variances
     samples = samples[:, :, 0, 0] if len(model.channel_shape) == 1 else samples
     if np.isnan(variances[0]):
         estimate = model.estimate_in_full(samples, **_of_any_length(model, samples))
@@ -158,14 +158,14 @@ def score_dataset(
 
     Clean channels are observed at `snr_db` relative to the model's power. Noisy ones are scored as they are.
     A narrowband model sees one random subcarrier of each wideband sample. Of a slot, every model sees the
-    first symbol, since its held-out channels were snapshots.
+    first symbol that is not empty, since its held-out channels were snapshots.
     """
     rng, order = np.random.default_rng((seed, 1)), antenna_order(model.layout, samples.layout)
     variance = own_noise_variance or model.power / 10 ** (snr_db / 10)
     parts: list[Mismatch] = []
     error = signal = 0.0
     for block in samples.blocks():
-        block = block[:, :, 0] if block.ndim == 4 else block
+        block = first_symbols(block) if block.ndim == 4 else block
         if block.ndim == 3 and len(model.channel_shape) == 1:
             block = block[np.arange(len(block)), :, rng.integers(block.shape[2], size=len(block))]
         block = block[:, :, None] if block.ndim == 3 else block

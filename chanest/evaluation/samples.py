@@ -46,11 +46,20 @@ def usable_rows(channels: Channels) -> Indices:
     raise InvalidInputError("The channels hold nothing to test on: every sample is zero or not finite.")
 
 
+def first_symbols(slots: Channels) -> Channels:
+    """Of each of `slots` (sample, antenna, symbol, subcarrier), the first symbol that is not all zeros.
+
+    Returns:
+        (sample, antenna, subcarrier).
+    """
+    return slots[np.arange(len(slots)), :, slots.any(axis=(1, 3)).argmax(axis=1)]
+
+
 def require_a_whole_grid(samples: int, layers: int) -> None:
     if samples < layers:
         raise InvalidInputError(
             f"dmrs has {layers} ports, and each takes a test slot of its own, but there are only {samples}.",
-            fields=["dmrs"],
+            fields=["dmrs.ports"],
         )
 
 

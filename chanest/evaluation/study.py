@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.fitting.fit import check_fit, fit_model
+from chanest.estimation.fitting.mixture import check_array
 from chanest.estimation.fitting.training import held_out_mask
 from chanest.estimation.settings import FitSettings
 from chanest.evaluation.conditions import Ascending, SnrGrid
@@ -73,18 +74,21 @@ class StudySettings(SharedSettings):
         default=["full"], description="The covariance structures.", json_schema_extra=_SHOWN
     )
 
-    def plan(self, shape: tuple[int, ...], limits: Limits) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
+    def plan(
+        self, shape: tuple[int, ...], geometry: Geometry, limits: Limits
+    ) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
         """The fits to make from training channels of `shape`, and those that a small size rules out.
 
-        A K that the user chose, and that even the largest size rules out, is refused.
+        A K that the user chose, and that even the largest size rules out, is refused. So is a structure that
+        the array's `geometry` cannot have.
         """
         sizes = self.training_sizes or sorted({max(shape[0] // part, 1) for part in (16, 4, 1)})
         structures = list(dict.fromkeys(self.covariances))
         if sizes[-1] > shape[0]:
             raise InvalidInputError(
                 f"training_sizes holds {sizes[-1]:,}, but there are {shape[0]:,} samples to train on. "
-                "Without test_dataset, some are held out for the test.",
-                fields=["training_sizes", "test_dataset"],
+                "Those that are held out for the test do not count.",
+                fields=["training_sizes"],
             )
         if (fits := len(structures) * len(sizes) * len(self.components)) > MAX_FITS:
             raise LimitExceededError(
@@ -95,6 +99,8 @@ class StudySettings(SharedSettings):
         points, skipped = [], []
         for structure, size, components in itertools.product(structures, sizes, self.components):
             point = StudyPoint(covariance=structure, components=components, training_size=size)
+            with _as_a_studys_refusal():
+                check_array(self.fit_settings(point), geometry)
             try:
                 with _as_a_studys_refusal():
                     check_fit((size, *shape[1:]), self.fit_settings(point), limits)

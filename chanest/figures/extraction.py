@@ -70,7 +70,7 @@ def explained_figure(snapshots: pd.DataFrame) -> Figure:
         )
         figure.legend(*explained.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     explained.set_ylabel("Share of the power (%)")
-    explained.ticklabel_format(useOffset=False)
+    explained.set_ylim(-3, 103)
     counts.plot(snapshots["snapshot"], snapshots["paths"], **style)
     counts.set(xlabel="Snapshot", ylabel="Paths", ylim=(0, 1.1 * snapshots["paths"].max() + 1))
     for axis in (counts.xaxis, counts.yaxis):

@@ -139,6 +139,7 @@ def _number_tracks(axes: Axes, clusters: pd.DataFrame, along: str, name: str, co
     places = np.column_stack([clusters[along], _shown(clusters, name)])
     on_axes = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-12) * [2, 1]
     taken = np.empty((0, 2))
+    axes.margins(y=0.15)  # room for a label above the highest track
     for track in strongest:
         own = np.flatnonzero(clusters["track"] == track)
         room = np.linalg.norm(on_axes[own, None] - taken, axis=2).min(axis=1, initial=0.3)
@@ -246,6 +247,8 @@ def spread_figure(reports: Mapping[str, TrackReport]) -> Figure:
             narrowest = max(axes.dataLim.x0, widest / 3000)
             axes.set(xscale="log", xlim=(narrowest / 1.2, widest * 1.2))
             _plain_log_ticks(axes, 3 * widest / narrowest)
+        elif name == "k_factor_db" and axes.dataLim.width < 1:
+            axes.set_xlim(axes.dataLim.x0 - 1, axes.dataLim.x1 + 1)
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=2)
     return figure
 

@@ -12,7 +12,7 @@ from chanest.estimation.model import Model
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.evaluation.conditions import Conditions, ConditionSettings
 from chanest.evaluation.pilots import PilotSettings
-from chanest.evaluation.samples import check_model, has_seen_channels, require_an_even_band
+from chanest.evaluation.samples import check_model, first_symbols, has_seen_channels, require_an_even_band
 from chanest.evaluation.traffic import Payload
 from chanest.geometry import Geometry
 from chanest.metrics import energy, ratio_db
@@ -89,8 +89,7 @@ def simulated_scene(model: Model, channels: Channels, geometry: Geometry, settin
                 f"{given[0]} needs a wideband model, and this one is narrowband.", fields=given[:1]
             )
         if channels.ndim > 2:
-            slot = as_slots(channels)[0]
-            snapshot = slot[:, slot.any(axis=(0, 2)).argmax()]
+            snapshot = first_symbols(as_slots(channels))[0]
             used = np.flatnonzero(snapshot.any(axis=0))
             facts["subcarrier"] = int(used[np.abs(used - snapshot.shape[1] // 2).argmin()])
             channels = snapshot[None, :, facts["subcarrier"]]

@@ -48,7 +48,10 @@ class PathChannelSettings(Radio):
                 "add_delay_phase needs carrier_hz.", fields=["add_delay_phase", "carrier_hz"]
             )
         if self.phases == "given" and self.draws_per_snapshot > 1:
-            raise InvalidInputError("With the given phases every draw would be the same. Use random phases.")
+            raise InvalidInputError(
+                "With the given phases every draw would be the same. Use random phases.",
+                fields=["phases", "draws_per_snapshot"],
+            )
         check_speeds(self.speed_mps, self.max_speed_mps)
         if self.velocity_mps is not None and self.speed_mps is not None:
             raise InvalidInputError(

@@ -1,8 +1,11 @@
 """The console in the system's Chromium, with a record of whatever it should never do."""
 
 import json
+import os
+import subprocess
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.backends import program
@@ -42,6 +45,21 @@ def console_of(page, url):
             page.remove_listener(event, listener)
     assert console.errors == []
     assert [request for request in console.requests if not request.startswith(f"{url}/")] == []
+
+
+def run_copied(calls, folder, between=lambda: None):
+    """Runs the curl call, then the Python call, and returns the names that the latter defined."""
+    curl, python = calls
+    program("curl")
+    shell = os.environ | {"no_proxy": "127.0.0.1"}
+    subprocess.run(["sh", "-c", curl], cwd=folder, env=shell, check=True, capture_output=True)
+    between()
+    names = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        exec(python, names)
+    names["client"].close()
+    return names
 
 
 class Console:

@@ -1,6 +1,4 @@
-import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,8 +8,7 @@ from playwright.sync_api import expect
 import chanest
 from chanest.formats.paths import paths_csv
 from tests.api import plane_waves
-from tests.backends import program
-from tests.end_to_end.browser import console_of
+from tests.end_to_end.browser import console_of, run_copied
 from tests.received import received
 from tests.synthetic_routes import Recipe, synthetic_route
 from tests.threaded_server import threaded_server
@@ -35,21 +32,6 @@ def server(tmp_path_factory):
 def console(tab, server):
     with console_of(tab, server.url) as console:
         yield console
-
-
-def run_copied(calls, folder, between=lambda: None):
-    """Runs the curl call, then the Python call, and returns the names that the latter defined."""
-    curl, python = calls
-    program("curl")
-    shell = os.environ | {"no_proxy": "127.0.0.1"}
-    subprocess.run(["sh", "-c", curl], cwd=folder, env=shell, check=True, capture_output=True)
-    between()
-    names = {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        exec(python, names)
-    names["client"].close()
-    return names
 
 
 def test_an_upload_with_geometry(tab, tmp_path):

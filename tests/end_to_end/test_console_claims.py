@@ -57,7 +57,7 @@ def test_a_wideband_model_peaks_at_its_fixed_path_in_angle_and_delay(console, se
             expect(console.card("Angular spectrum")).to_have_count(0)
         else:
             assert peak_of(console.card("Angular spectrum")) == pytest.approx(0.75, abs=0.03)
-            console.says("The plot shows antenna 0 of 4. The NMSEs cover every antenna and subcarrier.")
+            console.says("The plot shows antenna 0. The NMSEs cover every antenna on 16 subcarriers.")
             console.says("subband-gmmThe paper's mixture on each subcarrier alone")
 
 

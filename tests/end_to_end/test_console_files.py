@@ -69,6 +69,21 @@ def test_an_extraction_without_paths_offers_no_tracking(console, server):
     console.follow("Open the dataset", "none")
     console.says("No snapshot holds a path")
     assert not re.search("Infinity|∞|Track clusters", console.page.get_by_role("main").inner_text())
+    console.open("new/track", "Track clusters")
+    offered = console.field("Dataset").locator("option").all_inner_texts()
+    assert "route" in offered and "none" not in offered
+
+
+def test_a_short_routes_tracks_are_lines_and_its_parameters_are_in_words(console, server):
+    console.open(f"jobs/{server.client.run('track', dataset='route').id}", "Track clusters")
+    with console.page.expect_download() as started:
+        console.card("Cluster tracks").get_by_role("link", name="SVG").click()
+    joining = re.findall(
+        r'<path d="M(?:[^"L]+L){9}[^"L]+"[^>]*stroke-width: 0.8', started.value.path().read_text()
+    )
+    assert len(joining) >= 2, "a line runs through the ten snapshots of a track"
+    expect(console.card("Parameters").get_by_role("row", name="lg_ds_mean")).to_contain_text("Mean of lg(DS")
+    assert "_" not in " ".join(console.card("Parameters").locator(".note, td:first-child").all_inner_texts())
 
 
 def test_slots_with_an_empty_first_symbol_and_their_sweep(console, server):
@@ -79,12 +94,11 @@ def test_slots_with_an_empty_first_symbol_and_their_sweep(console, server):
     console.open(
         'new/sweep?spec={"dataset":"slots","dmrs":{},"estimators":[{"method":"ls"}]}', "Sweep over SNR"
     )
-    console.fill({"Ports": "0-3"})
-    assert console.spec()["dmrs"]["ports"] == [0, 1, 2, 3]
+    console.page.get_by_text("More options").click()
+    console.fill({"Ports": "0-3", "Observed": "0-2, 5"})
+    assert (console.spec()["dmrs"]["ports"], console.spec()["observed"]) == ([0, 1, 2, 3], [0, 1, 2, 5])
     console.run_job()
-    expect(console.page.locator(".callout.info")).to_contain_text(
-        re.compile("pilots were NR's DMRS.*ports 0, 1, 2, 3")
-    )
+    expect(console.page.locator(".callout.info")).to_contain_text("DMRS of type 1 on ports 0, 1, 2, 3")
 
 
 def test_a_study_gives_advice_about_its_own_form(console, server):
@@ -95,6 +109,25 @@ def test_a_study_gives_advice_about_its_own_form(console, server):
         "Choose a Test dataset of the same array and band"
     )
     expect(console.field("Test dataset")).to_have_attribute("aria-invalid", "true")
+
+    console.field("Test dataset").select_option("")
+    console.fill({"Components": "64"})
+    console.press("Start")
+    expect(console.page.get_by_role("alert")).to_have_text(
+        re.compile(r"^Components is 64.* Ask for fewer\.$")
+    )
+    expect(console.page.locator("[aria-invalid=true]")).to_have_count(1)
+    expect(console.field("Components")).to_have_attribute("aria-invalid", "true")
+
+
+def test_too_few_responses_are_not_blamed_on_the_paths(console, server):
+    route = pd.concat([ROUTE.assign(snapshot=ROUTE.snapshot + 10 * n) for n in range(2)])
+    server.client.upload("twice", route.to_records(index=False), kind="paths")
+    server.client.upload("taps", np.ones((7, 16)), kind="responses")
+    console.open('new/fit-gbdt?spec={"dataset":"twice","responses":"taps"}', "predictor")
+    console.press("Start")
+    expect(console.field("Responses")).to_have_attribute("aria-invalid", "true")
+    expect(console.field("Dataset")).not_to_have_attribute("aria-invalid", "true")
 
 
 def test_the_errors_of_the_trees_are_explained(console, server):

@@ -295,8 +295,7 @@ def test_the_console_shows_the_doppler_prior_and_sweeps_on_dmrs(client, model):
         expect(console.card("Doppler spreads")).to_contain_text("Hz")
         expect(console.card("Try an estimate")).to_contain_text("separable-lmmse")
         console.follow("Sweep over SNR")
-        tab.get_by_text("Pilots", exact=True).click()
-        console.page.get_by_role("group", name="DMRS").get_by_label("Use").check()
+        expect(tab.get_by_role("group", name="DMRS").get_by_label("Use")).to_be_checked()
         console.fill({"Ports": "0,1", "SNR (dB)": "10"})
         console.run_job()
     assert client.jobs(kind="sweep")[0].spec["dmrs"]["ports"] == [0, 1]

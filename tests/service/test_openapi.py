@@ -47,6 +47,7 @@ def test_every_route_has_a_schema_that_its_answer_keeps(demo):
                 schema = answer.get("content", {}).get("application/json", {"schema": "none"})["schema"]
                 assert schema not in ({}, {"type": "object"}), path
     demo.upload("uploaded", plane_waves(20), drop_antennas="3")
+    demo.run(kind="simulate", name="grids", preset="sionna-bench", count=1, bs_rows=1, subcarriers=12)
     for path, method, address in (
         ("/v2", "get", "/v2"),
         ("/v2/health/ready", "get", "/v2/health/ready"),
@@ -57,6 +58,7 @@ def test_every_route_has_a_schema_that_its_answer_keeps(demo):
         ("/v1/datasets/{name}/preview", "get", "/v1/datasets/demo/preview"),
         ("/v1/models/{ref}/spectra", "get", "/v1/models/demo/spectra"),
         ("/v1/models/{ref}/trial", "get", "/v1/models/demo/trial?dataset=demo-test"),
+        ("/v1/trial", "get", "/v1/trial?dataset=grids&dmrs={}&modulation=qpsk&interference={}"),
     ):
         operation = document["paths"][path][method]
         assert {each["name"] for each in operation.get("parameters", ())} >= {*re.findall(r"{(\w+)}", path)}

@@ -73,7 +73,7 @@ def assert_refused(response, fields, words=""):
         (SLOTS | {"observed_symbols": [14]}, "observed_symbols", ""),
         ({"kind": "mismatch", "dataset": "larger", "model": "site"}, "model", ""),
         ({"kind": "study", "dataset": "site", "test_dataset": "larger"}, "test_dataset", ""),
-        ({"kind": "study", "dataset": "site", "training_sizes": [500]}, "training_sizes test_dataset", ""),
+        ({"kind": "study", "dataset": "site", "training_sizes": [500]}, "training_sizes", ""),
         (
             {
                 "kind": "study",

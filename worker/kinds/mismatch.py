@@ -71,7 +71,9 @@ class MismatchSpec(JobSpec):
         )
         notes = model_notes(version.ref, version.info, samples, seen_share(job, self.model, dataset, samples))
         if job.data(self.dataset).ndim == 4:
-            notes.append("Only each slot's first symbol was scored, so a change of speed does not show.")
+            notes.append(
+                "Only each slot's first symbol with a channel was scored, so a change of speed does not show."
+            )
         result = mismatch.summary() | {
             "model": version.ref,
             "nmse_db": nmse_db,

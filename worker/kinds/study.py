@@ -78,13 +78,13 @@ class StudySpec(StudySettings, StudyInputs, JobSpec):
                 "Use shorter slots.",
                 fields=["test_dataset" if self.test_dataset else "dataset"],
             ) from None
-        self.plan(self.training_shape(dataset), submission.limits)
+        self.plan(self.training_shape(dataset), dataset.geometry, submission.limits)
 
     def run(self, job: JobContext) -> dict[str, Any]:
         from chanest.figures.study import save_study_figures
 
         dataset = job.dataset(self.dataset)
-        points, skipped = self.plan(self.training_shape(dataset), job.limits)
+        points, skipped = self.plan(self.training_shape(dataset), dataset.geometry, job.limits)
         shared = self.model_dump(include={*SharedSettings.model_fields, *StudyInputs.model_fields})
         rows = []
         for child in job.children([StudyPointSpec(**shared, **point.model_dump()) for point in points]):

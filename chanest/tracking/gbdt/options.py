@@ -70,5 +70,6 @@ class GbdtOptions(BaseModel):
 def response_count_error(responses: int, snapshots: int) -> InvalidInputError:
     return InvalidInputError(
         f"There are {responses:,} responses for {snapshots:,} snapshots. Give one row for each snapshot, "
-        "in the order of their numbers, with the taps on the last axis."
+        "in the order of their numbers, with the taps on the last axis.",
+        fields=["responses"],
     )

@@ -70,6 +70,12 @@ export const shortId = (id) => id.slice(0, 8);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share, decimals = 0) => `${number(100 * share, decimals)}\u00a0%`;
 
+/** An end that the data leave open is null. */
+export function interval([low, high] = []) {
+  if (low === null || low === undefined) return high ? `up to ${number(high)}` : "–";
+  return high === null ? `${number(low)} or more` : `${number(low)} to ${number(high)}`;
+}
+
 /** A power in the square of the data's own unit. */
 export const power = (value) => `${number(value)} (${number(10 * Math.log10(value), 1)}\u00a0dB)`;
 

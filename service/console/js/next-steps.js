@@ -12,6 +12,7 @@ export const estimatesChannels = (model) => Boolean(model.methods);
 /** Whether paths can be extracted from a dataset: it has taps or subcarriers. */
 export const hasDelayAxis = ({ kind, shape }) =>
   kind === "responses" || (kind === "channels" && shape.length > 2);
+export const hasNoPaths = ({ kind, snapshots }) => kind === "paths" && snapshots === 0;
 export const isFittable = ({ kind }) => kind === "channels" || kind === "slots";
 export const takesGenericModel = (dataset) =>
   isFittable(dataset) && dataset.shape.length > 2 && !dataset.subcarrier_indices;
@@ -28,7 +29,7 @@ export function usualPilots(symbols, subcarriers) {
 const dmrsFor = ({ shape }) => (shape.length === 4 ? usualPilots(shape[2], shape[3]) : undefined);
 
 export async function stepsFromDataset(dataset) {
-  if (dataset.kind === "paths" && dataset.snapshots === 0) return [];
+  if (hasNoPaths(dataset)) return [];
   const trial = takesGenericModel(dataset) && buttonLink("Try the generic model", genericUrl(dataset.name));
   const jobs = await steps((schema) => {
     // Responses may also go with paths, as an input that is not required.

@@ -1,7 +1,15 @@
 // The fields of a job's form, from its schema and from what is stored.
 
 import { all, get, path } from "../api.js";
-import { comparison, estimatesChannels, hasDelayAxis, isFittable, testsModels } from "../next-steps.js";
+import {
+  comparison,
+  estimatesChannels,
+  hasDelayAxis,
+  hasNoPaths,
+  hasSeenNoChannels,
+  isFittable,
+  testsModels,
+} from "../next-steps.js";
 import { cards, controlFor, storedFormat } from "./controls.js";
 import { estimatorsControl } from "./estimators.js";
 import { field, fold, grid } from "./fields.js";
@@ -11,7 +19,7 @@ import { nameControl } from "./names.js";
 // first group whose pattern fits its name.
 const MAX_IN_ONE_FOLD = 14;
 const GROUPS = Object.entries({
-  Surroundings: /^(scenario|model|line_of_sight|large_cell|street_|building_)|_share$/,
+  Surroundings: /^(scenario|model|line_of_sight|large_cell|street_|building_)|(?<!test|holdout|held_out)_share$/,
   "Band and symbols": /carrier|bandwidth|^symbol|^frequencies|^calibration/,
   "Base station": /^bs_/,
   Terminal: /^ut_/,
@@ -35,7 +43,7 @@ export async function jobFields(schema, given, signal) {
   const stored = { model: [...models.keys()] };
   for (const kind of ["channels", "paths", "responses", "pattern"]) {
     stored[`dataset:${kind}`] = datasets
-      .filter((dataset) => dataset.kind === kind)
+      .filter((dataset) => dataset.kind === kind && !hasNoPaths(dataset))
       .map((dataset) => dataset.name);
   }
   stored["dataset:channels,slots"] = datasets.filter(isFittable).map((dataset) => dataset.name);
@@ -89,15 +97,15 @@ export async function jobFields(schema, given, signal) {
   return { ...arranged(fields, schema), lacking, naming };
 }
 
-/** Inputs, then what else is required or essential, and the rest folded away in groups. */
+/** The required inputs, what else is required, the other inputs and essential fields, and the rest folded away in groups. */
 function arranged(unordered, { properties, required = [] }) {
   const rank = ({ name }) => {
     const isInput = storedFormat(properties[name]) && properties[name].type !== "array";
     return [
       name === "preset",
-      isInput,
+      isInput && required.includes(name),
       required.includes(name),
-      properties[name].essential,
+      properties[name].essential || isInput,
       name !== "seed",
       true,
     ].findIndex(Boolean);
@@ -121,7 +129,7 @@ function suggestions(schema, given, stored, models) {
     const names = schema.required?.includes("dataset") && stored[storedFormat(schema.properties.dataset)];
     return { dataset: (names || []).find((name) => !name.endsWith("-test")) };
   }
-  const candidates = [...models.values()];
+  const candidates = [...models.values()].filter((each) => schema.properties.estimators || !hasSeenNoChannels(each));
   const model =
     models.get(given.model ?? given.estimators?.[0]?.model) ??
     candidates.find((each) => !given.dataset || isOwnData(each, given.dataset));

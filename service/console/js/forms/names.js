@@ -35,7 +35,8 @@ export async function nameControl(kind, value, signal) {
   if (!PRODUCTS.has(kind)) return undefined;
   const [list, suffix] = PRODUCTS.get(kind);
   let taken = await namesInUse(list, signal);
-  const { element, read: typed } = controlFor({ type: "string" }, { value });
+  const isLost = list === "datasets" && taken.some((each) => each.name === value); // a model's adds a version
+  const { element, read: typed } = controlFor({ type: "string" }, { value: isLost ? undefined : value });
   const readBack = h("p.hint.read-back", { role: "status" });
   const read = () => typed() ?? (element.placeholder || undefined);
   const formerModel = () => list === "models" && taken.find((each) => each.name === read());

@@ -53,11 +53,10 @@ export async function jobPage({ name: id, signal }) {
   const lead = [jobSubject(job), moment(job.created_at), jobDuration(job) && `took ${jobDuration(job)}`]
     .filter(Boolean)
     .join(" · ");
-  const name = product.dataset ? undefined : job.spec.name; // a dataset's is taken, and a model's adds a version
   const [again, remove] =
     progress || job.parent_id
       ? []
-      : [buttonLink("Edit and run again", newJobUrl(job.kind, { ...job.spec, name })), deleteButton(url)];
+      : [buttonLink("Edit and run again", newJobUrl(job.kind, job.spec)), deleteButton(url)];
   return [
     heading(kindTitle(job.kind), {
       up,

@@ -15,7 +15,11 @@ import { codeCard } from "../ui/code.js";
 
 const KINDS = [
   { value: "channels", text: "Channels", note: "Complex samples × antennas, with or without subcarriers." },
-  { value: "slots", text: "Received slots", note: "Grids y and their pilots, to learn from without channels." },
+  {
+    value: "slots",
+    text: "Received slots",
+    note: "To learn from without channels: y, samples × antennas × symbols × subcarriers, and pilots, layers × symbols × subcarriers.",
+  },
   { value: "paths", text: "Paths", note: "A table of delay, power and angles, such as SAGE gives." },
   { value: "responses", text: "Impulse responses", note: "Snapshots × taps, along the route of a path set." },
   { value: "pattern", text: "Antenna pattern", note: "A measured array's response in each direction." },

@@ -49,7 +49,10 @@ export function slotFindings({ alphabet, noise_db: noiseDb, noise_variance: nois
           ),
         panel(
           "Noise and interference",
-          "What the default method found at one antenna, in the data's own units.",
+          [
+            "What the default method found at one antenna, in the data's own units.",
+            noise > 0 && " It is told the level of the noise that was added, and takes that as a floor.",
+          ],
           noisePlot(noiseDb, noise),
         ),
       ),

@@ -1,10 +1,9 @@
 // What a job's result comes to, in a sentence or two, and what a reader of it must know.
 
-import { counted, number, percent, quantity } from "../format.js";
+import { counted, interval, number, percent, quantity } from "../format.js";
 import { title } from "../labels.js";
 import { newJobUrl } from "../links.js";
 import { callout, link } from "./blocks.js";
-import { interval } from "./tracks.js";
 
 const USUAL_SNR_DB = 10;
 const FEW_HELD_OUT = 10;

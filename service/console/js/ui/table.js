@@ -6,6 +6,7 @@ import { label } from "../labels.js";
 import { scrolling } from "./blocks.js";
 
 const MAX_ROWS = 500;
+const isProse = (value) => typeof value === "string" && value.length > 50;
 
 /** A column is { text, unit, cell(row), look }. A ".number" aligns right, and a ".minor" hides on a phone. */
 export function table(name, columns, rows) {
@@ -47,7 +48,7 @@ export function recordsTable(name, records) {
       .filter((value) => value !== null && value !== undefined);
     const { text, unit } = label(key);
     if (!values.every((value) => typeof value === "number"))
-      return { text, cell: (record) => plain(record[key], unit) };
+      return { text, look: values.some(isProse) ? ".prose" : "", cell: (record) => plain(record[key], unit) };
     const style = numberStyle(values, unit);
     return { text, unit: style.unit, look: ".number", cell: (record) => style.write(record[key]) };
   });

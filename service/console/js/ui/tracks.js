@@ -1,8 +1,9 @@
 // The parts of a track job's result whose names alone would not explain them.
 
 import { h } from "../dom.js";
-import { number, plain } from "../format.js";
+import { interval, number, plain } from "../format.js";
 import { facts } from "./blocks.js";
+import { siteParameters } from "./site-parameters.js";
 import { table } from "./table.js";
 
 const POWERS = ["", " n", " n²", " n³"];
@@ -20,18 +21,12 @@ export const TRACK_PARTS = new Map([
   ["spreads", { note: "Percentiles of the RMS spreads: within one cluster, and over a whole snapshot." }],
   [
     "parameters",
-    { note: "In the form of TR 38.901, as a simulation takes them.", content: parameters, isTable: true },
+    { note: "In the form of TR 38.901, as a simulation takes them.", content: siteParameters, isTable: true },
   ],
   ["scores", { note: "Against the true clusters that the paths name." }],
   ["routes", { text: "The other routes", note: "Their median lifetimes allow for censored tracks." }],
   ["without_filter", { text: "Without the Kalman filter" }],
 ]);
-
-/** An end that the data leave open is null. */
-export function interval([low, high] = []) {
-  if (low === null || low === undefined) return high ? `up to ${number(high)}` : "–";
-  return high === null ? `${number(low)} or more` : `${number(low)} to ${number(high)}`;
-}
 
 function counts(text, note) {
   const content = ({ mean, snapshots, polynomial, per_m: perMetre, per_m_ci: perMetreCi }) => [
@@ -50,28 +45,6 @@ function counts(text, note) {
     ),
   ];
   return { text, note, content };
-}
-
-function parameters({ intervals, left_out: leftOut, ...values }) {
-  const rows = Object.entries(values).flatMap(([name, value]) =>
-    typeof value === "object"
-      ? Object.entries(value).map(([key, each]) => [`${name}.${key}`, each, intervals[name][key]])
-      : [[name, value, intervals[name]]],
-  );
-  const reasons = [...new Set(Object.values(leftOut))];
-  const namesOf = (reason) => Object.keys(leftOut).filter((name) => leftOut[name] === reason);
-  return [
-    table(
-      "Parameters",
-      [
-        { text: "Parameter", cell: ([name]) => name },
-        { text: "Value", look: ".number", cell: ([, value]) => plain(value) },
-        { text: "95 % interval", look: ".number", cell: ([, , ends]) => interval(ends) },
-      ],
-      rows,
-    ),
-    ...reasons.map((reason) => h("p.note", `Left out: ${namesOf(reason).join(", ")}. ${reason}`)),
-  ];
 }
 
 function formula(coefficients) {
