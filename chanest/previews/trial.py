@@ -140,9 +140,9 @@ class _View:
         curves = _polar(self._along(h[self._layer], axis))
         if 1 in h.shape[2:]:
             return curves
-        shown = (self._layer, 0, *np.ix_(*map(evenly_spaced, h.shape[2:], MAX_PICTURE)))
-        error = {} if errors is None else {"error_db": decibels(np.abs(errors[shown]) ** 2)}
-        return curves | {"picture": _polar(h[shown]) | error}
+        shown = np.ix_(*map(evenly_spaced, h.shape[2:], MAX_PICTURE))
+        error = {} if errors is None else {"error_db": decibels(np.abs(errors[self._layer, 0][shown]) ** 2)}
+        return curves | {"picture": _polar(h[self._layer, 0][shown]) | error}
 
     def at_pilots(self, h: Channels, axis: str) -> Preview:
         """The curves where there are pilots, and the `index` of each of those along the axis."""
@@ -152,7 +152,7 @@ class _View:
     def _along(self, values: Channels, axis: str) -> Channels:
         """One line of `values` (antenna, symbol, subcarrier)."""
         lines = {"antenna": values[:, 0, 0], "symbol": values[0, :, 0], "subcarrier": values[0, self.symbol]}
-        return lines[axis]
+        return np.asarray(lines[axis])
 
 
 def _polar(values: Channels) -> Preview:
