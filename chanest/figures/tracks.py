@@ -247,7 +247,7 @@ def spread_figure(reports: Mapping[str, TrackReport]) -> Figure:
             narrowest = max(axes.dataLim.x0, widest / 3000)
             axes.set(xscale="log", xlim=(narrowest / 1.2, widest * 1.2))
             _plain_log_ticks(axes, 3 * widest / narrowest)
-        elif name == "k_factor_db" and axes.dataLim.width < 1:
+        elif name == "k_factor_db" and 0 <= axes.dataLim.width < 1:
             axes.set_xlim(axes.dataLim.x0 - 1, axes.dataLim.x1 + 1)
     figure.legend(list(lines.values()), list(lines), loc="outside upper center", ncols=2)
     return figure
