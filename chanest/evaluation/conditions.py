@@ -1,7 +1,7 @@
 """What a sweep's receiver observes: y = A h + n on some resource elements, or several layers' pilots."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -14,6 +14,7 @@ from chanest.estimation.receiver.symbols import llrs_with_known_channel
 from chanest.estimation.request import checks
 from chanest.estimation.request.grid import MAX_OBSERVED_SYMBOLS
 from chanest.estimation.request.request import read_request
+from chanest.evaluation.pilots import PilotSettings, listed
 from chanest.evaluation.samples import require_a_whole_grid
 from chanest.evaluation.traffic import Interference, Modulation, Payload
 from chanest.metrics import complex_noise
@@ -43,47 +44,16 @@ class Matrix(BaseModel):
         real = checks.complex_matrix(self.real, field)
         imaginary = np.zeros_like(real) if self.imag is None else checks.complex_matrix(self.imag, field)
         if real.shape != imaginary.shape:
-            raise InvalidInputError(f"{field} has real of shape {real.shape}, but imag of {imaginary.shape}.")
+            raise InvalidInputError(
+                f"{field} has real of shape {real.shape}, but imag of {imaginary.shape}.", fields=[field]
+            )
         return real + 1j * imaginary
 
 
-class DmrsPattern(BaseModel):
-    """NR's PUSCH DMRS, as `chanest.dmrs` makes it."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    type: Literal[1, 2] = Field(default=1, description="The configuration type.")
-    ports: list[int] = Field(default=[0], min_length=1, description="The DMRS port of each layer, from 0.")
-    symbols: list[int] = Field(default=[2, 11], description="Where each DMRS starts in the slot, from 0.")
-    length: Literal[1, 2] = Field(default=1, description="1 for single-symbol DMRS, 2 for double-symbol.")
-
-
-class ConditionSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class ConditionSettings(PilotSettings):
     observed: list[int] | None = Field(
         default=None,
         description="Zero-based indices of the observed antennas. The error covers all antennas.",
-    )
-    observed_subcarriers: list[int] | None = Field(
-        default=None, description="Zero-based indices of the pilot subcarriers of a wideband dataset."
-    )
-    observed_symbols: list[int] | None = Field(
-        default=None, description="Zero-based indices of the pilot symbols of a dataset of slots."
-    )
-    dmrs: DmrsPattern | None = Field(
-        default=None,
-        description="NR's pilots, in place of observed symbols and subcarriers. Consecutive test slots "
-        "become the layers of one received grid, one for each port. The SNR is that of one layer on one "
-        "pilot.",
-    )
-    modulation: Modulation | None = Field(
-        default=None,
-        description="With dmrs: every layer sends random data of this modulation in the symbols without "
-        "pilots. The default method uses them, and the result adds the soft bits' mutual information.",
-    )
-    interference: Interference | None = Field(
-        default=None, description="With dmrs: an interfering terminal, which no estimator is told about."
     )
     observation_matrix: Matrix | None = Field(
         default=None, description="In place of observed: any matrix A in y = A h + n, (observation, antenna)."
@@ -94,10 +64,11 @@ class ConditionSettings(BaseModel):
         "so that its diagonal has a mean of σ².",
     )
 
-    @property
-    def layers(self) -> int:
-        """How many test samples share one grid."""
-        return len(self.dmrs.ports) if self.dmrs else 1
+    def _pilot_places(self) -> list[str]:
+        antennas = [] if self.observed is None else [listed("antenna", self.observed)]
+        if self.observation_matrix is not None:
+            antennas = [f"the {len(self.observation_matrix.real)} outputs of the observation matrix"]
+        return super()._pilot_places() + antennas
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,7 +246,8 @@ def _slot_pattern(
     if observed > MAX_OBSERVED_SYMBOLS:
         raise LimitExceededError(
             f"{observed:,} symbols of each slot would be observed, over the limit of {MAX_OBSERVED_SYMBOLS}. "
-            "Use shorter slots, or sweep with fewer pilot symbols."
+            "Use shorter slots, or sweep with fewer pilot symbols.",
+            fields=["dmrs" if settings.dmrs else "observed_symbols"],
         )
     return symbols, pilots
 
@@ -288,7 +260,8 @@ def _check_traffic(settings: ConditionSettings, pilots: Channels | None) -> None
             raise InvalidInputError(f"{name} needs dmrs, on a dataset of slots.", fields=[name, "dmrs"])
         if settings.observed is not None or settings.observation_matrix is not None:
             raise InvalidInputError(
-                f"{name} needs every antenna. Leave out observed and observation_matrix.", fields=[name]
+                f"{name} needs every antenna. Leave out observed and observation_matrix.",
+                fields=[name, "observed" if settings.observed else "observation_matrix"],
             )
     if settings.modulation and pilots is not None and pilots.any(axis=(0, 2)).all():
         raise InvalidInputError("dmrs leaves no symbol for the data.", fields=["dmrs", "modulation"])

@@ -62,6 +62,8 @@ class SweepReport:
         samples: How many test channels were used.
         mean_power: The mean power per complex entry of the test channels. At each SNR, σ² is this divided by
             the SNR.
+        conditions: In words, the `pilots` that were observed, and any `modulation` and `interference`.
+            Each is also a column of `table`.
         notes: Sentences that a reader of the figures must know, such as a test set of another power.
         rows: A dict for each estimator and SNR. The seed determines them. They hold:
             label, model, method, version: Which estimator it is. On a server, `version` is the version that
@@ -83,6 +85,7 @@ class SweepReport:
 
     samples: int
     mean_power: float
+    conditions: dict[str, str]
     notes: list[str]
     rows: list[dict[str, Any]] = field(repr=False)
     timings: list[dict[str, Any]] = field(repr=False)
@@ -122,7 +125,7 @@ class SweepReport:
         save_sweep_figures(self.summary(), folder)
 
     def _timed_rows(self) -> list[dict[str, Any]]:
-        return [row | timing for row, timing in zip(self.rows, self.timings, strict=True)]
+        return [row | timing | self.conditions for row, timing in zip(self.rows, self.timings, strict=True)]
 
 
 def report_sweep(
@@ -161,7 +164,9 @@ def report_sweep(
         if curve.responsibilities:
             responsibilities.append(names | curve.responsibilities)
     notes = list(dict.fromkeys(notes))
-    return SweepReport(samples.shape[0], samples.power, notes, rows, timings, responsibilities)
+    return SweepReport(
+        samples.shape[0], samples.power, settings.in_words(), notes, rows, timings, responsibilities
+    )
 
 
 def _labelled(

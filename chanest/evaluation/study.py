@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
 from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.fitting.fit import check_fit, fit_model
+from chanest.estimation.fitting.mixture import check_array
 from chanest.estimation.fitting.training import held_out_mask
 from chanest.estimation.settings import FitSettings
 from chanest.evaluation.conditions import Ascending, SnrGrid
@@ -72,18 +74,21 @@ class StudySettings(SharedSettings):
         default=["full"], description="The covariance structures to try.", json_schema_extra=_SHOWN
     )
 
-    def plan(self, shape: tuple[int, ...], limits: Limits) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
+    def plan(
+        self, shape: tuple[int, ...], geometry: Geometry, limits: Limits
+    ) -> tuple[list[StudyPoint], list[dict[str, Any]]]:
         """List the fits to make from training channels of `shape`, and those that have too few samples.
 
-        A K that the user chose is refused if even the largest training size is too small for it.
+        A K that the user chose is refused if even the largest training size is too small for it. So is a
+        structure that the array's `geometry` cannot have.
         """
         sizes = self.training_sizes or sorted({max(shape[0] // part, 1) for part in (16, 4, 1)})
         structures = list(dict.fromkeys(self.covariances))
         if sizes[-1] > shape[0]:
             raise InvalidInputError(
                 f"training_sizes holds {sizes[-1]:,}, but there are {shape[0]:,} samples to train on. "
-                "Without test_dataset, some are held out for the test.",
-                fields=["training_sizes", "test_dataset"],
+                "Those that are held out for the test do not count.",
+                fields=["training_sizes"],
             )
         if (fits := len(structures) * len(sizes) * len(self.components)) > MAX_FITS:
             raise LimitExceededError(
@@ -94,8 +99,11 @@ class StudySettings(SharedSettings):
         points, skipped = [], []
         for structure, size, components in itertools.product(structures, sizes, self.components):
             point = StudyPoint(covariance=structure, components=components, training_size=size)
+            with _as_a_studys_refusal():
+                check_array(self.fit_settings(point), geometry)
             try:
-                check_fit((size, *shape[1:]), self.fit_settings(point), limits)
+                with _as_a_studys_refusal():
+                    check_fit((size, *shape[1:]), self.fit_settings(point), limits)
             except InvalidInputError as error:
                 if size == sizes[-1] and ("components" in self.model_fields_set or components == 1):
                     raise
@@ -103,6 +111,16 @@ class StudySettings(SharedSettings):
             else:
                 points.append(point)
         return points, skipped
+
+
+@contextmanager
+def _as_a_studys_refusal() -> Iterator[None]:
+    """A fit's refusal suggests values such as "auto", which a study's lists do not take."""
+    try:
+        yield
+    except InvalidInputError as error:
+        fields = ["covariances" if name == "covariance" else name for name in error.fields]
+        raise type(error)(error.reason, fields=fields) from None
 
 
 def split_rows(shape: tuple[int, ...]) -> tuple[Indices, Indices]:
@@ -135,9 +153,10 @@ def measure_point(
     if point.training_size < len(channels):
         channels = channels[random_rows(rows, point.training_size, settings.seed)]
     start = time.perf_counter()
-    model = fit_model(
-        channels, geometry, settings.fit_settings(point), progress_within(progress, 0, 0.9), checkpoint
-    )
+    with _as_a_studys_refusal():
+        model = fit_model(
+            channels, geometry, settings.fit_settings(point), progress_within(progress, 0, 0.9), checkpoint
+        )
     facts = {"converged": model.report.get("converged"), "fit_time_s": time.perf_counter() - start}
     baseline = next(method for method in model.methods if method.endswith("-lmmse"))
     mixture = "plain-gmm" if "plain-gmm" in model.methods else "gmm"
