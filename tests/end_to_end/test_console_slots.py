@@ -186,6 +186,8 @@ def test_a_wideband_fit_says_which_baselines_it_measured_and_that_it_refitted(co
     console.open(f"jobs/{job.id}", "Fit a model")
     expect(console.fact("Fitted samples")).to_have_text(console.fact("Samples").inner_text())
     expect(console.fact("Refitted with held-out")).to_have_text("yes")
+    expect(console.card("Held-out NMSE").get_by_role("row", name="joint-lmmse")).to_be_visible()
+    console.says("joint-lmmse, the best of the 4 baselines that the fit measured.")
 
     # A report without joint LMMSE, as stored models have them.
     record = httpx.get(f"{server.url}/v1/jobs/{job.id}", trust_env=False).json()

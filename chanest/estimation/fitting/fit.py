@@ -10,7 +10,7 @@ import numpy as np
 
 from chanest.array_library import unless_memory_runs_out
 from chanest.checkpoint import NO_CHECKPOINT, Checkpoint
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, concerning
 from chanest.estimation.backends.devices import backend_on
 from chanest.estimation.fitting.mixture import check_array, check_mixture_settings
 from chanest.estimation.fitting.narrowband import learn_narrowband
@@ -74,9 +74,10 @@ def check_fit(shape: tuple[int, ...], settings: FitSettings, limits: Limits) -> 
     limits.require("max_subcarriers", shape[-1] if len(shape) > 2 else 1, "The number of subcarriers")
     check_mixture_settings(settings, shape[0] * (shape[-1] if len(shape) > 2 else 1), "rows")
     if settings.components != "auto":
-        limits.require("max_components", settings.components, "components")
         what = f"The size in bytes of {settings.components} components of {shape[1]} antennas"
-        limits.require("max_model_bytes", 16 * settings.components * shape[1] ** 2, what)
+        with concerning("components"):
+            limits.require("max_components", settings.components, "components")
+            limits.require("max_model_bytes", 16 * settings.components * shape[1] ** 2, what)
 
 
 def fit_model(
@@ -118,7 +119,8 @@ def _fitted(
         learned = learn(data, settings, backend, learning, checkpoint)
         site_of = partial(Site, covariance=settings.covariance, oversampling=settings.oversampling)
         as_learned = site_of(Geometry(data.layout), data.channels.shape[1:], 1.0, **learned.without_held_out)
-        held_out, scores = _assess(methods_of(as_learned, backend), data, places, settings.seed, testing)
+        methods, has_symbols = methods_of(as_learned, backend), channels.ndim == 4
+        held_out, scores = _assess(methods, data, places, has_symbols, settings.seed, testing)
         site = site_of(geometry, channels.shape[1:], data.power, **learned.fields, scores=scores)
         if channels.ndim == 4 and site.band is not None:
             site = replace(site, band=with_time(site.band, channels, settings.noise_variance or 0.0, testing))
@@ -135,12 +137,21 @@ def _fitted(
 
 
 def _assess(
-    methods: Methods, data: TrainingData, places: Indices | None, seed: int, progress: Progress
+    methods: Methods,
+    data: TrainingData,
+    places: Indices | None,
+    has_symbols: bool,
+    seed: int,
+    progress: Progress,
 ) -> tuple[list[dict[str, Any]], ScoreDistribution]:
-    """The NMSE of the default and its baselines on the held-out channels, and how those channels score."""
+    """The NMSE of the default and its baselines on the held-out channels, and how those channels score.
+
+    Joint LMMSE has no symbol axis, so a model of channels with symbols lacks that baseline.
+    """
     validation, names, rows = Validation(data, seed), list(methods.by_name), []
     for method in (
         *names[: names.index("subband-gmm" if "subband-gmm" in names else "sample-lmmse") + 1],
+        *(["joint-lmmse"] if "joint-lmmse" in names and not has_symbols else []),
         "ls",
     ):
         for test in validation.tests(REPORTED_SNRS_DB):

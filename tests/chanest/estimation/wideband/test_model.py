@@ -57,7 +57,13 @@ def model(fitted):
 def test_report_and_progress(fitted):
     _, report, shares = fitted
     at_10_db = {row["method"]: row["nmse_db"] for row in report["held_out"] if row["snr_db"] == 10}
-    assert sorted(at_10_db, key=at_10_db.get) == ["gmm", "separable-lmmse", "subband-gmm", "ls"]
+    assert sorted(at_10_db, key=at_10_db.get) == [
+        "gmm",
+        "separable-lmmse",
+        "joint-lmmse",
+        "subband-gmm",
+        "ls",
+    ]
     assert json.loads(json.dumps(report))["samples"] == 300
     assert shares == sorted(shares) and shares[-1] == 1
 
