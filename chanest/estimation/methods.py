@@ -15,7 +15,8 @@ from chanest.estimation.estimator import Estimator
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.observation import Observation
 from chanest.estimation.site import Site
-from chanest.estimation.vectors.estimator import AdaptiveCnn, AdaptiveMixture
+from chanest.estimation.vectors.adaptive_cnn import AdaptiveCnn
+from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.vectors.plain import PlainMixture, SampleLmmse
 from chanest.estimation.wideband.estimator import WidebandEstimator
 from chanest.estimation.wideband.frequency_order import InFrequencyOrder, on_band, places_in_band, ranks
@@ -44,7 +45,7 @@ def methods_of(site: Site, backend: Backend) -> Methods:
         "ls": LeastSquares(),
     }
     if site.cnn is not None:
-        of_gaussian = AdaptiveMixture(gaussian, gaussian, power, backend)
+        of_gaussian = AdaptiveMixture(gaussian, power, backend)
         cnn = AdaptiveCnn(site.cnn, of_gaussian)
         return Methods({"cnn": cnn, **baselines}, of_gaussian.noise_variances, lmmse.log_likelihood)
     if site.mixture is None:
@@ -57,7 +58,7 @@ def methods_of(site: Site, backend: Backend) -> Methods:
         )
     plain = PlainMixture(site.mixture, power, backend)
     if site.band is None:
-        adaptive = AdaptiveMixture(site.mixture, gaussian, power, backend)
+        adaptive = AdaptiveMixture(site.mixture, power, backend)
         by_name = {"gmm": adaptive, **baselines, "plain-gmm": plain}
         return Methods(by_name, adaptive.noise_variances, plain.log_likelihood)
     return _wideband_methods(site, site.band, {"subband-gmm": plain, **baselines}, backend)

@@ -9,7 +9,6 @@ import numpy as np
 from chanest.cache import Cache
 from chanest.estimation.mixture.basis import Basis, MirrorBasis
 from chanest.estimation.mixture.mixture import Mixture, adjoint, decompose
-from chanest.estimation.mixture.observed import with_gain_undone
 from chanest.estimation.observation import ObservationMatrix, Sampling
 from chanest.geometry import ArrayLayout
 from chanest.types import Channels, Reals
@@ -46,14 +45,6 @@ class AxisModes:
         vectors = mixture.basis.backward(mixture.eigenvectors.mT[:, ::-1].astype(np.complex128, order="C"))
         variances = np.einsum("km,kmi->ki", eigenvalues, np.abs(vectors) ** 2)
         return cls(eigenvalues, vectors, vectors, variances, mixture.basis.is_real)
-
-    @classmethod
-    def site_beams(cls, gaussian: Mixture, matrix: ObservationMatrix | None, cache: Cache) -> Self:
-        """Of the site's one covariance over antennas, scaled so that A h has unit power."""
-        return cache.get(
-            ("site beams", gaussian, matrix and matrix.key),
-            lambda: cls.through(with_gain_undone(gaussian, matrix, cache), matrix),
-        )
 
     @classmethod
     def at(cls, mixture: Mixture, sampling: Sampling) -> Self:

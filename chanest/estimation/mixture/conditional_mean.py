@@ -49,12 +49,16 @@ def responsibilities_of(filtered: Filtered, log_weights: Reals) -> tuple[Reals, 
 
 
 class Posterior(NamedTuple):
-    """Of each vector. What was not asked for is None."""
+    """Of each vector. What was not asked for is None.
+
+    `distance` is the posterior mean of (y − Aμₖ)ᴴ Sₖ⁻¹ (y − Aμₖ), which is near N if the mixture holds.
+    """
 
     h: Channels
     log_likelihood: Reals
     error_variance: Reals | None
     responsibilities: Reals | None
+    distance: Reals
 
 
 class ConditionalMean:
@@ -81,7 +85,7 @@ class ConditionalMean:
         y, amplitude = xp.ascontiguousarray(y), like(xp.sqrt(power), y)
         noise = xp.maximum(relative_noise, max(LEAST_VARIANCE - self.observed.least_eigenvalue, 1e-30))
         h = xp.empty((len(y), mixture.eigenvalues.shape[1]), y.dtype)
-        log_likelihood = xp.empty(len(y))
+        log_likelihood, distance = xp.empty(len(y)), xp.empty(len(y))
         errors = xp.empty(h.shape, amplitude.dtype) if "error_variance" in include else None
         shares = None
         if "responsibilities" in include:
@@ -100,6 +104,7 @@ class ConditionalMean:
             mean, spread = filtered.weighted_estimate(responsibilities, errors is not None)  # 4 and 6
             backend.out_of_basis(basis, mean, rows, amplitude, h)
             put(log_likelihood, rows, log_density)
+            put(distance, rows, (responsibilities * filtered.distances).sum(axis=0))
             if errors is not None and spread is not None:
                 spread += like(within.expected(responsibilities, filtered.variances), spread)
                 put(errors, rows, like(spread, errors) * amplitude[rows, None] ** 2)
@@ -107,4 +112,4 @@ class ConditionalMean:
                 put(shares, rows, responsibilities.T)
 
         self._filters.for_each_block(load, noise, estimate_block)
-        return Posterior(h, log_likelihood - y.shape[1] * xp.log(power), errors, shares)
+        return Posterior(h, log_likelihood - y.shape[1] * xp.log(power), errors, shares, distance)

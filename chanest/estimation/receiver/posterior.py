@@ -9,9 +9,9 @@ from chanest.estimation.receiver.link import Link
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.rounds import Round
-from chanest.estimation.vectors.posterior import UNEXPLAINED_ODDS, VectorPrior, level_of
+from chanest.estimation.vectors.posterior import UNEXPLAINED_ODDS, VectorPrior
 from chanest.estimation.vectors.sums import Beliefs
-from chanest.estimation.vectors.tables import SNRS_DB
+from chanest.estimation.vectors.tables import SNRS_DB, level_of
 from chanest.types import Channels, Indices, Reals
 
 WEAKEST_VECTOR = 0.03

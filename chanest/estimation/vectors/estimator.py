@@ -1,4 +1,9 @@
-"""The default estimator for narrowband channels, and the CNN with what that finds of each vector."""
+"""The default estimator for narrowband channels.
+
+Every vector is first filtered at the one SNR that its power shows, which is the paper's estimator at that
+gain. For a vector that then fits the site, summing over the SNRs would gain under 0.1 dB at several times the
+work. One that does not fit gets the whole `posterior`, with its other noise level and its unexplained part.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,37 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chanest.array_library import (
-    library_of,
-    like,
-    moved_to,
-    on_host,
-    scaled,
-    single,
-    softmax,
-    squared_magnitudes,
-)
-from chanest.errors import InvalidInputError
+from chanest.array_library import library_of, like, moved_to, put, scaled, single, squared_magnitudes
 from chanest.estimation.estimator import VectorEstimator
-from chanest.estimation.mixture.axis_modes import AxisModes
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
-from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS, Cnn
 from chanest.estimation.vectors.noise import NoiseLevels, find_noise
 from chanest.estimation.vectors.plain import PlainMixture
-from chanest.estimation.vectors.posterior import (
-    LEAST_NOISE,
-    UNEXPLAINED_ODDS,
-    VectorPosterior,
-    VectorPrior,
-    shapes_of,
-)
+from chanest.estimation.vectors.posterior import LEAST_NOISE, UNEXPLAINED_ODDS, VectorPrior, shapes_of
+from chanest.estimation.vectors.snr_prior import snr_priors
 from chanest.estimation.vectors.sums import Beliefs
-from chanest.estimation.vectors.tables import SNRS, SNRS_DB
 from chanest.metrics import sample_powers
-from chanest.types import Channels, Reals, evenly
+from chanest.types import Channels, Indices, Reals, evenly
 
 UNDERSTATED, UNDERSTATED_ODDS = 1.3, -3.0
 """A stated σ² may be this much too low, at these log-odds."""
@@ -45,18 +32,10 @@ TRAINED_POWER_ODDS = 6.0
 is less suspect, and has a third of them."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
-MOST_POOLED, FAINT_SNR, FAINT_SCALAR_SNR = 256, 1.1, 1000.0
-"""So many vectors teach a batch its prior over the SNR, if most lie under the first of these SNRs, or
-under the second divided by N⁴."""
-_ANY_SNR = np.where(SNRS_DB >= -12, 30.0, 1.0) / np.where(SNRS_DB >= -12, 30.0, 1.0).sum()
-"""A lone sample may have any SNR from −12 dB up. Lower ones are 30 times less likely."""
-_MEDIANS_DB = np.arange(SNRS_DB[0], 33, 1.5)[:, None]
-_BATCH_LAWS = np.vstack(
-    [*(softmax(-0.5 * ((SNRS_DB - _MEDIANS_DB) / each) ** 2) for each in (1.5, 3, 6)), _ANY_SNR]
-)
-_BATCH_LAWS = 0.99 * _BATCH_LAWS + 0.01 * _ANY_SNR  # for the odd one out
-_LAW_PRIORS = np.log(np.r_[np.full(len(_BATCH_LAWS) - 1, 0.01 / len(_BATCH_LAWS)), 1])
-_LOG_ANY_SNR = single(np.log(_ANY_SNR)[None])
+MISFIT_NATS = 3.0
+"""A vector fits if no other scale of its whole covariance is this much likelier."""
+ONE_SNR_NATS = 2.5
+"""About what the prior over the SNR gives one level, which a likelihood at that level alone leaves out."""
 
 
 class NoiseChoices(NamedTuple):
@@ -66,6 +45,35 @@ class NoiseChoices(NamedTuple):
     higher: Reals
     odds: Reals
     expected: Reals
+
+    def of(self, rows: Indices) -> "NoiseChoices":
+        return NoiseChoices(*(each[rows] for each in self))
+
+
+class Vectors(NamedTuple):
+    """The posterior of each vector, in the units of y. What was not asked for is None.
+
+    Attributes:
+        h, error_variance: (vector, antenna).
+        responsibilities: (vector, component).
+        noise_variance: The level that the vector shows.
+        unexplained: The probability that the site leaves a part of it unexplained.
+        explained_power: Of the part that the site explains.
+        log_likelihood: log p(y).
+    """
+
+    h: Channels
+    error_variance: Reals | None
+    responsibilities: Reals | None
+    noise_variance: Reals
+    unexplained: Reals
+    explained_power: Reals
+    log_likelihood: Reals
+
+    def put(self, rows: Indices, others: "Vectors") -> None:
+        for own, values in zip(self, others, strict=True):
+            if own is not None:
+                put(own, rows, values)
 
 
 class AdaptiveMixture(VectorEstimator):
@@ -78,16 +86,23 @@ class AdaptiveMixture(VectorEstimator):
     extras: tuple[str, ...] = ("error_variance", "responsibilities")
     is_adaptive = takes_tensors = True
 
-    def __init__(self, mixture: Mixture, gaussian: Mixture, power: float, backend: Backend) -> None:
-        self._mixture, self._gaussian, self._power, self._backend = mixture, gaussian, power, backend
+    def __init__(self, mixture: Mixture, power: float, backend: Backend) -> None:
+        self._mixture, self._power, self._backend = mixture, power, backend
 
     @cached_property
     def _shapes(self) -> Mixture:
         return shapes_of(self._mixture)
 
     def estimate_vectors(self, observation: Observation) -> Estimate:
-        estimate, unexplained = self.posterior(observation)[:2]
-        return replace(estimate, unexplained_share=int((unexplained > 0.5).sum()) / len(unexplained))
+        found = self.posterior(observation)
+        share = int((found.unexplained > 0.5).sum()) / len(found.h)
+        return Estimate(
+            found.h,
+            found.noise_variance,
+            found.error_variance,
+            found.responsibilities,
+            unexplained_share=share,
+        )
 
     def noise_variances(self, observation: Observation) -> Reals:
         """For the baselines, which filter with the likeliest level."""
@@ -95,56 +110,50 @@ class AdaptiveMixture(VectorEstimator):
             library_of(observation.y), np.full(len(observation.y), self._find_noise(observation).likeliest)
         )
 
-    def posterior(self, observation: Observation) -> tuple[Estimate, Reals, Reals]:
-        """With each vector's chance of being unexplained, and the power of what is explained."""
-        xp, y, include = library_of(observation.y), observation.vectors, observation.include
-        choices = self._noise_choices(observation, powers := sample_powers(y))
-        # An exact y is passed on through the unexplained part, whose floor may be as low as it likes.
-        floor = xp.maximum(choices.lower, 1e-2 * LEAST_NOISE * powers + 1e-300)
-        amplitudes = like(floor**0.5, y)[:, None]
-        white, other = single(scaled(y, 1 / amplitudes)), single(xp.maximum(choices.higher / floor, 1))
-        log_priors = self._log_priors(white, other, choices.odds, observation)
-        beliefs = Beliefs(
-            log_priors, xp.zeros(len(y), xp.int64), other, single(choices.odds), UNEXPLAINED_ODDS
-        )
-        prior = VectorPrior(self._shapes, self._backend, observation.matrix)
-        posterior = prior.posterior(white, beliefs, "error_variance" in include)
+    def posterior(self, observation: Observation) -> Vectors:
+        xp, powers = library_of(observation.y), sample_powers(observation.vectors)
+        choices = self._noise_choices(observation, powers)
+        found = self._in_noise(observation, powers, choices)
+        if observation.signal_power is not None:
+            # Samples that refuse the training power may share another, as the terminals of one cell do.
+            rows = xp.flatnonzero(
+                abs(xp.log((found.noise_variance + 1e-300) / (choices.expected + 1e-300))) > 0.7
+            )
+            if len(rows) > 1:
+                others = observation[rows]
+                gain = float((powers[rows] / (observation.signal_power + others.noise_variance)).mean())
+                others = replace(
+                    others,
+                    noise_variance=gain * others.noise_variance,
+                    signal_power=gain * observation.signal_power,
+                )
+                found.put(
+                    rows, self._in_noise(others, powers[rows], self._noise_choices(others, powers[rows]))
+                )
+        return found if self._mixture.means is None else self._with_means(observation, found)
 
-        floors = floor * xp.exp(posterior.log_floor[0])
-        noise = xp.where(posterior.other_share > 0.5, choices.higher, choices.lower)
-        noise = xp.where(posterior.unexplained > 0.5, xp.minimum(choices.expected, floors), noise)
-        errors = posterior.error_variance
-        if errors is not None:
-            # What was passed on may have been noise. A level that was not stated is always in that doubt.
-            doubt = posterior.unexplained if observation.is_noise_known else 1 - posterior.other_share
-            hidden = doubt * xp.maximum(
-                (noise if observation.is_noise_known else choices.expected) - floor, 0
-            )
-            errors = errors * floor[:, None] + xp.minimum(errors, 1) * hidden[:, None]
-            left = sample_powers(white - observation.seen(posterior.h))
-            errors += (
-                _shared_excess(left, posterior, xp.maximum(choices.expected, floor) / floor, observation)[
-                    :, None
-                ]
-                * floor[:, None]
-            )
-        shares = posterior.responsibilities if "responsibilities" in include else None
-        noise = noise if observation.is_noise_known else choices.expected
-        estimate = Estimate(scaled(like(posterior.h, y), amplitudes), noise, errors, shares)
-        unexplained = posterior.unexplained * (floors > 2 * xp.maximum(noise, floor))
-        if not observation.is_noise_known:  # a floor that is not confirmed as noise was passed on
-            unexplained = xp.where(
-                choices.odds > 0, 1 - posterior.other_share, xp.where(choices.higher > 0, unexplained, 1)
-            )
-        explained = xp.exp(posterior.log_snr) * xp.where(
-            posterior.unexplained > 0.5, floors, xp.maximum(noise, floor)
+    def _in_noise(self, observation: Observation, powers: Reals, choices: NoiseChoices) -> Vectors:
+        """For vectors of these mean `powers`, with the components' means taken into their covariances."""
+        xp, y, size = library_of(powers), observation.vectors, observation.y.shape[1]
+        prior = VectorPrior(self._shapes, self._backend, observation.matrix)
+        level = xp.where(choices.odds >= 0, choices.higher, choices.lower)
+        noise = xp.maximum(level, _least_noise(choices, powers))
+        log_priors, snrs = snr_priors(powers / noise, size)
+        first = prior.at_one_snr(y, snrs, noise, observation.include)
+        found = Vectors(
+            *(first.h, first.error_variance, first.responsibilities),
+            level if observation.is_noise_known else xp.copy(choices.expected),
+            *(xp.zeros(len(y)), snrs * noise, first.log_likelihood - ONE_SNR_NATS),
         )
-        if self._mixture.means is not None:
-            estimate, weights = self._with_means(
-                replace(observation, noise_variance=noise), estimate, posterior, floor
-            )
-            unexplained = unexplained * (1 - weights)
-        return estimate, unexplained, explained
+        scales = first.distance / size + 1e-30
+        fits = (size * (scales - 1 - xp.log(scales)) < MISFIT_NATS) & (level > 0)
+        if len(rows := xp.flatnonzero(~fits)):
+            found.put(rows, _summed(prior, observation[rows], powers[rows], choices.of(rows), log_priors))
+        if found.error_variance is not None and observation.matrix is None:
+            found.error_variance[:] += like(
+                _shared_excess(y, found, xp.maximum(found.noise_variance, 1e-300)), y
+            )[:, None]
+        return found
 
     def _noise_choices(self, observation: Observation, powers: Reals) -> NoiseChoices:
         xp, stated = library_of(powers), observation.noise_variance
@@ -167,103 +176,73 @@ class AdaptiveMixture(VectorEstimator):
         some = observation[evenly(len(observation.y), 2**14)].moved_to(np).by_element()
         return find_noise(some, VectorPrior(self._shapes, self._backend, observation.matrix), self._power)
 
-    def _log_priors(self, y: Channels, other: Reals, odds: Reals, observation: Observation) -> Reals:
-        """Over the SNR, by empirical Bayes: log-normal laws, weighed by how well each explains the batch.
-
-        A vector's own evidence is left out on average, so a lone one keeps the broad prior.
-        """
-        xp = library_of(y)
-        if len(y) == 1:
-            return moved_to(xp, _LOG_ANY_SNR)
-        beams = AxisModes.site_beams(self._gaussian, observation.matrix, self._backend.cache)
-        rows = moved_to(xp, evenly(len(y), MOST_POOLED))
-        some = y[rows] * xp.where(odds[rows] >= 0, other[rows], 1)[:, None] ** -0.5
-        totals = like(beams.eigenvalues[0][:, None] * SNRS + 1, other)
-        scores = -squared_magnitudes(some @ like(beams.vectors[0].conj().T, y)) @ (1 / totals) - xp.log(
-            totals
-        ).sum(axis=0)
-        evidence = on_host(xp.log(softmax(scores) @ like(_BATCH_LAWS.T, other)).sum(axis=0)) * (
-            1 - 1 / len(y)
-        )
-        law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
-        # A vector that stands out needs no other's help, unless it has too few values to tell a fade from a
-        # gain.
-        faintness = max(1.5 * law[max(FAINT_SNR, FAINT_SCALAR_SNR / y.shape[1] ** 4) >= SNRS].sum() - 0.5, 0)
-        return moved_to(xp, single(_LOG_ANY_SNR + faintness * (np.log(law) - _LOG_ANY_SNR)))
-
-    def _with_means(
-        self, observation: Observation, estimate: Estimate, free: VectorPosterior, floor: Reals
-    ) -> tuple[Estimate, Reals]:
-        """The mean of `estimate` and the trained mixture's, and the posterior weight of the latter."""
-        xp, trained = (
-            library_of(floor),
-            PlainMixture(self._mixture, self._power, self._backend).posterior(observation),
-        )
-        odds = (
-            trained.log_likelihood
-            - free.log_likelihood
-            + observation.y.shape[1] * xp.log(floor)
-            + AS_TRAINED_ODDS
-        )
-        weights = like(1 / (1 + xp.exp(-xp.maximum(odds, -50))), estimate.h)[:, None]
+    def _with_means(self, observation: Observation, free: Vectors) -> Vectors:
+        """The posterior mean of `free` and the mixture as it was trained."""
+        xp, plain = library_of(free.h), PlainMixture(self._mixture, self._power, self._backend)
+        trained = plain.posterior(replace(observation, noise_variance=free.noise_variance))
+        odds = trained.log_likelihood - free.log_likelihood + AS_TRAINED_ODDS
+        weights = like(1 / (1 + xp.exp(-xp.maximum(odds, -50))), free.h)[:, None]
         mixed = {
             name: own + weights * (getattr(trained, name) - own)
             for name in ("h", "error_variance", "responsibilities")
-            if (own := getattr(estimate, name)) is not None
+            if (own := getattr(free, name)) is not None
         }
         if "error_variance" in mixed:
-            mixed["error_variance"] += weights * (1 - weights) * squared_magnitudes(trained.h - estimate.h)
-        return replace(estimate, **mixed), weights[:, 0]
+            mixed["error_variance"] += weights * (1 - weights) * squared_magnitudes(trained.h - free.h)
+        return free._replace(unexplained=free.unexplained * (1 - weights[:, 0]), **mixed)
 
 
-def _shared_excess(left: Reals, posterior: VectorPosterior, noise: Reals, observation: Observation) -> Reals:
+def _least_noise(choices: NoiseChoices, powers: Reals) -> Reals:
+    """An exact y is passed on through the unexplained part, whose floor may be as low as it likes."""
+    return library_of(powers).maximum(choices.lower, 1e-2 * LEAST_NOISE * powers + 1e-300)  # type: ignore[no-any-return]
+
+
+def _summed(
+    prior: VectorPrior, observation: Observation, powers: Reals, choices: NoiseChoices, log_priors: Reals
+) -> Vectors:
+    """With the SNR, both levels of the noise and the unexplained part summed out."""
+    xp, y, include = library_of(powers), observation.vectors, observation.include
+    floor = _least_noise(choices, powers)
+    amplitudes, other = like(floor**0.5, y)[:, None], single((choices.higher / floor).clip(1, 1e30))
+    beliefs = Beliefs(log_priors, xp.zeros(len(y), xp.int64), other, single(choices.odds), UNEXPLAINED_ODDS)
+    posterior = prior.posterior(single(scaled(y, 1 / amplitudes)), beliefs, "error_variance" in include)
+
+    floors, is_unexplained = floor * xp.exp(posterior.log_floor[0]), posterior.unexplained > 0.5
+    noise = xp.where(posterior.other_share > 0.5, choices.higher, choices.lower)
+    noise = xp.where(is_unexplained, xp.minimum(choices.expected, floors), noise)
+    if observation.is_noise_known:
+        doubt, unexplained = (
+            posterior.unexplained,
+            posterior.unexplained * (floors > 2 * xp.maximum(noise, floor)),
+        )
+    else:  # a floor that the batch did not confirm as noise was passed on
+        doubt, noise = 1 - posterior.other_share, choices.expected
+        unexplained = posterior.unexplained * (floors > 2 * xp.maximum(noise, floor))
+        unexplained = xp.where(choices.odds > 0, doubt, xp.where(choices.higher > 0, unexplained, 1))
+    if (errors := posterior.error_variance) is not None:  # what was passed on may have been noise
+        errors = (
+            errors * floor[:, None] + xp.minimum(errors, 1) * (doubt * xp.maximum(noise - floor, 0))[:, None]
+        )
+    return Vectors(
+        scaled(like(posterior.h, y), amplitudes),
+        errors,
+        posterior.responsibilities if "responsibilities" in include else None,
+        noise,
+        unexplained,
+        xp.exp(posterior.log_snr) * xp.where(is_unexplained, floors, xp.maximum(noise, floor)),
+        posterior.log_likelihood - y.shape[1] * xp.log(floor),
+    )
+
+
+def _shared_excess(y: Channels, found: Vectors, noise: Reals) -> Reals:
     """The error that a batch's residuals show beyond what its posteriors expect, though no vector does alone.
 
-    By Stein's formula, the residual's power `left` and the error variance add up to the `noise`, each
-    (vector,). An excess is not worth filtering for, but may be most of the error.
+    By Stein's formula, the power of y − ĥ and the error variance add up to the `noise`. An excess is not
+    worth filtering for, but may be most of the error.
     """
-    xp, errors, entries = library_of(left), posterior.error_variance, observation.y.shape[1]
-    assert errors is not None
-    if observation.matrix is not None:  # the errors at the antennas do not tell those in A ĥ
-        return 0 * left
-    is_filtered = posterior.unexplained < 0.5
+    assert found.error_variance is not None
+    xp, is_filtered = library_of(y), found.unexplained < 0.5
+    ratios = (sample_powers(y - found.h) + found.error_variance.mean(axis=1)) / noise
     count = is_filtered.sum() + 1e-9
-    excess = (is_filtered * xp.minimum((left + errors.mean(axis=1)) / noise - 1, 3)).sum() / count
-    return noise * is_filtered * 2 * xp.maximum(excess - 2 / (count * entries) ** 0.5, 0)  # type: ignore[no-any-return]
-
-
-class AdaptiveCnn(VectorEstimator):
-    """The CNN at the gain and noise that `of_gaussian` finds, which also takes the unexplained vectors."""
-
-    extras = ("error_variance",)
-    is_adaptive = True
-
-    def __init__(self, cnn: Cnn, of_gaussian: AdaptiveMixture) -> None:
-        self._cnn, self._of_gaussian = cnn, of_gaussian
-
-    def estimate_vectors(self, observation: Observation) -> Estimate:
-        if observation.matrix is not None:
-            raise InvalidInputError(NEEDS_PLAIN_OBSERVATIONS, fields=["method"])
-        first, unexplained, power = self._of_gaussian.posterior(observation)
-        noise = np.maximum(np.asarray(first.noise_variance), LEAST_NOISE * power)
-        h, passed = self._cnn(observation.vectors, power, noise)
-        # By Stein's formula, a residual of twice the expected power makes the network worse than no filter.
-        excess = sample_powers(observation.vectors - h) / (noise * (1 - passed) + 1e-300)
-        is_foreign = (unexplained > 0.5) | (excess > 1.3 + 3 / h.shape[1] ** 0.5)
-        is_foreign |= (
-            not observation.is_noise_known and sample_powers(observation.vectors - first.h) < 1e-3 * noise
-        )
-        errors, mean = first.error_variance, np.sum((excess - 1) * (1 - passed) * ~is_foreign) / len(h)
-        unforeseen = 2 * max(mean - 2 / h.size**0.5, 0)  # as in `_shared_excess`
-        return Estimate(
-            np.where(
-                observation.noise_variance[:, None] == 0,
-                observation.vectors,
-                np.where(is_foreign[:, None], first.h, h),
-            ),
-            first.noise_variance,
-            None
-            if errors is None
-            else np.where(is_foreign[:, None], errors, (noise * (passed + unforeseen))[:, None]),
-            unexplained_share=float(np.mean(unexplained > 0.5)),
-        )
+    excess = (is_filtered * xp.minimum(ratios - 1, 3)).sum() / count
+    return noise * is_filtered * 2 * xp.maximum(excess - 2 / (count * y.shape[1]) ** 0.5, 0)  # type: ignore[no-any-return]

@@ -15,7 +15,6 @@ from chanest.array_library import (
     Library,
     library_of,
     like,
-    moved_to,
     row_energies,
     scaled,
     single,
@@ -23,14 +22,15 @@ from chanest.array_library import (
 )
 from chanest.estimation.backends.cpu import CpuBackend
 from chanest.estimation.mixture.backend import Backend, Filtered, Rows
+from chanest.estimation.mixture.conditional_mean import ConditionalMean, Posterior
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.mixture.observed import ObservedMixture, with_gain_undone
 from chanest.estimation.observation import ObservationMatrix
 from chanest.estimation.vectors.compiled import LEAST_SHARE, CompiledSums
 from chanest.estimation.vectors.sums import Beliefs, DenseSums, Figures, Sums
-from chanest.estimation.vectors.tables import LEVELS, SNRS, LevelTables
+from chanest.estimation.vectors.tables import SNRS, LevelTables, level_of
 from chanest.threads import parallel_map, row_blocks
-from chanest.types import Channels, Indices, Mask, Reals
+from chanest.types import Channels, Mask, Reals
 
 LEAST_NOISE = 1e-6
 """Relative to the channel's power. The prior is not trusted 60 dB down, where single precision ends too."""
@@ -90,6 +90,11 @@ class VectorPrior:
     def _prepared(self, xp: Library) -> CompiledSums | DenseSums:
         tables = LevelTables.of(self.observed)
         return CompiledSums(self.observed, tables) if xp is np else DenseSums(self.observed, tables, xp)
+
+    def at_one_snr(self, y: Channels, snrs: Reals, noise: Reals, include: tuple[str, ...]) -> Posterior:
+        """The paper's estimator, with each vector's ρ and σ² taken as known and nothing left unexplained."""
+        denoise = ConditionalMean(self.observed.mixture, self._backend, self._matrix)
+        return denoise(y, snrs * noise, 1 / snrs, include)
 
     def posterior(
         self, y: Channels, beliefs: Beliefs, with_errors: bool = False, passes_rest: bool = True
@@ -209,10 +214,3 @@ def _first_snrs(y: Channels, beliefs: Beliefs) -> tuple[Reals, Reals]:
     excess = np.maximum(row_energies(y) / y.shape[1] / noise - 1, y.shape[1] ** -0.5)
     snrs = SNRS[level_of(np.minimum(excess, MOST_FIRST_SNR))]
     return snrs, single(np.sqrt(excess * noise))
-
-
-def level_of(snrs: Reals) -> Indices:
-    """The index of the level of ρ that is nearest to each of `snrs`."""
-    xp = library_of(snrs)
-    steps = xp.round(xp.log(snrs / SNRS[0] + 1e-9) / math.log(SNRS[1] / SNRS[0]))
-    return moved_to(xp, xp.minimum(xp.maximum(steps, 0), LEVELS - 1), xp.int64)

@@ -1,18 +1,27 @@
 """A mixture's components at every SNR of a fixed grid, so that summing over the SNR takes no inverse."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from chanest.array_library import library_of, moved_to
 from chanest.estimation.mixture.error_variance import powers_by_mode
 from chanest.estimation.mixture.observed import ObservedMixture
-from chanest.types import Reals
+from chanest.types import Indices, Reals
 
 LOWEST_SNR_DB, SNR_STEP_DB, LEVELS = -27.0, 3.0, 32
 SNRS_DB = LOWEST_SNR_DB + SNR_STEP_DB * np.arange(LEVELS)
 """The levels of ρ, the power of the part that the site explains over that of the rest."""
 SNRS = 10 ** (SNRS_DB / 10)
+
+
+def level_of(snrs: Reals) -> Indices:
+    """The index of the level of ρ that is nearest to each of `snrs`."""
+    xp = library_of(snrs)
+    steps = xp.round(xp.log(snrs / SNRS[0] + 1e-9) / math.log(SNRS[1] / SNRS[0]))
+    return moved_to(xp, xp.minimum(xp.maximum(steps, 0), LEVELS - 1), xp.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,7 @@ class WidebandEstimator(Estimator):
         self._power = power
         self._delays = lru_cache(maxsize=16)(prior.delays)
         if prior.whole is not None and prior.joint is not None:
-            self._whole = AdaptiveMixture(prior.whole, prior.joint, power, backend)
+            self._whole = AdaptiveMixture(prior.whole, power, backend)
 
     @cached_property
     def _shapes(self) -> Mixture:

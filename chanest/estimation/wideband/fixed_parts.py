@@ -105,7 +105,7 @@ def with_whole_vector(
         observation = replace(observation, noise_variance=np.maximum(floor - white, floor / 2))
     ramps = timing_ramps(observation, patterns)
     on_time = replace(observation, y=observation.y * ramps[..., observation.subcarriers.pilots].conj())
-    second, unexplained, _ = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
+    second = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
     assert second.error_variance is not None
     h, errors = second.h.reshape(first.h.shape) * ramps, second.error_variance.reshape(first.h.shape)
 
@@ -120,5 +120,5 @@ def with_whole_vector(
         first,
         h=weight * first.h + (1 - weight) * h,
         error_variance=errors * np.maximum(least_error / mean(errors), 1),
-        unexplained_share=float(np.mean(unexplained > 0.5)),
+        unexplained_share=float(np.mean(second.unexplained > 0.5)),
     )
