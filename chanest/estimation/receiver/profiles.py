@@ -24,7 +24,7 @@ SHAPES, USUAL_DECAY = 8, 0.015
 subcarrier, which is 500 ns at 30 kHz, grow rare."""
 SITE_WEIGHT = 0.9
 """The prior weight of a site's own profiles, where it has any."""
-GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.008, 0.05, 0.03
+GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.008, 0.05, 0.1
 """The usual timing offset: in cycles per subcarrier for an exponential profile, and as a share of the pilots'
 resolution for a site's. The given share of links may have any offset."""
 STRAY_NATS = 8.0

@@ -1,6 +1,6 @@
 """The default estimator for narrowband channels.
 
-Every vector is first filtered at the one SNR that its power shows, which is the paper's estimator at that
+On a large array, every vector is first filtered at the one SNR that its power shows, which is the paper's estimator at that
 gain. For a vector that then fits the site, summing over the SNRs would gain under 0.1 dB at several times the
 work. One that does not fit gets the whole `posterior`, with its other noise level and its unexplained part.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from chanest.array_library import library_of, like, moved_to, put, scaled, single, squared_magnitudes
 from chanest.estimation.estimator import VectorEstimator
 from chanest.estimation.mixture.backend import Backend
+from chanest.estimation.mixture.conditional_mean import Posterior
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
@@ -23,7 +24,7 @@ from chanest.estimation.vectors.posterior import LEAST_NOISE, UNEXPLAINED_ODDS, 
 from chanest.estimation.vectors.snr_prior import snr_priors
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.metrics import sample_powers
-from chanest.types import Channels, Indices, Reals, evenly
+from chanest.types import Channels, Indices, Mask, Reals, evenly
 
 UNDERSTATED, UNDERSTATED_ODDS = 1.3, -3.0
 """A stated σ² may be this much too low, at these log-odds."""
@@ -32,6 +33,8 @@ TRAINED_POWER_ODDS = 6.0
 is less suspect, and has a third of them."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
+LEAST_ANTENNAS = 24
+"""On fewer, a fade hides the gain, and one SNR would leave the error variance up to 1 dB too low."""
 MISFIT_NATS = 3.0
 """A vector fits if no other scale of its whole covariance is this much likelier."""
 ONE_SNR_NATS = 2.5
@@ -139,20 +142,19 @@ class AdaptiveMixture(VectorEstimator):
         level = xp.where(choices.odds >= 0, choices.higher, choices.lower)
         noise = xp.maximum(level, _least_noise(choices, powers))
         log_priors, snrs = snr_priors(powers / noise, size)
-        first = prior.at_one_snr(y, snrs, noise, observation.include)
-        found = Vectors(
-            *(first.h, first.error_variance, first.responsibilities),
-            level if observation.is_noise_known else xp.copy(choices.expected),
-            *(xp.zeros(len(y)), snrs * noise, first.log_likelihood - ONE_SNR_NATS),
-        )
-        scales = first.distance / size + 1e-30
-        fits = (size * (scales - 1 - xp.log(scales)) < MISFIT_NATS) & (level > 0)
-        if len(rows := xp.flatnonzero(~fits)):
-            found.put(rows, _summed(prior, observation[rows], powers[rows], choices.of(rows), log_priors))
-        if found.error_variance is not None and observation.matrix is None:
-            found.error_variance[:] += like(
-                _shared_excess(y, found, xp.maximum(found.noise_variance, 1e-300)), y
-            )[:, None]
+        if self._shapes.eigenvalues.shape[1] < LEAST_ANTENNAS:
+            found = _summed(prior, observation, powers, choices, log_priors)
+        else:
+            first = prior.at_one_snr(y, snrs, noise, observation.include)
+            found = Vectors(
+                *(first.h, first.error_variance, first.responsibilities),
+                level if observation.is_noise_known else xp.copy(choices.expected),
+                *(xp.zeros(len(y)), snrs * noise, first.log_likelihood - ONE_SNR_NATS),
+            )
+            if len(rows := xp.flatnonzero(~_fits(first, powers, noise, size) | (level == 0))):
+                found.put(rows, _summed(prior, observation[rows], powers[rows], choices.of(rows), log_priors))
+        if found.error_variance is not None:
+            found.error_variance[:] += like(_shared_excess(observation, found), y)[:, None]
         return found
 
     def _noise_choices(self, observation: Observation, powers: Reals) -> NoiseChoices:
@@ -190,6 +192,14 @@ class AdaptiveMixture(VectorEstimator):
         if "error_variance" in mixed:
             mixed["error_variance"] += weights * (1 - weights) * squared_magnitudes(trained.h - free.h)
         return free._replace(unexplained=free.unexplained * (1 - weights[:, 0]), **mixed)
+
+
+def _fits(first: Posterior, powers: Reals, noise: Reals, size: int) -> Mask:
+    """Whether each vector has the scale that was assumed, and, unless it is faint, is not white."""
+    xp, scales = library_of(powers), first.distance / size + 1e-30
+    as_white = -size * (1 + xp.log(np.pi * powers + 1e-300))
+    is_structured = (powers < 2 * noise) | (first.log_likelihood > as_white)
+    return is_structured & (size * (scales - 1 - xp.log(scales)) < MISFIT_NATS)  # type: ignore[no-any-return]
 
 
 def _least_noise(choices: NoiseChoices, powers: Reals) -> Reals:
@@ -234,15 +244,23 @@ def _summed(
     )
 
 
-def _shared_excess(y: Channels, found: Vectors, noise: Reals) -> Reals:
+def _shared_excess(observation: Observation, found: Vectors) -> Reals:
     """The error that a batch's residuals show beyond what its posteriors expect, though no vector does alone.
 
-    By Stein's formula, the power of y − ĥ and the error variance add up to the `noise`. An excess is not
+    By Stein's formula, the power of y − Aĥ and the error variance of Aĥ add up to the noise. An excess is not
     worth filtering for, but may be most of the error.
     """
     assert found.error_variance is not None
-    xp, is_filtered = library_of(y), found.unexplained < 0.5
-    ratios = (sample_powers(y - found.h) + found.error_variance.mean(axis=1)) / noise
+    xp, y, noise = library_of(found.h), observation.vectors, found.noise_variance + 1e-300
+    errors = found.error_variance
+    if observation.matrix is not None:  # only those of the rows of A that pick one antenna are known
+        picks = (
+            np.isclose(abs(observation.matrix.values), 1)
+            & ((observation.matrix.values != 0).sum(axis=1) == 1)[:, None]
+        )
+        errors = errors @ like(1.0 * picks.T, errors)
+    ratios = (sample_powers(y - observation.seen(found.h)) + errors.mean(axis=1)) / noise
+    is_filtered = found.unexplained < 0.5
     count = is_filtered.sum() + 1e-9
     excess = (is_filtered * xp.minimum(ratios - 1, 3)).sum() / count
     return noise * is_filtered * 2 * xp.maximum(excess - 2 / (count * y.shape[1]) ** 0.5, 0)  # type: ignore[no-any-return]

@@ -14,8 +14,9 @@ from chanest.errors import InvalidInputError
 from chanest.estimation.observation import Observation
 from chanest.estimation.vectors.noise_bound import NoiseBound, noise_bound
 from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPrior
+from chanest.estimation.vectors.snr_prior import snr_priors
 from chanest.estimation.vectors.sums import Beliefs
-from chanest.estimation.vectors.tables import LEVELS
+from chanest.estimation.vectors.tables import LEVELS, SNRS, level_of
 from chanest.metrics import sample_powers
 from chanest.types import Channels, Reals, evenly
 
@@ -29,9 +30,13 @@ CHANNEL_SHARES = np.array([0, 0.15, 0.3, 0.6, 1])
 MOST_RISK = 0.01
 WHITE_SHARE = 0.75
 """A floor over this share of y's power leaves too little to show that a channel lies above it."""
+RICH_SHARE = 0.45
+"""The least share of a richly scattered channel that looks like a steady floor."""
 MOST_HIDDEN = 3.5
 """At a low SNR, a broad component hides part of each vector's floor, by up to this factor. The batch's weak
 modes then show the level. Without them, a batch at 0 dB comes back as y, and loses 7 dB."""
+REFINING_STEPS = 2
+"""Without them, the level is up to 1.3 dB too low."""
 GAP = 1.5
 """Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
 
@@ -63,8 +68,12 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
     confirmed, levels = [], []
     for rows in groups[:2]:
         level, is_noise = _steady_level(floors[rows], variances[rows])
+        level = _refined(level, y[rows], observation, prior) if is_noise else level
         if min(y[rows].shape) > 1 and (bound := noise_bound(y[rows])):
             level, is_noise = _with_bound(level, is_noise, bound, powers[rows].mean(), trained_power)
+        # A richer site gives a steady floor too. That is likelier if all of y has the trained power.
+        power = powers[rows].mean()
+        is_noise &= not (level > RICH_SHARE * power and abs(np.log(power / trained_power)) < 0.4)
         fitted = observation.seen(posterior.h[rows]) * amplitudes[rows]
         levels.append(float(level))
         confirmed += levels[-1:] if is_noise and not _is_phase_noise(y[rows], fitted) else []
@@ -105,6 +114,21 @@ def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
     misfits = 5 * np.log1p((floors - centres[:, None]) ** 2 / (4 * totals)) + np.log(totals)
     posterior = softmax(-(misfits.sum(axis=1) + np.log(precisions)) / 2)
     return float(np.exp(centres[0])), bool(posterior[CHANNEL_SHARES > 0.5].sum() < MOST_RISK)
+
+
+def _refined(level: float, y: Channels, observation: Observation, prior: VectorPrior) -> float:
+    """The likeliest σ² near `level`, at which ‖y − Aĥ‖² / σ² is the filters' rejected dimensions."""
+    size, eigenvalues = y.shape[1], prior.observed.eigenvalues
+    for _ in range(REFINING_STEPS):
+        snrs = snr_priors(sample_powers(y) / level, size)[1]
+        filtered = prior.at_one_snr(y, snrs, np.full(len(y), level), ("responsibilities",))
+        rejected = (1 / (eigenvalues[:, :, None] * SNRS + 1)).sum(axis=1)[:, level_of(snrs)].T
+        rejected = (filtered.responsibilities * rejected).sum(axis=1)
+        left = size * sample_powers(y - observation.seen(filtered.h)) / level
+        level *= float(
+            np.minimum(left, rejected + 4 * rejected**0.5).sum() / rejected.sum()
+        )  # a few may be foreign
+    return level
 
 
 def _with_bound(

@@ -26,7 +26,7 @@ def snr_priors(powers: Reals, size: int) -> tuple[Reals, Reals]:
 
     Returns:
         The logarithm of the batch's prior over the levels of ρ, (1, level), and the level that suits each
-        vector. That is nearest to the posterior mean of log(1 + ρ), as a filter's gain is linear in a low SNR.
+        vector. That is nearest to the posterior mean of log(1 + ρ), as a filter is linear in a low SNR.
     """
     xp, powers = library_of(powers), single(powers.clip(max=SNRS[-1]))
     log_totals = like(_LOG_TOTALS, powers)
@@ -41,8 +41,9 @@ def _of_batch(scores: Reals, size: int) -> Reals:
 
     A vector's own evidence is left out on average, so a small batch keeps the broad prior.
     """
-    some = on_host(scores[moved_to(library_of(scores), evenly(len(scores), MOST_POOLED))])
-    evidence = np.log(softmax(some) @ _BATCH_LAWS.T).sum(axis=0) * (1 - 1 / len(scores))
+    xp = library_of(scores)
+    likelihoods = softmax(scores[moved_to(xp, evenly(len(scores), MOST_POOLED))])
+    evidence = on_host(xp.log(likelihoods @ like(_BATCH_LAWS.T, scores)).sum(axis=0)) * (1 - 1 / len(scores))
     law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
     # A vector that stands out needs no other's help, unless it has too few values to tell a fade from a gain.
     faintness = max(1.5 * law[max(FAINT_SNR, FAINT_SCALAR_SNR / size**4) >= SNRS].sum() - 0.5, 0)
