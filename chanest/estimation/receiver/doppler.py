@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 from chanest.array_library import Library, moved_to, single, softmax, squared_magnitudes
 from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
+from chanest.estimation.receiver.whitening import whitening
 from chanest.geometry import steering
 from chanest.types import Channels, Indices, Reals
 
@@ -198,11 +199,13 @@ class Symbols:
         count = looks[:, 0] * (weights * snrs).sum(axis=1) ** 2 / ((weights * snrs) ** 2).sum(axis=1)
         count = 1 / (1 / count + 1 / (MOST_LOOKS * (size - 1)))
 
-        totals = power[:, None, None, None] * self._shapes + noise[:, None]
-        products = (xp.linalg.inv(totals) * pooled[:, None]).reshape(len(snrs), len(SPREADS), -1)
+        rows = whitening(power[:, None, None, None] * self._shapes + noise[:, None])
+        products = (rows.mT @ rows * pooled[:, None]).reshape(len(snrs), len(SPREADS), -1)
         sums = products[..., self._by_lag].cumsum(axis=2)[..., self._lag_ends]
         of_lags = xp.concatenate([sums[..., :1], sums[..., 1:] - sums[..., :-1]], axis=2)
-        misfits = (of_lags @ self._lag_waves).real + xp.linalg.slogdet(totals)[1][:, :, None]
+        misfits = (of_lags @ self._lag_waves).real - 2 * xp.log(xp.einsum("sktt->skt", rows)).sum(axis=2)[
+            :, :, None
+        ]
         scores = xp.log(spread_weights)[:, None] + self._log_priors - count[:, None, None] * misfits
         scores = SHARPNESS * scores.reshape(len(snrs), -1)
         posterior = softmax(scores).reshape(misfits.shape)

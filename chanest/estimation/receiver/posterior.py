@@ -9,6 +9,8 @@ from chanest.estimation.receiver.link import Link
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.rounds import Round
+from chanest.estimation.receiver.spectrum import column_energies
+from chanest.estimation.receiver.whitening import whitening
 from chanest.estimation.vectors.posterior import UNEXPLAINED_ODDS, VectorPrior
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import SNRS_DB, level_of
@@ -151,8 +153,7 @@ def unevenness(latest: Round, layer: int) -> Reals:
     modes = (link.in_band.in_band * snrs[:, :, None] ** 0.5)[:, None, None]
     at_tones = modes[..., grid.comb.indices]
     grams = (at_tones.conj() * weights[..., None, :]) @ at_tones.mT
-    factors = single(xp.linalg.inv(double(grams) + xp.eye(snrs.shape[1])))
-    errors = ((factors @ modes.conj()) * modes).real.sum(axis=3)
+    errors = column_energies(single(whitening(double(grams) + xp.eye(snrs.shape[1]))) @ modes.conj())
     even = (squared_magnitudes(modes[:, 0]) / (1 + snrs[:, None, :, None])).sum(axis=2) + 1e-30
     ratios = (errors * shares[:, None, None]).sum(axis=1) / even
     return xp.maximum(ratios, 0.1).reshape(samples, -1)  # type: ignore[no-any-return]

@@ -3,7 +3,8 @@
 Over subcarriers p is the delay profile, and over symbols it is the Doppler spectrum.
 """
 
-from chanest.array_library import library_of, phasors, squared_magnitudes
+from chanest.array_library import is_complex, library_of, phasors, real_parts, single, squared_magnitudes
+from chanest.estimation.receiver.whitening import whitening
 from chanest.types import Array, Channels, Reals
 
 
@@ -37,20 +38,24 @@ def refined(
         steps: Stopping early keeps some of the starting spectrum.
         sparsity: A point must exceed what is expected by about so many standard errors to keep its power.
     """
-    xp, conjugates = library_of(spectra), waves.conj()
-    shortening, rows = (looks + 1) + sparsity * looks**0.5, observed.conj().mT
+    xp, narrow_waves = library_of(spectra), single(waves)
+    shortening = (looks + 1) + sparsity * looks**0.5
     for _ in range(steps):
-        precision = xp.linalg.inv(covariances(spectra, waves) + noise)
-        whitened = (precision.reshape(-1, len(waves)) @ waves).reshape(*precision.shape[:-1], -1)
-        seen = rows @ whitened
-        ratio = _column_sums(seen.conj(), seen) / (_column_sums(conjugates, whitened) + 1e-30)
+        rows = whitening(covariances(spectra, waves) + noise)
+        # Whitened, the values span few enough decades for single precision.
+        whitened = (single(rows).reshape(-1, len(waves)) @ narrow_waves).reshape(*rows.shape[:-1], -1)
+        seen = single(rows @ observed).conj().mT @ whitened
+        ratio = column_energies(seen) / (column_energies(whitened) + 1e-30)
         step = xp.minimum(xp.maximum((looks * ratio + 1) / shortening, 1e-2), 10)
         spectra = spectra * step * xp.sqrt(step)
     return spectra
 
 
-def _column_sums(left: Array, right: Array) -> Reals:
-    return library_of(left).einsum("...vd,...vd->...d", left, right).real  # type: ignore[no-any-return]
+def column_energies(matrices: Array) -> Reals:
+    """Σ |entry|² down each column of `matrices` (..., row, column)."""
+    parts = real_parts(matrices)
+    sums: Reals = library_of(parts).einsum("...vd,...vd->...d", parts, parts)
+    return sums[..., ::2] + sums[..., 1::2] if is_complex(matrices) else sums
 
 
 def factor_of(scatters: Array) -> Array:
