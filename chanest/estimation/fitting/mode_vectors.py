@@ -62,7 +62,7 @@ class Seen(NamedTuple):
 
         def of_block(block: tuple[Indices, Indices, Observation]) -> "Seen":
             slots, amplitudes, gain = estimator.slots(block[2], block[1])
-            (latest, found, _), parts = receiver.on_pilots(slots), []
+            (latest, found, *_), parts = receiver.on_pilots(slots), []
             for layer, (link, coefficients) in enumerate(zip(latest.links, latest.coefficients, strict=True)):
                 vectors = ModeVectors.of(link, coefficients, latest.noise.level / found.level)
                 rows, is_clear = (

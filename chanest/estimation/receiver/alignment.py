@@ -86,7 +86,10 @@ class Constellations:
         shift, gain = xp.where(best % 2 == 1, shift, 0), xp.where(best > 1, gain, 1)
         turns = phasors(shift[:, None] * distances)
         turned = turns * phasors(xp.angle(self._fourth_powers * turns.conj() ** 4) / (8 * np.pi))
-        is_better = self._fit(turned * gain[:, None]) > fits[best, xp.arange(len(best))] + CLEAR_NATS
+        is_better = (
+            self._fit(turned * gain[:, None])
+            > xp.maximum(fits[best, xp.arange(len(best))], otherwise) + CLEAR_NATS
+        )
         return xp.where(is_better, turned, turns), single(gain)
 
     def verdicts(self, turns: Channels) -> tuple[Mask, Mask]:

@@ -45,7 +45,7 @@ RANGE_LEVEL, RANGE_MARGIN = 0.1, 0.5
 longer exceeds the noise by so many standard errors. That halves the work at a high SNR."""
 WIDTH_STEP = 1.2
 """Ranges are rounded up to powers of this, so that links share their subspaces and are solved together."""
-FOLDED = 0.5
+FOLDED = 0.3
 """The power beyond the alias period, relative to that in its last eighth."""
 
 

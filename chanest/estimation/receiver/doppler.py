@@ -22,7 +22,7 @@ SPREADS = 1e-4 * 2 ** (np.arange(25) / 2)
 """The root-mean-square Doppler spreads among which a prior has its weights, up to 0.41."""
 USUAL_SPREAD = 0.003
 """Where no training slots say otherwise, larger spreads grow rare. This is 25 km/h at 2.6 GHz and 15 kHz."""
-TAIL_SHARE, TAIL_WIDTH = 0.001, 2.5
+TAIL_SHARE, TAIL_WIDTH = 0.001, 2.0
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
 COVERED_REACH = 0.12
@@ -71,6 +71,7 @@ class TimeModes:
             weighted by their precisions, they are orthonormal.
         missed: The power that none of them carries, (sample, frequency mode, symbol).
         offset, spread: The mean and the standard deviation of the link's Doppler spectrum, (sample,).
+        measured_offset: The mean advance of the phase at the observed symbols, (sample,).
         spread_weights: The posterior of `SPREADS`, (sample, spread).
     """
 
@@ -78,6 +79,7 @@ class TimeModes:
     in_slot: Channels
     missed: Reals
     offset: Reals
+    measured_offset: Reals
     spread: Reals
     spread_weights: Reals
 
@@ -154,8 +156,17 @@ class Symbols:
         turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
         back = turns[:, self.indices].conj()
         spectra = (posterior @ self._spectra)[:, None] * (snrs / mean_precision)[:, :, None]
+        drift = 0 * offsets
         if can_fit:
             centred = scatters * (back[:, :, None] * back[:, None].conj())[:, None]
+            # The prior has pulled the offset toward zero. What is reported follows the pilots alone.
+            pooled = (centred * (snrs / (1 + snrs))[:, :, None, None]).sum(axis=1) * (
+                precisions[:, None] * precisions[:, :, None]
+            )
+            lags = self.indices[:, None] - self.indices
+            drift = (pooled.imag * lags).sum(axis=(1, 2)) / (
+                (abs(pooled) * lags**2).sum(axis=(1, 2)) * (2 * np.pi) + 1e-300
+            )
             own_looks = MODE_LOOKS * xp.minimum(looks, 3)[:, None] * (1 - 0.7 / (size - 1))
             spectra = refined(spectra, self._at_pilots, noise[:, None], factor_of(centred), own_looks, STEPS)
         spectra = spectra * (powers / spectra.sum(axis=2))[:, :, None]
@@ -182,6 +193,7 @@ class Symbols:
             single(in_slot),
             single(xp.maximum(powers[:, :, None] - carried, 0)),
             offsets + centre,
+            offsets + drift,
             xp.sqrt(xp.maximum(overall @ self._shifts**2 - centre**2, 0)),
             posterior,
         )

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from chanest.array_library import Library, library_of, like, moved_to, single, squared_magnitudes
+from chanest.array_library import Library, library_of, like, moved_to, on_host, single, squared_magnitudes
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
 from chanest.estimation.receiver.joint import Received
-from chanest.estimation.receiver.link import SitePrior
+from chanest.estimation.receiver.link import Link, SitePrior
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK, Windows, link_grids
 from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior, measured
@@ -24,7 +24,7 @@ from chanest.types import Array, Channels, Indices, Mask, Reals
 
 MOST_DATA_ROUNDS = 10
 """Two or three usually settle. A fast channel with one pilot symbol needs the others."""
-OFFSET_PRIOR, DELAY_PRIOR = 0.013, 0.1
+OFFSET_PRIOR, DELAY_PRIOR = 0.013, 0.13
 """The `scale` of `weighed_aliases`: for a frequency offset in cycles per symbol, which is 360 Hz at a spacing
 of 30 kHz, and for a timing offset as a share of the pilots' alias period."""
 
@@ -55,6 +55,10 @@ class Slots:
     is_data: Mask | None = None
     modulations: tuple[str, ...] = ()
 
+    def of(self, samples: Indices) -> "Slots":
+        pilots = self.pilots if len(self.pilots) == 1 else self.pilots[on_host(samples)]
+        return replace(self, y=self.y[samples], pilots=pilots, stated=self.stated.of(samples))
+
 
 class Receiver:
     """For a site with the spatial `shapes` and these priors of its links, seen through `matrix`."""
@@ -75,8 +79,8 @@ class Receiver:
         self._prior = SitePrior(delays, moved_to(xp, spread_weights), moved_to(xp, covariance))
         self._xp, self._cache = xp, backend.cache
 
-    def on_pilots(self, slots: Slots) -> tuple[Round, Noise, Windows]:
-        """The last round on the pilots alone, the noise that it found, and the windows of the band."""
+    def on_pilots(self, slots: Slots, leaves_some: bool = False) -> tuple[Round, Noise, Indices, Windows]:
+        """What `rounds.from_pilots` gives, and the windows of the band."""
         xp, size = self._xp, slots.y.shape[3]
         cuts = size, slots.bundle
         windows = self._cache.get(("windows", *cuts), partial(Windows, *cuts))
@@ -97,30 +101,31 @@ class Receiver:
         )
         least = LEAST_NOISE * power.sum(axis=1) / is_used.sum() + 1e-30
         stated = replace(stated, level=xp.maximum(stated.level, least))
-        return *from_pilots(received, stated, self._prior, self._cache), windows
+        return *from_pilots(received, stated, self._prior, self._cache, leaves_some), windows
 
     def estimate(self, slots: Slots, include: tuple[str, ...]) -> dict[str, Array]:
         """`h`, `noise_variance`, `unexplained` and the arrays of `include`, each with the samples first."""
         xp, with_errors = self._xp, "error_variance" in include or slots.is_data is not None
-        latest, noise, windows = self.on_pilots(slots)
+        latest, noise, rest, windows = self.on_pilots(slots, leaves_some=True)
         posteriors = self._posteriors(latest, noise, with_errors)
         found = _gathered(latest, posteriors, noise, windows, slots, include)
         with_data = slots.is_data is not None and self._with_data(
             slots, latest, posteriors, noise, windows, include
         )
-        _weigh_aliases(latest, found, self._prior, windows)
+        _weigh_aliases(latest.links, found, self._prior.delays.mean, windows, in_time=True)
         if with_data:
             better, is_trusted = with_data
+            _weigh_aliases(latest.links, better, self._prior.delays.mean, windows, in_time=False)
             found = {
                 name: xp.where(is_trusted.reshape(-1, *[1] * (each.ndim - 1)), each, found[name])
                 if name in found
                 else each
                 for name, each in better.items()
             }
-        return {
-            name: windows.joined(each) if name in ("h", "error_variance") else each
-            for name, each in found.items()
-        }
+        found |= {name: windows.joined(found[name]) for name in {"h", "error_variance"} & found.keys()}
+        for name, values in self.estimate(slots.of(rest), include).items() if len(rest) else ():
+            found[name][rest] = values
+        return found
 
     def _posteriors(self, latest: Round, noise: Noise, with_errors: bool) -> list[LinkPosterior]:
         return [
@@ -158,9 +163,10 @@ class Receiver:
             slots.modulations,
             grids,
         )
-        if noise.of_symbols is not None:  # until the data show their own, each has its nearest pilot symbol's
-            nearest = np.abs(slots.symbols[:, None] - slots.symbols[slots.pilot_rows]).argmin(axis=1)
-            noise = replace(noise, of_symbols=noise.of_symbols[:, moved_to(xp, nearest)])
+        if noise.of_symbols is not None:  # the data symbols have yet to show their own bursts
+            of_symbols = xp.ones((len(slots.y), len(slots.symbols)), xp.float32)
+            of_symbols[:, moved_to(xp, slots.pilot_rows)] = noise.of_symbols
+            noise = replace(noise, of_symbols=of_symbols)
         rounds = DataRounds(payload, latest, *self._as_seen(posteriors), noise)
         for _ in range(MOST_DATA_ROUNDS):
             latest = rounds.next_round(self._prior, self._cache)
@@ -168,7 +174,7 @@ class Receiver:
             if not bool(rounds.take(*self._as_seen(posteriors)).any()):
                 break
         turns = rounds.turns[:, :, None, :, None]
-        gains = squared_magnitudes(turns) * rounds.optimism[..., None, None, None]
+        gains = squared_magnitudes(turns) * rounds.optimism[:, :, None, :, None]
         posteriors = [
             replace(each, h=each.h * turns[:, layer], error_variance=each.error_variance * gains[:, layer])
             for layer, each in enumerate(posteriors)
@@ -176,7 +182,7 @@ class Receiver:
         ]
         found = _gathered(latest, posteriors, rounds.noise, windows, slots, include)
         if "llr" in include:
-            ratios = llrs(rounds.detector().detected(slots.modulations).equalised, slots.modulations)
+            ratios = llrs(rounds.detection.equalised, slots.modulations)
             found["llr"] = windows.joined(xp.moveaxis(ratios * rounds.is_data[..., None], 3, 4)).swapaxes(
                 3, 4
             )
@@ -222,27 +228,29 @@ def _gathered(
     return found
 
 
-def _weigh_aliases(latest: Round, found: dict[str, Array], prior: SitePrior, windows: Windows) -> None:
-    """Between its pilots, each link's estimate becomes the mean over the aliases of its offsets."""
+def _weigh_aliases(
+    links: list[Link], found: dict[str, Array], site_delay: float, windows: Windows, in_time: bool
+) -> None:
+    """Between its pilots, each link's estimate becomes the mean over the aliases of its offsets.
+
+    Data settle those `in_time`. An alias in delay turns whole subcarriers by a half or a quarter, which
+    leaves a square constellation as it was.
+    """
     xp = library_of(found["h"])
-    for layer, link in enumerate(latest.links):
+    for layer, link in enumerate(links):
         axis, comb = link.grid.symbols, link.grid.comb
-        delays, period = link.in_band.mean_delay - prior.delays.mean, 1 / comb.stride
-        for offsets, scale, period, distances, shape in (
-            (link.in_time.offset, OFFSET_PRIOR, axis.period, xp.arange(axis.count) - axis.first, (-1, 1)),
-            (
-                -delays,
-                DELAY_PRIOR / comb.stride,
-                1 / comb.stride,
-                xp.arange(len(windows.columns)) % comb.width - int(comb.tones[0]),
-                (1, -1),
-            ),
-        ):
+        tones = (xp.arange(len(windows.columns)) % comb.width - int(comb.tones[0]))[None]
+        cases = [(site_delay - link.in_band.mean_delay, 1 / comb.stride, DELAY_PRIOR / comb.stride, tones)]
+        if in_time:
+            cases += [
+                (link.in_time.offset, axis.period, OFFSET_PRIOR, xp.arange(axis.count)[:, None] - axis.first)
+            ]
+        for offsets, period, scale, distances in cases:
             if period == 1 or not bool((abs(offsets) > period / 2 - 2 * scale).any()):
                 continue
             factors, doubts = (
-                each.reshape(len(offsets), 1, *shape)
-                for each in weighed_aliases(offsets, period, scale, distances)
+                each.reshape(len(offsets), 1, *distances.shape)
+                for each in weighed_aliases(offsets, period, scale, distances.ravel())
             )
             if "error_variance" in found:
                 found["error_variance"][:, layer] += doubts * squared_magnitudes(found["h"][:, layer])

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from chanest.array_library import library_of, moved_to, squared_magnitudes
 from chanest.estimation.receiver.plan import BLOCK, Windows
-from chanest.types import Array, Channels, Mask, Reals
+from chanest.types import Array, Channels, Indices, Mask, Reals
 
 EDGE_MARGIN = 1.15
 """An eigenvalue stands out if it passes the largest that white noise gives (Marchenko and Pastur) by this."""
@@ -46,6 +46,18 @@ class Noise:
     @property
     def is_white(self) -> bool:
         return self.weights is None and self.whitening is None and self.of_symbols is None
+
+    def is_uneven(self) -> Mask:
+        """Which samples have noise that is not white, (sample,)."""
+        xp, is_uneven = library_of(self.level), self.level < 0
+        for weights in (self.weights, self.of_symbols):
+            is_uneven = is_uneven if weights is None else is_uneven | (weights != 1).any(axis=1)
+        if self.whitening is not None:
+            is_uneven = is_uneven | (xp.einsum("sbaa->sba", self.whitening).real < 0.999).any(axis=(1, 2))
+        return is_uneven
+
+    def of(self, samples: Indices) -> "Noise":
+        return replace(self, **{name: each[samples] for name, each in vars(self).items() if each is not None})
 
     def on_windows(self, windows: Windows) -> "Noise":
         """From the band to its windows laid end to end."""

@@ -115,13 +115,17 @@ def measured(link: Link, h: Channels) -> dict[str, Reals]:
     xp, comb = library_of(h), link.grid.comb
     own = h.reshape(*h.shape[:3], -1, comb.width)[..., int(comb.tones[0]) : int(comb.tones[-1]) + 1]
 
+    is_whole = len(link.grid.symbols.indices) == link.grid.symbols.count
+
     def cycles(later: Channels, earlier: Channels) -> Reals:
         return xp.angle((later * earlier.conj()).sum(axis=(1, 2, 3, 4))) / (2 * np.pi)  # type: ignore[no-any-return]
 
     return {
         "rsrp": squared_magnitudes(own).mean(axis=(1, 2, 3, 4)),
         "timing_offset": -cycles(own[..., 1:], own[..., :-1]),
-        "frequency_offset": cycles(own[:, :, 1:], own[:, :, :-1]),
+        "frequency_offset": cycles(own[:, :, 1:], own[:, :, :-1])
+        if is_whole
+        else link.in_time.measured_offset,
         "delay_spread": link.in_band.delay_spread,
         "doppler_spread": link.in_time.spread,
     }

@@ -11,7 +11,7 @@ from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
 from chanest.estimation.receiver.link import DIFFUSE_SHARE, FirstRound, Link, SitePrior, strongest
 from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
-from chanest.types import Channels, Reals
+from chanest.types import Channels, Indices, Reals
 
 LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
@@ -48,8 +48,14 @@ class Round:
         return [link.at_pilots(each) for link, each in zip(self.links, self.coefficients, strict=True)]
 
 
-def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> tuple[Round, Noise]:
-    """The last round, and the noise that its residual shows. `stated` is the floor under that."""
+def from_pilots(
+    received: Received, stated: Noise, prior: SitePrior, cache: Cache, leaves_some: bool
+) -> tuple[Round, Noise, Indices]:
+    """The last round, the noise that its residual shows, and the samples that have not settled.
+
+    `stated` is the floor under that noise. If the first round is exact for most samples, and the caller
+    `leaves_some`, the others are left for a call of their own. Otherwise all go through the same rounds.
+    """
     xp, subcarriers = library_of(received.y), received.y.shape[3]
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
     has_holes = any(bool((x == 0).any()) for x in received.sent)
@@ -65,17 +71,17 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
         latest = next_round(received, noise, channels, prior, cache, first)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
-        is_settled = not bool((change > SETTLED_NOISE).any())
-        if is_settled and latest.is_plain and found.is_white:
-            break
+        is_open = change > SETTLED_NOISE
+        if latest.is_plain:
+            rest = xp.flatnonzero(is_open | found.is_uneven())
+            if len(rest) <= leaves_some * (done == 1) * len(change) // 2:
+                return latest, found, rest
         noise, before, channels = found, channels, latest.at_pilots()
-        if (
-            is_settled
-            and before is not None
-            and not bool((_moved(latest, before, channels) > SETTLED_ESTIMATE).any())
+        if before is not None and not bool(
+            (is_open | (_moved(latest, before, channels) > SETTLED_ESTIMATE)).any()
         ):
             break
-    return latest, found
+    return latest, found, xp.arange(0)
 
 
 def next_round(

@@ -21,11 +21,14 @@ from chanest.types import Channels, Mask, Reals
 MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
 variance goes back to their estimate. That variance lacks each symbol's own phase error, of this power."""
-OPTIMISM = 0.7
-"""The error variance rises by this power of the information that doubtful symbols hide. Without it, the
-variance is 3 dB too low at low SNR."""
-SETTLED = 2.0
-"""The rounds end once one moves the estimate by less than this many times its predicted error."""
+MOST_DOUBT = 0.1
+"""The data are left out if the pilots' error, once the antennas are combined, is over this share of the link.
+Their decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
+LEAST_SURENESS = 0.02
+"""Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
+SETTLED, SETTLED_SYMBOLS = 2.0, 0.02
+"""The rounds end once one moves the estimate by less than the first times its predicted error, or the
+symbols' means by less than the second times their noise. Sure symbols take a single round."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,8 @@ class DataRounds:
 
     Attributes:
         turns: Each symbol's own factor on the links' smooth channel, (sample, layer, symbol).
-        optimism: The factor by which the last round's error variance is too low along h, (sample, layer).
+        optimism: The factor by which the last round's error variance is too low along h, shaped likewise.
+        detection: Of the data, with the present estimate.
         is_trusted: Whether the data of any symbol fit, (sample,).
     """
 
@@ -70,9 +74,13 @@ class DataRounds:
         precisions = noise.precisions(h.shape[4]) if noise.whitening is not None else noise.level[:, None]
         is_interfered = xp.amax(precisions, axis=1) > 1.5 * xp.amin(precisions, axis=1)
         self._is_refuted = 1 * is_interfered + layers > antennas
-        self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
-        self.optimism = xp.copy(self._boosts)
         self._is_pilot = (payload.pilots != 0).any(axis=3)
+        at_pilots = (payload.pilots != 0) * (
+            antennas * MOST_DOUBT * squared_magnitudes(h).mean(axis=2) - errors
+        )
+        self._is_refuted = self._is_refuted | (at_pilots.sum(axis=(1, 2, 3)) < 0)
+        self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
+        self.optimism = xp.copy(self._boosts)[..., None]
         self._smooth, self._errors = h, errors
         self.turns = xp.ones((*h.shape[:2], h.shape[3]), xp.complex64)
         offsets = xp.stack([link.in_time.offset for link in first.links], axis=1)
@@ -85,6 +93,7 @@ class DataRounds:
         # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
         self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
+        self.detection = self.detector().detected(payload.modulations)
 
     def _constellations(self) -> list[Constellations]:
         z, variance = self.detector().equalised()
@@ -122,7 +131,7 @@ class DataRounds:
         """Detect, and fit the links again. `take` must then be given their estimate."""
         payload, xp = self._payload, library_of(self.turns)
         h, pilots = self._channels()
-        detection = self.detector().detected(payload.modulations)
+        detection = self.detection
         is_known = self._is_data & self._is_used[:, None, :, None]
         is_used = ((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1)
         # Symbols that give no evidence still show their noise, which their soft bits must know.
@@ -135,15 +144,15 @@ class DataRounds:
         x, residual = x * is_used[:, None], residual * is_used[:, None]
         pulls = residual[:, None] * x.conj()[:, :, None] - _doubts(h, detection, is_known)
 
-        # Along h itself, a symbol in doubt hides part of an error. The score's variance shows the share
-        # of the information that is left there. Across h all is left, and the link takes the geometric mean.
+        # Along h itself, a symbol in doubt hides a share of an error: its variance over that of its noise.
+        # Across h it hides nothing, and the link takes the geometric mean of the two informations.
         matched = xp.stack([self.noise.solve(h[:, layer]) for layer in range(h.shape[1])], axis=1).conj()
         along, snrs = (matched * pulls).sum(axis=2), (matched * h).real.sum(axis=2)
-        nominal, shown = snrs * squared_magnitudes(x), (squared_magnitudes(along) * is_known).sum(axis=(2, 3))
-        shares = (
-            xp.minimum(xp.maximum(shown / ((nominal * is_known).sum(axis=(2, 3)) + 1e-20), 0.05), 1) ** 0.5
-        )
-        self.optimism, shares = shares**-OPTIMISM, xp.where(is_known, shares[:, :, None, None], 1)
+        hidden = xp.einsum("slltf->sltf", detection.covariance).real / detection.equalised.variance
+        sureness = 1 - (hidden * is_known).sum(axis=3) / (is_known.sum(axis=3) + 1e-9)
+        shares = single(xp.maximum(sureness, LEAST_SURENESS) ** 0.5)
+        self.optimism, shares = 1 / shares, xp.where(is_known, shares[..., None], 1)
+        nominal = snrs * squared_magnitudes(x)
         pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (snrs + 1e-20))[:, :, None]
         moves = self._follow_common_errors(along.sum(axis=3), (nominal * shares).sum(axis=3))
         pulls -= h * (moves[..., None] * shares * squared_magnitudes(x))[:, :, None]
@@ -176,7 +185,13 @@ class DataRounds:
         # A fast channel is followed symbol by symbol.
         if not bool((before | ~self.is_trusted[:, None]).all()):
             self._judge(self._constellations(), 1 + 0 * self.turns)
-        return self.is_trusted & ((moved > SETTLED) | (self._is_used != before).any(axis=1))  # type: ignore[no-any-return]
+        last, self.detection = self.detection, self.detector().detected(self._payload.modulations)
+        changes = squared_magnitudes(self.detection.mean - last.mean) / self.detection.equalised.variance
+        changed = (changes * self._is_data).mean(axis=(1, 2, 3))
+        is_moving: Mask = (moved > SETTLED) & (changed > SETTLED_SYMBOLS)
+        is_moving |= (self._is_used != before).any(axis=1)
+        is_moving &= self.is_trusted
+        return is_moving
 
     def _strays_from_pilots(self) -> Mask:
         """Whether the estimate has left the pilots' own, on their elements, by more than its error."""

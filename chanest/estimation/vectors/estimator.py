@@ -1,8 +1,9 @@
 """The default estimator for narrowband channels.
 
-On a large array, every vector is first filtered at the one SNR that its power shows, which is the paper's estimator at that
-gain. For a vector that then fits the site, summing over the SNRs would gain under 0.1 dB at several times the
-work. One that does not fit gets the whole `posterior`, with its other noise level and its unexplained part.
+On a large array, every vector is first filtered at the one SNR that its power shows, which is the paper's
+estimator at that gain. For a vector that then fits the site, summing over the SNRs would gain under 0.1 dB
+at several times the work. Any other vector gets the whole `posterior`, with its second noise level and its
+unexplained part.
 """
 
 from dataclasses import replace
@@ -75,7 +76,7 @@ class Vectors(NamedTuple):
 
     def put(self, rows: Indices, others: "Vectors") -> None:
         for own, values in zip(self, others, strict=True):
-            if own is not None:
+            if own is not None and values is not None:
                 put(own, rows, values)
 
 
