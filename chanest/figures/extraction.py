@@ -11,13 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import maximum_filter1d
 
 from chanest.extraction.spectra import Spectra, Spectrum
-from chanest.figures.style import COLOURS, new_figure, save_figure
+from chanest.figures.style import COLOURS, new_figure, save_figure, styled
 from chanest.figures.tracks import LABELS
 from chanest.types import Reals
 
 _RANGE_DB = 70
 
 
+@styled
 def save_extraction_figures(spectra: Spectra, snapshots: pd.DataFrame, folder: Path) -> None:
     save_figure(snapshot_figure(spectra), folder / "snapshot")
     save_figure(explained_figure(snapshots), folder / "explained-power")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from chanest.figures.style import COLOURS, new_figure, save_figure
+from chanest.figures.style import COLOURS, new_figure, save_figure, styled
 from chanest.figures.tracks import LABELS
 from chanest.tracking.gbdt.evaluation import PREDICTORS, SPLITS, Evaluation, Rmse
 
@@ -14,6 +14,7 @@ _NAMES = {"gbdt": "GBDT", "nearest": "Nearest neighbour", "mean": "Training mean
 _SHOWN_CLUSTERS = 3
 
 
+@styled
 def save_gbdt_figures(evaluation: Evaluation, folder: Path, name: str, others: Mapping[str, Rmse]) -> None:
     """The RMSE of `others` is drawn under their keys, beside this route's under `name`."""
     save_figure(prediction_figure(evaluation), folder / "predictions")

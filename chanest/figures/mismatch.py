@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from chanest.figures.style import new_figure, save_figure, series_style
+from chanest.figures.style import new_figure, save_figure, series_style, styled
 from chanest.figures.sweep import column
 
 
+@styled
 def save_mismatch_figure(result: Mapping[str, Any], folder: Path) -> None:
     figure = new_figure(8.0, 3.5)
     scores, course = figure.subplots(1, 2)

@@ -1,12 +1,13 @@
 """A simulated route: its course, its loss, its strongest clusters, and what SC-I changes."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from chanest.figures.style import COLOURS, DASHES, new_figure
+from chanest.figures.style import COLOURS, DASHES, new_figure, save_figure, styled
 from chanest.simulation.route_study import RouteStudy
 from chanest.types import Reals
 
@@ -14,6 +15,11 @@ _DEVIATIONS = {"delay_std_ns": "delay (ns)", "aod_std_deg": "AoD (°)", "eod_std
 _MOST_LEGS_MARKED = 12
 _LONGEST_LABEL = 24
 _TRAVELLED = "Distance travelled (m)"
+
+
+@styled
+def save_route_figure(study: RouteStudy, folder: Path) -> None:
+    save_figure(route_figure(study), folder / "route")
 
 
 def route_figure(study: RouteStudy) -> Figure:

@@ -6,13 +6,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from chanest.figures.style import new_figure, save_figure
+from chanest.figures.style import new_figure, save_figure, styled
 from chanest.figures.sweep import Rows, legend_below, plot_nmse
 
 _AXIS_LABELS = {"components": "Components K", "training_size": "Training samples"}
 _SERIES_LABELS = {"components": "K = {}", "training_size": "{:,} samples"}
 
 
+@styled
 def save_study_figures(result: Mapping[str, Any], folder: Path) -> None:
     save_figure(_panels(result["rows"], "components", "training_size"), folder / "components")
     if len({row["training_size"] for row in result["rows"]}) > 1:

@@ -14,7 +14,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
-mpl.rcParams.update(
+styled = mpl.rc_context(
     {
         "font.size": 9,
         "axes.grid": True,
@@ -31,6 +31,7 @@ mpl.rcParams.update(
         "text.parse_math": False,  # users' names stay text
     }
 )
+"""Decorates each function that draws and saves figures, and leaves the caller's own settings as they were."""
 
 
 def new_figure(width_in: float = 6.4, height_in: float = 4.2) -> Figure:

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from chanest.figures.style import new_figure, save_figure, series_style
+from chanest.figures.style import new_figure, save_figure, series_style, styled
 
 Rows: TypeAlias = Sequence[Mapping[str, Any]]
 
 
+@styled
 def save_sweep_figures(result: Mapping[str, Any], folder: Path) -> None:
     """Save a sweep's figures. An estimator has the same colour, marker and dashes in all of them."""
     curves: dict[str, list[Mapping[str, Any]]] = {}

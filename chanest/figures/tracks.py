@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from chanest.figures.style import COLOURS, DASHES, new_figure, save_figure
+from chanest.figures.style import COLOURS, DASHES, new_figure, save_figure, styled
 from chanest.tracking.report import TrackReport
 from chanest.tracking.tables import spread_samples
 from chanest.types import Array
@@ -38,6 +38,7 @@ _SHORT_ROUTE = 60
 """A route of fewer snapshots than this is drawn with larger dots, which are joined by lines."""
 
 
+@styled
 def save_track_figures(reports: Mapping[str, TrackReport], folder: Path) -> None:
     """The plots of the first report. The lifetimes and spreads of all are compared, under their keys."""
     report = next(iter(reports.values()))

@@ -130,12 +130,11 @@ class SimulateSpec(SimulationConfig, JobSpec):
         }
 
     def _study_route(self, job: JobContext, progress: Progress) -> list[dict[str, Any]]:
-        from chanest.figures.simulated_route import route_figure
-        from chanest.figures.style import save_figure
+        from chanest.figures.simulated_route import save_route_figure
         from chanest.simulation.route_study import study_route
 
         others = {name: job.data(name) for name in self.compare_with}
         study = study_route(self, self.seed_in_use, others, progress)
-        save_figure(route_figure(study), job.artifacts / "route")
+        save_route_figure(study, job.artifacts)
         write_csv(study.deviations, job.artifacts / "standard-deviations.csv")
         return study.deviations
