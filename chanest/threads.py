@@ -36,6 +36,21 @@ def stoppable(stop: threading.Event) -> Iterator[None]:
         _STOP.reset(token)
 
 
+_ALONE: contextvars.ContextVar[bool] = contextvars.ContextVar("alone", default=False)
+_TURN = threading.RLock()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """One thread at a time is inside, and its `parallel_map` uses no other."""
+    with _TURN, single_threaded_blas():
+        token = _ALONE.set(True)
+        try:
+            yield
+        finally:
+            _ALONE.reset(token)
+
+
 def raise_if_stopped() -> None:
     if (stop := _STOP.get()) and stop.is_set():
         raise StoppedError
@@ -141,7 +156,7 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
                 failed.set()
                 raise
 
-    pool, helpers = _pool(os.getpid()), range(min(CORES, len(items)) - 1)
+    pool, helpers = _pool(os.getpid()), range(0 if _ALONE.get() else min(CORES, len(items)) - 1)
     others = [pool.submit(contextvars.copy_context().run, drain) for _ in helpers]
     try:
         drain()

@@ -26,7 +26,6 @@ from chanest.estimation.site_upgrade import upgraded
 from chanest.formats.arrays import as_complex
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.model_file import save_model
-from chanest.threads import single_threaded_blas
 from chanest.types import Array, Channels, Reals
 
 LEAST_CACHE_BYTES = 48 * 2**20
@@ -162,7 +161,7 @@ class Model:
             )
         find_noise = None if method in NEED_NO_NOISE and not request.include else self._methods.find_noise
         estimator = self._methods.by_name[method]
-        with single_threaded_blas():
+        with self._backend.at_work():
             if estimator.takes_tensors and self._device_can_hold(request, estimator):
                 with suppress(MemoryError), unless_memory_runs_out():
                     return answer(request.moved_to(self._backend.xp), estimator, find_noise)
@@ -189,7 +188,7 @@ class Model:
         snapshots = y[:, :, 0] if np.ndim(y) == 4 else y
         request = self.read(snapshots, {"noise_variance": noise_variance})
         ((_, observation, _),) = request.moved_to(np).observations()
-        with single_threaded_blas():
+        with self._backend.at_work():
             return self._methods.log_likelihood(observation)
 
     def save(self, file: str | os.PathLike[str]) -> None:

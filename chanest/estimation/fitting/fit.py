@@ -29,7 +29,6 @@ from chanest.estimation.wideband.frequency_order import places_in_band
 from chanest.geometry import Geometry
 from chanest.limits import Limits
 from chanest.metrics import ratio_db
-from chanest.threads import single_threaded_blas
 from chanest.types import (
     Channels,
     Indices,
@@ -112,7 +111,7 @@ def _fitted(
 ) -> tuple[Site, dict[str, Any]]:
     """The site, and the report."""
     reading, learning, testing = (progress_within(progress, *span) for span in pairwise((0, 0.02, 0.95, 1)))
-    with single_threaded_blas():
+    with backend.at_work():
         places = places_in_band(geometry)
         data = TrainingData(snapshots_of(channels, places), geometry.layout, settings.noise_variance, reading)
         learn = learn_wideband if channels.ndim > 2 else learn_narrowband

@@ -4,6 +4,7 @@ What it is given may lie on the host or on its device. A block's results lie whe
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
@@ -13,6 +14,7 @@ from chanest.array_library import Library, like, moved_to, put, scaled
 from chanest.cache import Cache
 from chanest.estimation.mixture.basis import Basis
 from chanest.estimation.mixture.observed import ObservedMixture
+from chanest.threads import single_threaded_blas
 from chanest.types import Array, Channels, Indices, Reals
 
 Rows: TypeAlias = slice | Indices
@@ -84,6 +86,10 @@ class Backend(Protocol):
     """Makes arrays where it computes."""
     scores_factors: bool
     """Whether it takes distances as Σ |vᴴy|² / (λ + σ²), which needs no unitary V."""
+
+    def at_work(self) -> AbstractContextManager[None]:
+        """To be held around each estimate and each fit."""
+        return single_threaded_blas()
 
     def filter_bank(self, observed: ObservedMixture) -> FilterBank: ...
 

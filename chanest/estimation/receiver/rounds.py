@@ -72,8 +72,8 @@ def from_pilots(
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
         is_open = change > SETTLED_NOISE
-        if latest.is_plain:
-            rest = xp.flatnonzero(is_open | found.is_uneven())
+        if received.is_full and not received.is_shared:
+            rest = xp.flatnonzero(is_open | noise.is_uneven() | found.is_uneven())
             if len(rest) <= leaves_some * (done == 1) * len(change) // 2:
                 return latest, found, rest
         noise, before, channels = found, channels, latest.at_pilots()

@@ -1,9 +1,9 @@
 """The default estimator for narrowband channels.
 
-On a large array, every vector is first filtered at the one SNR that its power shows, which is the paper's
-estimator at that gain. For a vector that then fits the site, summing over the SNRs would gain under 0.1 dB
-at several times the work. Any other vector gets the whole `posterior`, with its second noise level and its
-unexplained part.
+With a large mixture, every vector is first filtered at the one SNR that its power shows, which is the paper's
+estimator at that gain. For a vector that then fits the site, the sum over the SNRs would take two to five
+times as long, and gain 0.05 dB in a microcell or 0.3 dB with one narrow cluster. Any other vector gets the
+whole `posterior`, with its second noise level and its unexplained part.
 """
 
 from dataclasses import replace
@@ -34,8 +34,9 @@ TRAINED_POWER_ODDS = 6.0
 is less suspect, and has a third of them."""
 AS_TRAINED_ODDS = 3.0
 """Likewise that a mixture with means holds at its trained gain and phase."""
-LEAST_ANTENNAS = 24
-"""On fewer, a fade hides the gain, and one SNR would leave the error variance up to 1 dB too low."""
+LEAST_ANTENNAS, LEAST_COMPONENTS = 24, 16
+"""A smaller mixture always gets the whole sum. It costs little there, and on few antennas a fade hides the
+gain, so that one SNR would leave the error variance up to 1 dB too low."""
 MISFIT_NATS = 3.0
 """A vector fits if no other scale of its whole covariance is this much likelier."""
 ONE_SNR_NATS = 2.5
@@ -143,7 +144,8 @@ class AdaptiveMixture(VectorEstimator):
         level = xp.where(choices.odds >= 0, choices.higher, choices.lower)
         noise = xp.maximum(level, _least_noise(choices, powers))
         log_priors, snrs = snr_priors(powers / noise, size)
-        if self._shapes.eigenvalues.shape[1] < LEAST_ANTENNAS:
+        components, antennas = self._shapes.eigenvalues.shape
+        if antennas < LEAST_ANTENNAS or components < LEAST_COMPONENTS:
             found = _summed(prior, observation, powers, choices, log_priors)
         else:
             first = prior.at_one_snr(y, snrs, noise, observation.include)

@@ -159,3 +159,40 @@ def test_independent_rayleigh_fading_is_not_taken_for_noise(sites, name, shape):
     y = h + complex_noise(shape, 0.01, 2)
     result = sites[name].model.estimate_in_full(y)
     assert nmse_db(result.h, h) < nmse_db(y, h) + 0.1 and result.unexplained_share > 0.9
+
+
+def test_a_richly_scattered_batch_in_unknown_noise_is_not_taken_for_noise(sites):
+    rng = np.random.default_rng(0)
+    cycles = rng.uniform(-0.15, 0.15, (200, 30, 1)) * (np.arange(32) % 16) + rng.random((200, 30, 1)) * (
+        np.arange(32) // 16
+    )
+    h = (complex_noise((200, 30, 1), 1 / 30, 0) * np.exp(2j * np.pi * cycles)).sum(axis=1)
+    assert nmse_db(sites["narrowband"].model.estimate(h + complex_noise(h.shape, 1e-3, 1)), h) < -29
+
+
+@pytest.fixture(scope="module")
+def microcell():
+    """A mixture that is large enough for one SNR to be tried first, and further channels of its site."""
+    channels = chanest.simulate(count=7000, bs_rows=2, bs_columns=16, seed=1).channels
+    return chanest.fit(channels[:6000], array="2x16", components=16, max_iterations=10), channels[6000:]
+
+
+@pytest.mark.parametrize("snr_db", [-10, 0, 10, 30])
+def test_one_snr_loses_under_a_tenth_of_a_decibel_to_the_sum_over_all(microcell, monkeypatch, snr_db):
+    (model, h), variance = microcell, 10 ** (-snr_db / 10)
+    y = h + complex_noise(h.shape, variance, 0)
+    quick = model.estimate_in_full(y, noise_variance=variance, include="error_variance")
+    monkeypatch.setattr("chanest.estimation.vectors.estimator.LEAST_ANTENNAS", 33)
+    assert 0 < abs(nmse_db(quick.h, h) - nmse_db(model.estimate(y, noise_variance=variance), h)) < 0.1
+    assert quick.error_variance.mean() == pytest.approx(np.mean(abs(quick.h - h) ** 2), rel=0.25)
+
+
+def test_a_large_mixture_passes_on_what_does_not_fit_and_answers_alike_in_any_batch(microcell):
+    model, h = microcell
+    h = np.concatenate([h[:300], complex_noise((20, 32), 1, 1), np.zeros((1, 32), np.complex64)])
+    y = h + complex_noise(h.shape, 1e-3, 0)
+    together = model.estimate(y, noise_variance=1e-3)
+    assert nmse_db(together[300:320], h[300:320]) < -29.5
+    assert nmse_db(np.array([model.estimate(each, noise_variance=1e-3) for each in y]), together) < -55
+    assert nmse_db(model.estimate(h, noise_variance=0), h) < -55
+    assert not model.estimate(0 * h, noise_variance=0).any()

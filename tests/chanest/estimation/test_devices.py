@@ -1,6 +1,9 @@
 """The torch back end against the reference and the compiled one: on the processor, and on any GPU here."""
 
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -305,3 +308,24 @@ def test_cudas_reduced_precision_is_seen_however_it_was_set():
         assert rounds_products(on_cuda)
     finally:
         torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_a_device_that_takes_one_thread_gets_one_at_a_time(monkeypatch):
+    model = Model(chanest.fit(moving(40, 0, symbols=1)[:, :, 0], components=2).site, device="torch:cpu")
+    monkeypatch.setattr(model._backend, "_shares_threads", False)  # as on MPS
+    inside, most, original = set(), [0], filter_bank.in_pieces
+
+    def watched(*arguments):
+        inside.add(threading.get_ident())
+        time.sleep(0.005)
+        most[0] = max(most[0], len(inside))
+        original(*arguments)
+        inside.discard(threading.get_ident())
+
+    monkeypatch.setattr(filter_bank, "in_pieces", watched)
+    y = moving(500, 0, symbols=1, seed=1)[:, :, 0]  # scored in several blocks
+    with ThreadPoolExecutor(2) as pool:
+        scores = pool.submit(model.log_likelihood, y, 0.1)
+        estimate = pool.submit(model.estimate, y, noise_variance=0.1, method="subband-gmm")
+    assert np.isfinite(scores.result()).all() and estimate.result().shape == y.shape
+    assert most == [1]

@@ -1,9 +1,11 @@
 import os
 import subprocess
 
+import matplotlib as mpl
 import pytest
 from matplotlib.image import imread
 
+import chanest
 from chanest.figures.style import new_figure, save_figure
 from tests.backends import program
 
@@ -42,3 +44,9 @@ def test_a_chinese_label_is_drawn_in_an_installed_font(tmp_path):
 def test_a_character_that_no_font_has_stays_text_in_the_svg(tmp_path):
     labelled("\U0010fffd", tmp_path / "a")
     assert "\U0010fffd</text>" in (tmp_path / "a.svg").read_text()
+
+
+def test_saving_a_sweep_leaves_the_users_settings_alone(tmp_path):
+    channels = chanest.simulate(count=20, bs_rows=1, bs_columns=4, seed=1).channels
+    chanest.sweep(channels, [{"method": "ls", "label": "$a^$"}], snr_db=[0]).save(tmp_path)
+    assert mpl.rcParams["text.parse_math"] and not mpl.rcParams["axes.grid"]

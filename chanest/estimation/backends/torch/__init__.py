@@ -1,5 +1,7 @@
 """The back end for GPUs. The same code runs on CUDA, on Apple's MPS and on the processor."""
 
+from contextlib import AbstractContextManager
+
 import torch
 
 from chanest.cache import Cache
@@ -9,6 +11,7 @@ from chanest.estimation.backends.torch.moments import sum_moments
 from chanest.estimation.mixture.backend import Backend, Moments
 from chanest.estimation.mixture.basis import Basis
 from chanest.estimation.mixture.observed import ObservedMixture
+from chanest.threads import alone
 from chanest.torch_library import library_on
 from chanest.types import Channels, Reals
 
@@ -18,6 +21,11 @@ class TorchBackend(Backend):
 
     def __init__(self, device: str, cache: Cache) -> None:
         self.cache, self.xp = cache, library_on(_found(torch.device(device)))
+        self._shares_threads = self.xp.device.type != "mps"
+
+    def at_work(self) -> AbstractContextManager[None]:
+        """MPS aborts the process when two threads use it at once (pytorch #197805)."""
+        return super().at_work() if self._shares_threads else alone()
 
     def filter_bank(self, observed: ObservedMixture) -> TorchFilterBank:
         return TorchFilterBank(observed, self.cache, self.xp)

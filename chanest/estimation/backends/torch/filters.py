@@ -52,14 +52,14 @@ class FullFilters:
         """
         precisions = self._precisions(variance)
         whitening = precisions * self._analysis
-        inverses = self._analysis.mH @ whitening
+        inverses = self._analysis.mH.resolve_conj() @ whitening  # MPS ignores a lazy conjugate in a batch
         left = right = torch.view_as_real(y)  # (vector, observation, 2)
         coefficients = inverses
         if inverses.is_complex():  # a Hermitian matrix is told by the sum of its real and imaginary parts
             left, coefficients = torch.view_as_real(y * (1 - 1j)), inverses.real + inverses.imag
         distances = coefficients.flatten(1) @ (left @ right.mT).flatten(1).T
         if self._means is not None:  # the distance gains −2 Re μᴴPy + μᴴPμ
-            pulls = _times(whitening.mH, self._mean_modes)[:, :, 0]
+            pulls = _times(whitening.mH.resolve_conj(), self._mean_modes)[:, :, 0]
             distances += (precisions * squared_magnitudes(self._mean_modes)).sum(dim=1)
             distances -= 2 * torch.view_as_real(pulls).flatten(1) @ right.flatten(1).T
 

@@ -108,3 +108,21 @@ def test_silent_and_noiseless_slots_at_any_scale_give_finite_answers(generic, sc
         np.isfinite(each).all() for each in (answer.h, answer.error_variance, *answer.measurements.values())
     )
     assert nmse_db(answer.h / scale, h) < -40 if scale else np.abs(answer.h).max() < 1e-12
+
+
+def test_cover_codes_over_two_symbols_hold_in_faint_noise(generic):
+    pilots = chanest.dmrs(48, ports=range(8), symbols=[2, 10], length=2)
+    h = scenes.fading(2, prbs=4, layers=8, spread_s=100e-9, doppler_hz=200)
+    y = scenes.received(h, scenes.sent(pilots, 2), 1e-6)
+    own, ls = (generic.estimate(y, pilots=pilots, method=each) for each in ("gmm", "ls"))
+    assert nmse_db(own, h) < nmse_db(ls, h) - 6
+
+
+@pytest.mark.parametrize("method", ["smoother", "ls"])
+def test_a_baseline_leaves_a_layer_that_a_sample_did_not_send_at_zero(generic, method):
+    pilots = np.stack([chanest.dmrs(48, ports=[0, 1])] * 2)
+    pilots[1, 0] = 0
+    h = scenes.fading(2, prbs=4, layers=2)
+    estimate = generic.estimate(scenes.received(h, pilots, 1e-4), pilots=pilots, method=method)
+    assert not estimate[1, 0].any()
+    assert nmse_db(estimate[0], h[0]) < -25 and nmse_db(estimate[1, 1], h[1, 1]) < -25

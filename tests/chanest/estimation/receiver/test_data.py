@@ -108,3 +108,12 @@ def test_the_data_help_beside_a_neighbour_and_give_its_bits(generic):
     assert not answer.llr[:, :, [2, 11]].any()
     bits = np.stack([x.real < 0, x.imag < 0], axis=-1)
     assert np.mean(np.delete((answer.llr > 0) != bits, [2, 11], axis=2)) < 0.01
+
+
+@pytest.mark.parametrize(("antennas", "snr_db"), [(1, -8), (1, -5), (1, 0), (2, -8), (2, -5)])
+def test_faint_data_on_few_antennas_cost_nothing(antennas, snr_db):
+    model, pilots = chanest.generic_model(antennas=antennas), chanest.dmrs(48)
+    h = scenes.fading(100, antennas, prbs=4, doppler_hz=100)
+    y = scenes.received(h, scenes.sent(pilots, 100, "qpsk"), 10 ** (-snr_db / 10))
+    with_data, without = (model.estimate(y, pilots=pilots, modulation=each) for each in ("qpsk", None))
+    assert nmse_db(with_data, h) < nmse_db(without, h) + 0.1

@@ -117,3 +117,45 @@ def test_eight_cyclic_shifts_on_one_comb_beat_a_delay_window(generic):
     answer = generic.estimate_in_full(y, pilots=pilots, include="error_variance")
     assert nmse_db(answer.h[..., ::2], h[..., ::2]) < nmse_db(windowed, h[..., ::2]) - 2
     assert abs(scenes.overstatement_db(answer, h)) < 2.5
+
+
+@pytest.mark.parametrize("amplitude", [0.3, 3])
+def test_a_burst_on_one_pilot_symbol_leaves_the_other_to_the_estimate(generic, amplitude):
+    pilots, h = chanest.dmrs(144), scenes.fading(12, prbs=12)
+    y = scenes.received(h, scenes.sent(pilots, 12), 0.01)
+    of_first = generic.estimate(y, pilots=pilots * (np.arange(14) == 2)[:, None])
+    y[:, :, 11] += amplitude * complex_noise(y[:, :, 11].shape, 1, 5)
+    alone, with_data = (
+        generic.estimate_in_full(y, pilots=pilots, modulation=each, include="error_variance")
+        for each in (None, "16qam")
+    )
+    assert nmse_db(alone.h, h) < nmse_db(of_first, h) + 0.5
+    assert nmse_db(with_data.h, h) < nmse_db(alone.h, h) - 6
+    assert abs(scenes.overstatement_db(with_data, h)) < 2.5
+
+
+def test_soft_bits_are_doubtful_on_a_data_symbol_that_a_burst_hit(generic):
+    pilots, h = chanest.dmrs(144), scenes.fading(4, prbs=12)
+    y = scenes.received(h, scenes.sent(pilots, 4), 0.01)
+    y[:, :, 5] += 5 * complex_noise(y[:, :, 5].shape, 1, 5)
+    sizes = abs(generic.estimate_in_full(y, pilots=pilots, modulation="16qam", include="llr").llr)
+    assert sizes[:, :, 5].mean() < 1 < 50 < sizes[:, :, 6].mean()
+
+
+@pytest.mark.parametrize("inr_db", [10, 20])
+@pytest.mark.parametrize("prbs", [1, 2, 4])
+def test_a_small_allocation_wholly_under_a_neighbour_is_no_worse_than_the_smoother(generic, prbs, inr_db):
+    pilots, h = chanest.dmrs(12 * prbs), scenes.fading(60, prbs=prbs)
+    neighbour = scenes.neighbour(60, 10 ** (inr_db / 10 - 1), prbs=2 * prbs)[0][..., : 12 * prbs]
+    y = scenes.received(h, scenes.sent(pilots, 60), 0.1) + neighbour
+    own, smoothed = (generic.estimate(y, pilots=pilots, method=each) for each in ("gmm", "smoother"))
+    assert nmse_db(own, h) < nmse_db(smoothed, h) + (0.5 if prbs == 1 else -2)
+
+
+def test_a_clean_slot_is_the_same_beside_slots_in_interference(generic):
+    pilots, h = chanest.dmrs(288), scenes.fading(8)
+    y = scenes.received(h, scenes.sent(pilots, 8), 0.1)
+    y[6:] += scenes.neighbour(2, 10)[0]
+    together = generic.estimate(y, pilots=pilots)
+    assert nmse_db(together[:6], generic.estimate(y[:6], pilots=pilots)) < -80
+    assert nmse_db(together[6:], generic.estimate(y[6:], pilots=pilots)) < -80

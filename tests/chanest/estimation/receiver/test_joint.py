@@ -12,6 +12,7 @@ from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import BLOCK, link_grids
 from chanest.estimation.receiver.rounds import next_round
+from chanest.estimation.receiver.whitening import whitening
 from chanest.metrics import complex_noise
 from tests.chanest.estimation.wideband.bands import moving
 
@@ -73,3 +74,12 @@ def test_the_coefficients_are_those_of_a_dense_solve(monkeypatch, limits, most_e
         found = np.concatenate([each[sample].ravel() for each in latest.coefficients])
         error = found - np.linalg.solve(matrix, projection)
         assert (error.conj() @ matrix @ error).real / len(error) < most_error
+
+
+@pytest.mark.parametrize("size", [1, 2, 14, 60])
+@pytest.mark.parametrize("part", [np.real, np.asarray])
+def test_whitening_is_the_inverse_of_the_cholesky_factor(size, part):
+    roots = part(complex_noise((3, 2, size, size), 1, 0).astype(complex)) * np.geomspace(1e4, 0.1, size)
+    covariances = roots @ roots.conj().mT + np.eye(size)
+    expected = np.linalg.inv(np.linalg.cholesky(covariances))
+    np.testing.assert_allclose(whitening(covariances), expected, atol=1e-6)
