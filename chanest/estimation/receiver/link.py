@@ -30,6 +30,9 @@ DIFFUSE_SHARE = 0.15
 taken for interference."""
 FLOOR_SCATTER = 7.0
 """Over the root of the number of pilots: how far the logarithm of a measured floor may stray by chance."""
+LOUD_SHARES = 0.6, 0.33
+"""A floor counts as interference from this share of that: with one symbol, where it may be late paths, and
+with several. Missing a neighbour on two resource blocks costs 7 dB, and a false alarm far less."""
 SITE_PULL = 10.0
 """How strongly a faint link's beams lean toward its site's. It gains 0.7 dB on 4 PRBs at −10 dB."""
 LEAN = 1.5
@@ -191,7 +194,7 @@ def _looks(
     aspect = (antennas + symbols - 2) / (windows * tones * symbols)
     lean, floors = LEAN * aspect**0.5 + aspect, xp.ones((samples, 1, 1), xp.float32)
     if first is not None:
-        floors = _floors(tapered[:, :, 0], energies[:, :, 0], lean, first, comb, windows)
+        floors = _floors(tapered[:, :, 0], energies[:, :, 0], lean, first, comb, white.shape)
     excess = energies / floors - 1
     snrs = xp.maximum(excess - lean, 0)
     is_clear = (snrs.sum(axis=2) > 0) | (xp.arange(antennas) == antennas - 1)
@@ -209,16 +212,17 @@ def _looks(
 
 
 def _floors(
-    tapered: Reals, energies: Reals, lean: float, first: FirstRound, comb: Comb, windows: int
+    tapered: Reals, energies: Reals, lean: float, first: FirstRound, comb: Comb, shape: tuple[int, ...]
 ) -> Reals:
     """The noise along each beam, (sample, beam, 1), from the periodogram and the energy of its weakest look.
 
     Paths last from symbol to symbol, and leave that look to the interference. If one beam clearly holds some,
     every beam that is not clearly quieter is taken to hold as much.
     """
-    xp, scatter = library_of(tapered), FLOOR_SCATTER / (windows * len(comb.tones)) ** 0.5
+    xp, (*_, symbols, windows, tones) = library_of(tapered), shape
+    scatter = FLOOR_SCATTER / (windows * tones) ** 0.5
     floors = xp.maximum(comb.floor(tapered, windows), first.least_noise[:, None])
-    paths, chance = first.own_share * energies, (1 + lean) * math.exp(scatter / 3)
+    paths, chance = first.own_share * energies, (1 + lean) * math.exp(scatter * LOUD_SHARES[symbols > 1])
     is_interference = (floors > 2 * paths) & (floors > chance)
     floors = xp.where(
         is_interference, xp.maximum(floors, energies), xp.maximum(floors - paths, xp.minimum(floors, 1))

@@ -142,7 +142,7 @@ class AdaptiveMixture(VectorEstimator):
         xp, y, size = library_of(powers), observation.vectors, observation.y.shape[1]
         prior = VectorPrior(self._shapes, self._backend, observation.matrix)
         level = xp.where(choices.odds >= 0, choices.higher, choices.lower)
-        noise = xp.maximum(level, _least_noise(choices, powers))
+        noise = xp.maximum(level, _least_noise(choices, powers, y))
         log_priors, snrs = snr_priors(powers / noise, size)
         components, antennas = self._shapes.eigenvalues.shape
         if antennas < LEAST_ANTENNAS or components < LEAST_COMPONENTS:
@@ -205,9 +205,10 @@ def _fits(first: Posterior, powers: Reals, noise: Reals, size: int) -> Mask:
     return is_structured & (size * (scales - 1 - xp.log(scales)) < MISFIT_NATS)  # type: ignore[no-any-return]
 
 
-def _least_noise(choices: NoiseChoices, powers: Reals) -> Reals:
-    """An exact y is passed on through the unexplained part, whose floor may be as low as it likes."""
-    return library_of(powers).maximum(choices.lower, 1e-2 * LEAST_NOISE * powers + 1e-300)  # type: ignore[no-any-return]
+def _least_noise(choices: NoiseChoices, powers: Reals, y: Channels) -> Reals:
+    """An exact y is passed on through the unexplained part, whose floor may be as low as its precision."""
+    lowest = 1e-70 if y.real.itemsize == 4 else 1e-300
+    return library_of(y).maximum(choices.lower, 1e-2 * LEAST_NOISE * powers + lowest)  # type: ignore[no-any-return]
 
 
 def _summed(
@@ -215,7 +216,7 @@ def _summed(
 ) -> Vectors:
     """With the SNR, both levels of the noise and the unexplained part summed out."""
     xp, y, include = library_of(powers), observation.vectors, observation.include
-    floor = _least_noise(choices, powers)
+    floor = _least_noise(choices, powers, y)
     amplitudes, other = like(floor**0.5, y)[:, None], single((choices.higher / floor).clip(1, 1e30))
     beliefs = Beliefs(log_priors, xp.zeros(len(y), xp.int64), other, single(choices.odds), UNEXPLAINED_ODDS)
     posterior = prior.posterior(single(scaled(y, 1 / amplitudes)), beliefs, "error_variance" in include)

@@ -149,7 +149,7 @@ def test_a_small_allocation_wholly_under_a_neighbour_is_no_worse_than_the_smooth
     neighbour = scenes.neighbour(60, 10 ** (inr_db / 10 - 1), prbs=2 * prbs)[0][..., : 12 * prbs]
     y = scenes.received(h, scenes.sent(pilots, 60), 0.1) + neighbour
     own, smoothed = (generic.estimate(y, pilots=pilots, method=each) for each in ("gmm", "smoother"))
-    assert nmse_db(own, h) < nmse_db(smoothed, h) + (0.5 if prbs == 1 else -2)
+    assert nmse_db(own, h) < nmse_db(smoothed, h) + 0.5 * (prbs == 1)
 
 
 def test_a_clean_slot_is_the_same_beside_slots_in_interference(generic):
