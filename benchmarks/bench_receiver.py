@@ -31,7 +31,7 @@ class Task:
     mcs: int
     range_db: tuple[float, float]
     """In which crossings are looked for."""
-    slots: int = 500
+    slots: int = 300
     antennas: int = 4
     prbs: int = 24
     dmrs_symbols: int = 2
@@ -47,7 +47,7 @@ NEURAL = Task(
     (("B100", 400), ("C300", 100)),
     mcs=14,
     range_db=(-2, 12),
-    slots=100,
+    slots=250,
     prbs=132,
     carrier_hz=2.14e9,
     precoded=True,

@@ -22,16 +22,15 @@ import chanest
 from benchmarks.harness import print_table
 from chanest.metrics import complex_noise, energy, nmse_db, ratio_db
 
-EBN0S_DB = (-10, -5, 0, 5, 10, 15)
+EBN0S_DB = (-10, 0, 10)
 PUBLISHED_DB = {
-    "LS, nearest neighbour": (-1.14, -6.12, -11.01, -15.69, -19.82, -22.83),
-    "Sionna's LMMSE": (-14.84, -18.15, -21.65, -25.33, -29.08, -32.74),
-    "GMM over frequency": (-15.09, -19.22, -23.50, -27.83, -31.87, -35.20),
-    "RKHS": (-18.70, -22.75, -26.60, -30.29, -33.60, -36.26),
+    "LS, nearest neighbour": (-1.14, -11.01, -19.82),
+    "Sionna's LMMSE": (-14.84, -21.65, -29.08),
+    "GMM over frequency": (-15.09, -23.50, -31.87),
+    "RKHS": (-18.70, -26.60, -33.60),
 }
 """From NVIDIA's leaderboard, github.com/NVlabs/sionna-bench, data of 2026-11-11."""
-PUBLISHED_RKHS_BLER = (0.924, 0.640, 0.258, 0.064, 0.015, 0.002)
-SLOTS, DECODED_SLOTS, BATCH = 250, 30, 10
+SLOTS, FAST_SLOTS, RECEIVED_SLOTS, BATCH = 100, 40, 400, 10
 
 
 def measure(task, responses, no, estimators, decodes=True):
@@ -67,48 +66,61 @@ def true_covariances(responses):
 
 @cache
 def leaderboard_task():
-    """One model for all speeds, from 2,000 snapshots. No training slot tells it of time."""
+    """With 2,000 snapshots to learn from. No training slot tells a model of time."""
     from benchmarks.sionna_tasks import Leaderboard
     from chanest import sionna
 
     task = Leaderboard()
-    snapshots = [task.responses(50, (0.0, 0.0), seed)[..., :1, :].numpy().copy() for seed in range(100, 110)]
-    return task, sionna.ChannelEstimator(task.grid, sionna.fit(np.concatenate(snapshots), **task.layout))
+    snapshots = np.concatenate(
+        [task.responses(50, (0.0, 0.0), seed)[..., :1, :].numpy().copy() for seed in range(100, 110)]
+    )
+    return task, snapshots, sionna.fit(snapshots, **task.layout)
+
+
+def learned_from_slots(snapshots, geometry):
+    """From NR's DMRS on 12 to 52 resource blocks, at SNRs of −5 to 20 dB, which the fit is not told."""
+    rng, h = np.random.default_rng(0), np.moveaxis(snapshots[:, 0, :, :, 0], 1, 2)
+    h = h.reshape(-1, *h.shape[2:])[:RECEIVED_SLOTS]
+    widths = rng.integers(12, 53, (len(h), 1))
+    blocks = np.arange(624) // 12 - rng.integers(53 - widths)
+    pilots = (chanest.dmrs(624) * ((blocks >= 0) & (blocks < widths))[:, None, None]).astype(np.complex64)
+    amplitudes = 10 ** (-rng.uniform(-5, 20, (len(h), 1, 1, 1)).astype(np.float32) / 20)
+    y = h * pilots + amplitudes * complex_noise((len(h), 16, 14, 624), 1, 1)
+    return chanest.fit(y, pilots=pilots, **geometry)
 
 
 def leaderboard():
     from sionna.phy.ofdm import LSChannelEstimator
 
-    task, own = leaderboard_task()
-    estimators = {"LS": LSChannelEstimator(task.grid, "nn"), "chanest": own}
-    slow = task.responses(SLOTS, (3 / 3.6, 3 / 3.6), seed=3)
-    found = [
-        measure(task, slow, task.noise_variance(ebn0_db), estimators, decodes=False) for ebn0_db in EBN0S_DB
-    ]
-    decoded = [
-        measure(task, slow[:DECODED_SLOTS], task.noise_variance(ebn0_db), estimators) for ebn0_db in EBN0S_DB
-    ]
-    rows = [[f"{name} (quoted)", *values] for name, values in PUBLISHED_DB.items()]
-    rows += [[name, *(f"{each[name][0]:.2f}" for each in found)] for name in estimators]
-    rows += [["its predicted over true error", *(f"{each['chanest'][1]:+.1f}" for each in found)]]
-    rows += [["BLER, RKHS (quoted)", *PUBLISHED_RKHS_BLER]]
-    rows += [[f"BLER, {name}", *(f"{each[name][2]:.3f}" for each in decoded)] for name in decoded[0]]
-    for speed_km_h in (30, 120):
-        fast = task.responses(100, (speed_km_h / 3.6,) * 2, seed=speed_km_h)
-        found = [
-            measure(task, fast, task.noise_variance(each), {"own": own}, decodes=False)["own"]
-            for each in EBN0S_DB
-        ]
+    from chanest.sionna import ChannelEstimator
+
+    task, snapshots, fitted = leaderboard_task()
+    geometry = task.layout | {"antenna_order": "column-major"}
+    of_site = {
+        "fitted to 2,000 clean channels": ChannelEstimator(task.grid, fitted),
+        "the same, with `modulation`": ChannelEstimator(task.grid, fitted, "16qam"),
+    }
+    estimators = {
+        "LS, nearest neighbour": LSChannelEstimator(task.grid, "nn"),
+        "the generic model": ChannelEstimator(task.grid, chanest.generic_model(**geometry)),
+        f"learned from {RECEIVED_SLOTS} received slots": ChannelEstimator(
+            task.grid, learned_from_slots(snapshots, geometry)
+        ),
+    }
+    rows = [[f"{name} (quoted)", 3, *values] for name, values in PUBLISHED_DB.items()]
+    for speed_km_h, slots, chosen in (
+        (3, SLOTS, estimators | of_site),
+        (30, FAST_SLOTS, of_site),
+        (120, FAST_SLOTS, of_site),
+    ):
+        h = task.responses(slots, (speed_km_h / 3.6,) * 2, seed=speed_km_h)
+        found = [measure(task, h, task.noise_variance(each), chosen, decodes=False) for each in EBN0S_DB]
         rows += [
-            [
-                f"chanest at {speed_km_h} km/h",
-                *(f"{nmse:.2f} ({predicted:+.1f})" for nmse, predicted, _ in found),
-            ]
+            [name, speed_km_h, *(f"{each[name][0]:.2f} ({each[name][1]:+.1f})" for each in found)]
+            for name in chosen
         ]
     print_table(
-        f"Sionna Bench's task: NMSE in dB of {4 * SLOTS} links, BLER of {4 * DECODED_SLOTS}",
-        ["Eb/N0", *EBN0S_DB],
-        rows,
+        "NMSE in dB on Sionna Bench's task", ["Estimator", "km/h", *(f"{each} dB" for each in EBN0S_DB)], rows
     )
 
 
@@ -116,7 +128,10 @@ def cost():
     import torch
     from sionna.phy.ofdm import LMMSEChannelEstimator
 
-    task, own = leaderboard_task()
+    from chanest.sionna import ChannelEstimator
+
+    task, _, fitted = leaderboard_task()
+    own = ChannelEstimator(task.grid, fitted)
     h, no = task.responses(20, (1.0, 1.0), seed=4), torch.tensor(0.5)
     y, rows = task.send(h, no)[1], []
     lmmse = LMMSEChannelEstimator(task.grid, *true_covariances(h), order="t-f-s")

@@ -1,15 +1,12 @@
 """Links in Sionna itself: the task of Sionna Bench, an NR PUSCH, and soundings to predict from."""
 
-import numpy as np
 import torch
 from sionna.phy import config
 from sionna.phy.channel import ApplyOFDMChannel, GenerateOFDMChannel, gen_single_sector_topology
 from sionna.phy.channel.tr38901 import PanelArray, UMi
-from sionna.phy.fec.ldpc import LDPC5GDecoder, LDPC5GEncoder
 from sionna.phy.mapping import BinarySource, Mapper
-from sionna.phy.mimo import StreamManagement
 from sionna.phy.nr import PUSCHConfig, PUSCHReceiver, PUSCHTransmitter
-from sionna.phy.ofdm import LinearDetector, ResourceGrid, ResourceGridMapper
+from sionna.phy.ofdm import ResourceGrid, ResourceGridMapper
 
 import chanest.sionna
 
@@ -51,7 +48,7 @@ class Uplink:
 
 
 class Leaderboard(Uplink):
-    """624 subcarriers of 15 kHz, Kronecker pilots in symbols 2 and 11, 16-QAM, and LDPC at rate 0.6."""
+    """624 subcarriers of 15 kHz, Kronecker pilots in symbols 2 and 11, and 16-QAM."""
 
     def __init__(self):
         grid = ResourceGrid(
@@ -64,12 +61,6 @@ class Leaderboard(Uplink):
             pilot_ofdm_symbol_indices=[2, 11],
         )
         super().__init__(2.6e9, 4, 4, 1, grid)
-        coded_bits = 4 * int(grid.num_data_symbols)
-        self._blocks = 4  # one codeword could not hold a whole slot's bits
-        self._encoder = LDPC5GEncoder(round(0.6 * coded_bits / self._blocks), coded_bits // self._blocks)
-        self._decoder = LDPC5GDecoder(self._encoder)
-        streams = StreamManagement(np.ones((1, USERS), int), 1)
-        self._detector = LinearDetector("lmmse", "bit", "maxlog", grid, streams, "qam", 4)
 
     @staticmethod
     def noise_variance(ebn0_db):
@@ -77,14 +68,8 @@ class Leaderboard(Uplink):
 
     def send(self, h, no):
         """The bits, and the received grid."""
-        bits = BinarySource()([len(h), USERS, 1, self._blocks, self._encoder.k])
-        symbols = Mapper("qam", 4)(self._encoder(bits).flatten(-2))
-        return bits, ApplyOFDMChannel()(ResourceGridMapper(self.grid)(symbols), h, no)
-
-    def block_errors(self, bits, y, h_hat, err_var, no):
-        """For each slot and user, whether any of its bits is wrong."""
-        llr = self._detector(y, h_hat, err_var, no).reshape(*bits.shape[:-1], -1)
-        return (self._decoder(llr) != bits).flatten(-3).any(dim=-1)
+        bits = BinarySource()([len(h), USERS, 1, 4 * int(self.grid.num_data_symbols)])
+        return bits, ApplyOFDMChannel()(ResourceGridMapper(self.grid)(Mapper("qam", 4)(bits)), h, no)
 
 
 class Pusch(Uplink):
