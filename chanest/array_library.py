@@ -87,6 +87,11 @@ def put(target: Array, rows: Indices | slice, values: Array) -> None:
     target[rows] = on_host(values) if isinstance(target, np.ndarray) else like(values, target)
 
 
+def of_samples(values: Any, samples: Indices | slice) -> Any:
+    """`values[samples]`, unless they are None or have one row that serves all samples."""
+    return values if values is None or len(values) == 1 else values[samples]
+
+
 def is_complex(array: Any) -> bool:
     return array.dtype.kind == "c" if isinstance(array, np.ndarray) else bool(array.is_complex())
 

@@ -26,7 +26,7 @@ _EIGENVALUE_PRODUCTS = 10
 _LINK_S = 0.002
 """To prepare one layer of one pattern of pilots, however small."""
 _ROUNDS = 4
-"""Of the receiver. It takes one in white noise, and up to six in interference, which no shape shows."""
+"""Of the receiver. It takes one in white noise, and up to seven in interference, which no shape shows."""
 _DATA_ROUNDS = 6
 """Likewise with data symbols. It takes up to ten."""
 _PILOT_S = 1e-6

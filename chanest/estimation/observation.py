@@ -4,11 +4,11 @@ import hashlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from chanest.array_library import Library, library_of, like, moved_to
+from chanest.array_library import Library, library_of, like, moved_to, of_samples
 from chanest.types import Channels, Indices, Mask, Reals
 
 
@@ -81,11 +81,7 @@ class Sent:
     modulations: tuple[str, ...] = ()
 
     def __getitem__(self, samples: slice | Indices) -> "Sent":
-        return Sent(_of_samples(self.pilots, samples), _of_samples(self.is_data, samples), self.modulations)
-
-
-def _of_samples(values: Any, samples: slice | Indices) -> Any:
-    return values if values is None or len(values) == 1 else values[samples]
+        return Sent(of_samples(self.pilots, samples), of_samples(self.is_data, samples), self.modulations)
 
 
 class Numerology(NamedTuple):
@@ -167,8 +163,8 @@ class Observation:
             self,
             y=self.y[samples],
             noise_variance=self.noise_variance[samples],
-            profiles=_of_samples(self.profiles, samples),
-            block_factors=_of_samples(self.block_factors, samples),
+            profiles=of_samples(self.profiles, samples),
+            block_factors=of_samples(self.block_factors, samples),
             slot=self.slot and self.slot[samples],
         )
 

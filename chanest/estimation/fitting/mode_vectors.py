@@ -62,19 +62,28 @@ class Seen(NamedTuple):
 
         def of_block(block: tuple[Indices, Indices, Observation]) -> "Seen":
             slots, amplitudes, gain = estimator.slots(block[2], block[1])
-            (latest, found, *_), parts = receiver.on_pilots(slots), []
-            for layer, (link, coefficients) in enumerate(zip(latest.links, latest.coefficients, strict=True)):
-                vectors = ModeVectors.of(link, coefficients, latest.noise.level / found.level)
-                rows, is_clear = (
-                    vectors.places[0],
-                    link.snrs.sum(axis=(1, 2, 3, 4)) * vectors.y.shape[1] > LEAST_LINK_SNR,
-                )
-                is_kept = (vectors.snrs > LEAST_SNR) & is_clear[rows]
-                if not latest.is_plain:
-                    is_kept &= (unevenness(latest, layer).mean(axis=1) < MOST_UNEVENNESS)[rows]
-                powers = link.powers.sum(axis=1) / len(link.grid.comb.tones) * (amplitudes / gain) ** 2
-                own = vectors.y[is_kept], vectors.snrs[is_kept], samples[block[0]][rows[is_kept]]
-                parts.append(cls(*own, link.in_time.spread_weights[is_clear].sum(axis=0), powers))
+            parts = []
+            for latest, found, members, is_done in receiver.on_pilots(slots)[0]:
+                for layer, link in enumerate(latest.links):
+                    vectors = ModeVectors.of(
+                        link, latest.coefficients[layer], latest.noise.level / found.level
+                    )
+                    is_clear = is_done & (
+                        link.snrs.sum(axis=(1, 2, 3, 4)) * vectors.y.shape[1] > LEAST_LINK_SNR
+                    )
+                    rows = vectors.places[0]
+                    is_kept = (vectors.snrs > LEAST_SNR) & is_clear[rows]
+                    if not latest.is_plain:
+                        is_kept &= (unevenness(latest, layer).mean(axis=1) < MOST_UNEVENNESS)[rows]
+                    powers = (
+                        link.powers.sum(axis=1)
+                        / len(link.grid.comb.tones)
+                        * (amplitudes[members] / gain) ** 2
+                    )
+                    own = vectors.y[is_kept], vectors.snrs[is_kept], samples[block[0][members]][rows[is_kept]]
+                    parts.append(
+                        cls(*own, link.in_time.spread_weights[is_clear].sum(axis=0), powers[is_done])
+                    )
             return cls.joined(parts)
 
         return cls.joined(parallel_map(of_block, list(estimator.blocks(observation))))

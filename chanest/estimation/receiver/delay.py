@@ -40,9 +40,9 @@ CLEAR_ERRORS = 12.0
 up to 1.2 dB on a few resource blocks at −10 dB."""
 WEAKEST_MODE = 0.2
 """Relative to the noise along the link's best beam. A weaker mode is left out, which costs nothing."""
-RANGE_LEVEL, RANGE_MARGIN = 0.1, 0.5
+RANGE_LEVEL, RANGE_MARGIN = 0.1, 0.35
 """A link's range of delays ends where its profile falls this far under the noise, or its periodogram no
-longer exceeds the noise by so many standard errors. That halves the work at a high SNR."""
+longer exceeds the noise by this share. That halves the work at a high SNR."""
 WIDTH_STEP = 1.2
 """Ranges are rounded up to powers of this, so that links share their subspaces and are solved together."""
 FOLDED = 0.3
@@ -98,7 +98,7 @@ def frequency_modes(
     floors = 1e-4 * xp.minimum(smooth.sum(axis=1, keepdims=True), 30) / comb.points + 1e-30
     profiles = xp.maximum(xp.maximum(smooth, strays), floors)
 
-    first, end = _range(profiles, strays > 0, tapered, looks.count, comb)
+    first, end = _range(profiles, strays > 0, tapered, comb)
     ladder = np.ceil(np.log(on_host(end - first) + 2 * OVERSAMPLING) / math.log(WIDTH_STEP))
     counts = np.minimum(np.ceil(WIDTH_STEP**ladder), length).astype(int)
     parts = []
@@ -131,16 +131,14 @@ def _period_starts(profiles: Reals, comb: Comb, site_delay: float) -> Indices:
     return centres - before[(levels + ties).argmin(axis=1)]  # type: ignore[no-any-return]
 
 
-def _range(
-    profiles: Reals, is_stray: Mask, tapered: Reals, count: Reals, comb: Comb
-) -> tuple[Indices, Indices]:
+def _range(profiles: Reals, is_stray: Mask, tapered: Reals, comb: Comb) -> tuple[Indices, Indices]:
     """The first delay that each link needs, and the one after its last.
 
     A shape decays for ever, so it counts only as far from its peak as the periodogram still shows power.
     """
     xp, steps = comb.xp, comb.xp.arange(profiles.shape[1])
     peak = profiles.argmax(axis=1)[:, None]
-    sums = (xp.minimum(tapered, 1e3) - 1 - RANGE_MARGIN * count**-0.5).cumsum(axis=1)
+    sums = (xp.minimum(tapered, 1e3) - 1 - RANGE_MARGIN).cumsum(axis=1)
     low, high = (
         xp.where(steps <= peak, sums, 1e30).argmin(axis=1),
         xp.where(steps >= peak, sums, -1e30).argmax(axis=1),

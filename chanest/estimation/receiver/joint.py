@@ -9,13 +9,13 @@ In white noise on even pilots the matrix is Λ⁻¹ + I, which makes that a good
 gradients in every other case.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from chanest.array_library import library_of, real_parts
+from chanest.array_library import library_of, of_samples, real_parts
 from chanest.estimation.receiver.link import Link
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import LinkGrid
-from chanest.types import Channels, Reals
+from chanest.types import Channels, Indices, Reals
 
 MOST_STEPS, TOLERANCE = 200, 1e-4
 """The steps end once the preconditioned residual is this small for each coefficient, over the noise. Five are
@@ -44,6 +44,10 @@ class Received:
     is_full: bool
     is_shared: bool
     pulls: list[Channels] | None = None
+
+    def of(self, samples: Indices) -> "Received":
+        """For evidence from pilots."""
+        return replace(self, y=self.y[samples], sent=[of_samples(x, samples) for x in self.sent])
 
     def signal(self, channels: list[Channels]) -> Channels:
         """Σₗ hₗ xₗ, for each layer's channel on its grid."""

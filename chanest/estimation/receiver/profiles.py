@@ -27,8 +27,9 @@ SITE_WEIGHT = 0.9
 GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.008, 0.05, 0.1
 """The usual timing offset: in cycles per subcarrier for an exponential profile, and as a share of the pilots'
 resolution for a site's. The given share of links may have any offset."""
-STRAY_NATS = 8.0
-"""The log-likelihood ratio at which a delay stands out."""
+STRAY_NATS, LEAST_STRAY = 8.0, 3.5
+"""The log-likelihood ratio at which a delay stands out, and the least ratio of powers. Uneven interference
+makes lower peaks at any delay, and following them takes twice the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,4 +135,4 @@ def starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Real
 
 def _threshold(count: Reals) -> Reals:
     """Noise alone lifts a mean of `count` periodograms over this with a probability near exp(−STRAY_NATS)."""
-    return 1 + (2 * STRAY_NATS / count) ** 0.5 + 0.8 * STRAY_NATS / count  # type: ignore[no-any-return]
+    return (1 + (2 * STRAY_NATS / count) ** 0.5 + 0.8 * STRAY_NATS / count).clip(min=LEAST_STRAY)  # type: ignore[no-any-return]

@@ -4,14 +4,16 @@ In white noise on even pilots, one round is exact. Otherwise each round cleans t
 other layers, the interference and the holes that the last one saw. `with_data` adds the data symbols.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
 from chanest.estimation.receiver.link import DIFFUSE_SHARE, FirstRound, Link, SitePrior, strongest
 from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
-from chanest.types import Channels, Indices, Reals
+from chanest.types import Channels, Indices, Mask, Reals
 
 LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
@@ -20,6 +22,8 @@ MOST_ROUNDS = 7
 SETTLED_NOISE, SETTLED_ESTIMATE = 0.25, 1.0
 """The rounds end once the noise changes by less than the first, as the mean of |log(new / old)| over the
 band, and the estimate by less than the second times its own error."""
+LEAVING_SHARE = 0.3
+"""Settled samples leave their block once they are this share of it, since each leaving costs an answer."""
 LEAKED_SHARE = 3.0
 """Uneven pilots leak a link into every delay, so a floor of up to this many times its power may be its own.
 Taken for interference, that floor costs a comb with a missing tone up to 19 dB."""
@@ -48,20 +52,31 @@ class Round:
         return [link.at_pilots(each) for link, each in zip(self.links, self.coefficients, strict=True)]
 
 
-def from_pilots(
-    received: Received, stated: Noise, prior: SitePrior, cache: Cache, leaves_some: bool
-) -> tuple[Round, Noise, Indices]:
-    """The last round, the noise that its residual shows, and the samples that have not settled.
+class Settled(NamedTuple):
+    """A round after which some samples need no other.
 
-    `stated` is the floor under that noise. If the first round is exact for most samples, and the caller
-    `leaves_some`, the others are left for a call of their own. Otherwise all go through the same rounds.
+    Attributes:
+        latest: The round.
+        noise: What its residual shows.
+        samples: Which of the block's samples it holds.
+        is_done: Which of those have settled. The others come again.
     """
+
+    latest: Round
+    noise: Noise
+    samples: Indices
+    is_done: Mask
+
+
+def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> Iterator[Settled]:
+    """Repeats the rounds, each on the samples that have not left. `stated` is the noise's floor."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
     noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
     has_holes = any(bool((x == 0).any()) for x in received.sent)
     is_even = not has_holes and all(grid.comb.is_even for grid in received.grids)
     own_share = DIFFUSE_SHARE if is_even else LEAKED_SHARE
     noise = replace(noise, level=_first_level(received, noise, own_share))
+    samples = xp.arange(len(received.y))
     for done in range(1, MOST_ROUNDS + 1):
         doubt = HOLE_DOUBT**done if has_holes else 0.0
         noise = replace(noise, level=xp.maximum(noise.level, doubt))
@@ -71,17 +86,23 @@ def from_pilots(
         latest = next_round(received, noise, channels, prior, cache, first)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
-        is_open = change > SETTLED_NOISE
-        if received.is_full and not received.is_shared:
-            rest = xp.flatnonzero(is_open | noise.is_uneven() | found.is_uneven())
-            if len(rest) <= leaves_some * (done == 1) * len(change) // 2:
-                return latest, found, rest
-        noise, before, channels = found, channels, latest.at_pilots()
-        if before is not None and not bool(
-            (is_open | (_moved(latest, before, channels) > SETTLED_ESTIMATE)).any()
-        ):
-            break
-    return latest, found, xp.arange(0)
+        is_done, before, channels = change <= SETTLED_NOISE, channels, None
+        is_exact = ~(noise.is_uneven() | found.is_uneven()) & (received.is_full and not received.is_shared)
+        if not bool((is_done & is_exact).all()):
+            channels = latest.at_pilots()
+            is_done &= (
+                is_exact
+                if before is None
+                else is_exact | (_moved(latest, before, channels) <= SETTLED_ESTIMATE)
+            )
+        is_done, noise = is_done | (done == MOST_ROUNDS), found
+        if int(is_done.sum()) < LEAVING_SHARE * len(samples):
+            continue
+        yield Settled(latest, found, samples, is_done)
+        if channels is None or not len(rest := xp.flatnonzero(~is_done)):
+            return
+        received, stated, noise = received.of(rest), stated.of(rest), noise.of(rest)
+        samples, channels = samples[rest], [each[rest] for each in channels]
 
 
 def next_round(

@@ -5,9 +5,10 @@ doubt about them enters through their covariance over the layers, as in EM. A sy
 not there gives no evidence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from chanest.array_library import library_of, phasors, single, squared_magnitudes
+from chanest.array_library import library_of, of_samples, phasors, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.alignment import Constellations, common_errors
 from chanest.estimation.receiver.joint import Received
@@ -15,8 +16,8 @@ from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise, measure
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.estimation.receiver.rounds import Round, next_round
-from chanest.estimation.receiver.symbols import Detection, Detector, detector_in
-from chanest.types import Channels, Mask, Reals
+from chanest.estimation.receiver.symbols import Detection, Detector, Equalised, detector_in
+from chanest.types import Channels, Indices, Mask, Reals
 
 MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
@@ -26,9 +27,9 @@ MOST_DOUBT = 0.1
 Their decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
-SETTLED, SETTLED_SYMBOLS = 2.0, 0.02
-"""The rounds end once one moves the estimate by less than the first times its predicted error, or the
-symbols' means by less than the second times their noise. Sure symbols take a single round."""
+SETTLED = 0.02
+"""The rounds end once one moves the symbols' means by less than this share of their noise. Sure symbols take
+a single round."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,21 @@ class DataRounds:
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
         self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
         self.detection = self.detector().detected(payload.modulations)
+
+    def keep(self, samples: Indices) -> None:
+        """Go on with only these samples."""
+        own = partial(of_samples, samples=samples)
+        for name in ("turns", "optimism", "is_trusted", "_smooth", "_errors", "_boosts"):
+            setattr(self, name, getattr(self, name)[samples])
+        self._is_used, self._is_refuted = self._is_used[samples], self._is_refuted[samples]
+        self._is_data, self._is_pilot = own(self._is_data), own(self._is_pilot)
+        self._first = self._first[0][samples], self._first[1][samples]
+        self.noise, self._floor = self.noise.of(samples), self._floor.of(samples)
+        self._payload = replace(self._payload, y=self._payload.y[samples], pilots=own(self._payload.pilots))
+        (z, variance), mean, covariance = self.detection
+        self.detection = Detection(
+            Equalised(z[samples], variance[samples]), mean[samples], covariance[samples]
+        )
 
     def _constellations(self) -> list[Constellations]:
         z, variance = self.detector().equalised()
@@ -173,7 +189,6 @@ class DataRounds:
 
     def take(self, h: Channels, errors: Reals) -> Mask:
         """Go on from this estimate. Tells whether each sample has still to settle."""
-        moved = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 3, 4)) / errors.mean(axis=(1, 2, 3))
         self._smooth, self._errors, before = h, errors, self._is_used
         if bool((is_refuted := self._is_refuted | self._strays_from_pilots()).any()):
             xp, rows = library_of(h), library_of(h).flatnonzero(is_refuted)
@@ -188,7 +203,7 @@ class DataRounds:
         last, self.detection = self.detection, self.detector().detected(self._payload.modulations)
         changes = squared_magnitudes(self.detection.mean - last.mean) / self.detection.equalised.variance
         changed = (changes * self._is_data).mean(axis=(1, 2, 3))
-        is_moving: Mask = (moved > SETTLED) & (changed > SETTLED_SYMBOLS)
+        is_moving: Mask = changed > SETTLED
         is_moving |= (self._is_used != before).any(axis=1)
         is_moving &= self.is_trusted
         return is_moving
