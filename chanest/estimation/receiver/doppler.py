@@ -104,7 +104,7 @@ class Symbols:
         waves = steering(np.arange(count), shifts).T
         # Offsets are sought over one alias period, in steps that are fine near zero.
         reach, points = (
-            min(self.period / 2, shifts[-1] if has_cover_code else 1) * (len(observed) > 1),
+            min(self.period / 2, shifts[-1] / 2 if has_cover_code else 1) * (len(observed) > 1),
             min(24 * round(self.period * np.ptp(observed)), 1024) + 48,
         )
         evenly = np.arange(-points, points + 1) / (points + 1)

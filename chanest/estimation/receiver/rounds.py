@@ -19,7 +19,7 @@ LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
 MOST_ROUNDS = 7
 """The first round sees the other layers and the interference. Three usually settle."""
-SETTLED_NOISE, SETTLED_ESTIMATE = 0.25, 1.0
+SETTLED_NOISE, SETTLED_ESTIMATE = 0.15, 1.0
 """The rounds end once the noise changes by less than the first, as the mean of |log(new / old)| over the
 band, and the estimate by less than the second times its own error."""
 LEAVING_SHARE = 0.3

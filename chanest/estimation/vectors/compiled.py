@@ -13,7 +13,7 @@ from chanest.estimation.vectors.sums import Beliefs, Figures, Sums
 from chanest.estimation.vectors.tables import LEVELS, SNRS, LevelTables
 from chanest.types import Array, Channels, Mask, Reals
 
-LEAST_SHARE = 3e-4
+LEAST_SHARE = 1e-4
 """Of the likeliest component's responsibility. A component with less is not filtered with."""
 _F = np.float32
 _LOG_SNRS = np.log(SNRS).astype(_F)
