@@ -60,8 +60,8 @@ def fit(
         antenna_order: "row-major", or "column-major" as Sionna and MATLAB list an array.
         subcarrier_order: "rising", or "fft" if the carrier comes first and the lower half last.
         drop_antennas: Indices from zero to leave out, as a list or as "0,29-35". Likewise `drop_subcarriers`,
-            or `keep_antennas` and `keep_subcarriers`. `array` may describe the whole array, or the antennas that
-            stay if those form one.
+            or `keep_antennas` and `keep_subcarriers`. `array` may describe the whole array, or the antennas
+            that stay if those form one.
         polarizations: 2 if the antennas are two panels, one for each polarisation.
         terminal_antennas: Antennas at the link's other end. The panels repeat for each.
         carrier_hz: Kept with the model, as are `subcarrier_spacing_hz`, `symbol_interval_s`,

@@ -27,7 +27,8 @@ from chanest.array_library import (
 )
 from chanest.cache import Cache
 from chanest.estimation.receiver.comb import OVERSAMPLING, Comb, Subspace
-from chanest.estimation.receiver.profiles import Looks, Shapes, SiteDelays, starting_profiles
+from chanest.estimation.receiver.looks import Looks
+from chanest.estimation.receiver.profiles import Shapes, SiteDelays, starting_profiles
 from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
 from chanest.types import Channels, Indices, Mask, Reals
 

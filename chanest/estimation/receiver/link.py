@@ -7,36 +7,21 @@ is ever formed. A wide band is cut into windows, which share their modes and hav
 Coefficients are (sample, frequency mode, time mode, antenna, window).
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
-from chanest.estimation.receiver.comb import Comb
 from chanest.estimation.receiver.delay import FrequencyModes, frequency_modes
 from chanest.estimation.receiver.doppler import TimeModes
+from chanest.estimation.receiver.looks import FirstRound, looks_of
 from chanest.estimation.receiver.plan import LinkGrid
-from chanest.estimation.receiver.profiles import Looks, SiteDelays
-from chanest.types import Channels, Mask, Reals
+from chanest.estimation.receiver.profiles import SiteDelays
+from chanest.types import Channels, Reals
 
-MOST_TIME_LOOKS = 2
-"""Of a link's strongest directions over the symbols, so many give its looks."""
 MOST_BEAMS = 16
 """A link on more antennas is taken to lie in so many directions at most, when the noise is measured."""
-DIFFUSE_SHARE = 0.15
-"""A white floor of up to this share of a look's power may be its own late paths. From twice that, the look is
-taken for interference."""
-FLOOR_SCATTER = 7.0
-"""Over the root of the number of pilots: how far the logarithm of a measured floor may stray by chance."""
-LOUD_SHARES = 0.6, 0.33
-"""A floor counts as interference from this share of that: with one symbol, where it may be late paths, and
-with several. Missing a neighbour on two resource blocks costs 7 dB, and a false alarm far less."""
-SITE_PULL = 10.0
-"""How strongly a faint link's beams lean toward its site's. It gains 0.7 dB on 4 PRBs at −10 dB."""
-LEAN = 1.5
-"""A look counts once its SNR passes so many times what the strongest direction of noise would show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +31,6 @@ class SitePrior:
     delays: SiteDelays
     spread_weights: Reals
     covariance: Channels
-
-
-@dataclass(frozen=True, eq=False)
-class FirstRound:
-    """While the noise's colour is unknown, each direction's own is measured by its floor over the delays.
-
-    Attributes:
-        least_noise: How low it may be, relative to the level that the round assumes, (sample,).
-        own_share: A floor of up to this share of the link's power may be the link itself.
-    """
-
-    least_noise: Reals
-    own_share: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +59,7 @@ class Link:
         """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection."""
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
-        beams, weights, is_clear, looks = _looks(
+        beams, weights, is_clear, looks = looks_of(
             evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb
         )
         in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
@@ -166,73 +138,3 @@ def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) ->
         courses.reshape(samples, modes, -1, antennas, windows).swapaxes(2, 3).reshape(samples, modes, -1)
     )
     return (courses.mT @ over_band).reshape(samples, antennas, -1, windows, over_band.shape[2])
-
-
-def _looks(
-    white: Channels, first: FirstRound | None, site: Channels, comb: Comb
-) -> tuple[Channels, Reals, Mask, Looks]:
-    """The link's beams, and its looks along them, from evidence in noise of unit variance.
-
-    A look counts by the root of its SNR. The power that no look shows clearly is spread over the beams as
-    the `site`'s covariance spreads it. So a large array sees paths that are faint in every one direction.
-
-    Returns:
-        The beams, (sample, beam, antenna), their weights, which sum to 1, which of them stand out from the
-        noise, and the looks.
-    """
-    xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
-    rows = white.reshape(samples, antennas, -1)
-    beams = strongest(rows @ rows.conj().mT + SITE_PULL * rows.shape[2] ** 0.5 * site, antennas)
-    looks: Channels = (beams @ rows).reshape(samples, antennas, symbols, -1)
-    if symbols > 1:
-        looks = strongest((looks @ looks.conj().mT).sum(axis=1), MOST_TIME_LOOKS)[:, None] @ looks
-
-    energies = squared_magnitudes(looks).mean(axis=3)  # (sample, beam, direction over time)
-    looks = looks.reshape(*energies.shape, windows, tones)
-    tapered = comb.periodogram(looks * comb.taper).mean(axis=3)
-    # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
-    aspect = (antennas + symbols - 2) / (windows * tones * symbols)
-    lean, floors = LEAN * aspect**0.5 + aspect, xp.ones((samples, 1, 1), xp.float32)
-    if first is not None:
-        floors = _floors(tapered[:, :, 0], energies[:, :, 0], lean, first, comb, white.shape)
-    excess = energies / floors - 1
-    snrs = xp.maximum(excess - lean, 0)
-    is_clear = (snrs.sum(axis=2) > 0) | (xp.arange(antennas) == antennas - 1)
-    hidden = xp.maximum((excess - snrs).sum(axis=(1, 2)), (antennas / (windows * tones)) ** 0.5)
-    snrs[:, :, -1] += hidden[:, None] * (((beams @ site) * beams.conj()).real.sum(axis=2) / antennas + 1e-6)
-    weights = xp.sqrt(snrs) / xp.sqrt(snrs).sum(axis=(1, 2), keepdims=True)
-    scales = (weights / floors).reshape(samples, 1, -1)
-    summary = Looks(
-        (looks * xp.sqrt(weights / floors / windows)[..., None, None]).reshape(samples, -1, tones),
-        tapered=double((scales @ tapered.reshape(samples, scales.shape[2], -1))[:, 0]),
-        count=double(windows / (weights**2).sum(axis=(1, 2)))[:, None],
-        focus=double(xp.amax(snrs, axis=(1, 2)) / (weights * snrs).sum(axis=(1, 2)))[:, None],
-    )
-    return beams, weights.sum(axis=2), is_clear, summary
-
-
-def _floors(
-    tapered: Reals, energies: Reals, lean: float, first: FirstRound, comb: Comb, shape: tuple[int, ...]
-) -> Reals:
-    """The noise along each beam, (sample, beam, 1), from the periodogram and the energy of its weakest look.
-
-    Paths last from symbol to symbol, and leave that look to the interference. If one beam clearly holds some,
-    every beam that is not clearly quieter is taken to hold as much.
-    """
-    xp, (*_, symbols, windows, tones) = library_of(tapered), shape
-    scatter = FLOOR_SCATTER / (windows * tones) ** 0.5
-    floors = xp.maximum(comb.floor(tapered, windows), first.least_noise[:, None])
-    paths, chance = first.own_share * energies, (1 + lean) * math.exp(scatter * LOUD_SHARES[symbols > 1])
-    is_interference = (floors > 2 * paths) & (floors > chance)
-    floors = xp.where(
-        is_interference, xp.maximum(floors, energies), xp.maximum(floors - paths, xp.minimum(floors, 1))
-    )
-    loudest = xp.amax(floors, axis=1, keepdims=True)
-    loudest = xp.where(loudest > chance, loudest, 1)
-    return xp.where(xp.log(floors / loudest) < -scatter, floors, loudest)[:, :, None]  # type: ignore[no-any-return]
-
-
-def strongest(grams: Channels, most: int) -> Channels:
-    """The conjugated eigenvectors of the `most` largest eigenvalues, as rows."""
-    vectors: Channels = library_of(grams).linalg.eigh(grams)[1][..., -most:].conj().mT
-    return vectors

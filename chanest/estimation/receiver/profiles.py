@@ -17,7 +17,8 @@ from chanest.array_library import (
     squared_magnitudes,
 )
 from chanest.estimation.receiver.comb import Comb
-from chanest.types import Channels, Reals
+from chanest.estimation.receiver.looks import Looks
+from chanest.types import Reals
 
 SHAPES, USUAL_DECAY = 8, 0.015
 """So many exponential profiles need no training. Those that decay over more than this many cycles per
@@ -91,23 +92,6 @@ class Shapes:
         tapered = squared_magnitudes(scipy.fft.fft(np.bincount(comb.steps, on_host(comb.taper)), comb.points))
         self.taper_transform = moved_to(comb.xp, scipy.fft.rfft(tapered / len(comb.tones)))
         self.nbytes = 3 * blurred.nbytes
-
-
-@dataclass(frozen=True, eq=False)
-class Looks:
-    """Rows at the pilots whose summed outer products are a link's covariance plus white noise of variance 1.
-
-    Attributes:
-        values: (sample, look, tone).
-        tapered: Their summed periodogram under a taper, which leaks little, (sample, delay).
-        count: How many independent looks of equal weight they are worth, (sample, 1).
-        focus: How much higher the SNR is in the link's best direction than in these rows, (sample, 1).
-    """
-
-    values: Channels
-    tapered: Reals
-    count: Reals
-    focus: Reals
 
 
 def starting_profiles(looks: Looks, comb: Comb, shapes: Shapes, is_allowed: Reals) -> tuple[Reals, Reals]:

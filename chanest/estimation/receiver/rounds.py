@@ -11,7 +11,8 @@ from typing import NamedTuple
 from chanest.array_library import double, library_of, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.joint import Received, solved
-from chanest.estimation.receiver.link import DIFFUSE_SHARE, FirstRound, Link, SitePrior, strongest
+from chanest.estimation.receiver.link import Link, SitePrior
+from chanest.estimation.receiver.looks import DIFFUSE_SHARE, FirstRound, strongest
 from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
 from chanest.types import Channels, Indices, Mask, Reals
 
@@ -86,6 +87,7 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
         latest = next_round(received, noise, channels, prior, cache, first)
         found = _noise_left(latest, stated)
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
+        # A sample is done once its noise has settled, and its round was exact or moved it little.
         is_done, before, channels = change <= SETTLED_NOISE, channels, None
         is_exact = ~(noise.is_uneven() | found.is_uneven()) & (received.is_full and not received.is_shared)
         if not bool((is_done & is_exact).all()):

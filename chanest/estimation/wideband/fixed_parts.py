@@ -9,7 +9,7 @@ from scipy.special import expit
 from chanest.array_library import library_of, like, moved_to, squared_magnitudes
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
-from chanest.estimation.receiver.link import DIFFUSE_SHARE
+from chanest.estimation.receiver.looks import DIFFUSE_SHARE
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.estimation.wideband.timing import timing_ramps
