@@ -29,8 +29,6 @@ LEAST_SNR, LEAST_LINK_SNR = 0.3, 40.0
 
 A fainter link's modes follow its noise.
 """
-MOST_UNEVENNESS = 1.5
-"""A link whose error interference raises by more has vectors in coloured noise, which are left out."""
 PRIOR_VECTORS = (1.0, 30.0)
 """For each component on average, the starting mixture counts as so many vectors. Held-out ones choose."""
 MOST_ITERATIONS, PATIENCE = 40, 3
@@ -72,15 +70,17 @@ class Seen(NamedTuple):
                         link.snrs.sum(axis=(1, 2, 3, 4)) * vectors.y.shape[1] > LEAST_LINK_SNR
                     )
                     rows = vectors.places[0]
-                    is_kept = (vectors.snrs > LEAST_SNR) & is_clear[rows]
-                    if not latest.is_plain:
-                        is_kept &= (unevenness(latest, layer).mean(axis=1) < MOST_UNEVENNESS)[rows]
+                    y, snrs = vectors.y, vectors.snrs
+                    if not latest.is_plain:  # interference leaves more noise in a link's vectors
+                        noise = unevenness(latest, layer).mean(axis=1).clip(min=1)[rows]
+                        y, snrs = y * noise[:, None] ** -0.5, snrs / noise
+                    is_kept = (snrs > LEAST_SNR) & is_clear[rows]
                     powers = (
                         link.powers.sum(axis=1)
                         / len(link.grid.comb.tones)
                         * (amplitudes[members] / gain) ** 2
                     )
-                    own = vectors.y[is_kept], vectors.snrs[is_kept], samples[block[0][members]][rows[is_kept]]
+                    own = y[is_kept], snrs[is_kept], samples[block[0][members]][rows[is_kept]]
                     parts.append(
                         cls(*own, link.in_time.spread_weights[is_clear].sum(axis=0), powers[is_done])
                     )

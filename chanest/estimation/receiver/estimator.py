@@ -11,13 +11,14 @@ from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
 from chanest.estimation.receiver.answers import gathered, weigh_aliases, write
+from chanest.estimation.receiver.first_noise import LEAST_NOISE
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise
 from chanest.estimation.receiver.plan import Windows, link_grids
 from chanest.estimation.receiver.posterior import LinkPosterior, link_posterior
 from chanest.estimation.receiver.profiles import SiteDelays
-from chanest.estimation.receiver.rounds import LEAST_NOISE, LEAVING_SHARE, Round, Settled, from_pilots
+from chanest.estimation.receiver.rounds import LEAVING_SHARE, Round, Settled, from_pilots
 from chanest.estimation.receiver.symbols import llrs
 from chanest.estimation.receiver.with_data import DataRounds, Payload
 from chanest.estimation.vectors.posterior import VectorPrior

@@ -17,8 +17,6 @@ from chanest.types import Array, Channels, Indices, Mask, Reals
 
 EDGE_MARGIN = 1.15
 """An eigenvalue stands out if it passes the largest that white noise gives (Marchenko and Pastur) by this."""
-PEAK_RATIO = 8.0
-"""Fading seldom lifts a subcarrier's power this far over what a third of the band exceeds."""
 OUTLIER_NATS = 11.0
 """The log-likelihood ratio at which a subcarrier or a symbol counts as louder than chance."""
 COLOUR_NATS = 2.0
@@ -162,18 +160,6 @@ def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise
             found, whitening=stated.whitening if whitening is None else whitening @ stated.whitening
         )
     return found
-
-
-def with_peaks_limited(y: Channels, is_used: Reals, stated: Noise) -> Noise:
-    """For the first round, which would take a spur far above the signal for paths at every delay."""
-    xp, counts = library_of(y), is_used.sum(axis=1)
-    powers = squared_magnitudes(y).sum(axis=(1, 2)) / xp.maximum(counts, 1)
-    powers = powers if stated.weights is None else powers * xp.minimum(stated.weights, 1)
-    usual = xp.sort(powers)[:, -(int((counts[0] > 0).sum()) // 3 + 1), None] + stated.level[:, None]
-    if not bool((is_peak := powers > PEAK_RATIO * usual).any()):
-        return stated
-    weights = xp.where(is_peak, usual / xp.maximum(powers, usual), 1)
-    return replace(stated, weights=weights if stated.weights is None else weights * stated.weights)
 
 
 def _outlier_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | None:

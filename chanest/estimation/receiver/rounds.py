@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from chanest.array_library import double, library_of, single, squared_magnitudes
+from chanest.array_library import double, library_of, squared_magnitudes
 from chanest.cache import Cache
+from chanest.estimation.receiver.first_noise import first_noise
 from chanest.estimation.receiver.joint import Received, solved
 from chanest.estimation.receiver.link import Link, SitePrior
-from chanest.estimation.receiver.looks import DIFFUSE_SHARE, FirstRound, strongest
-from chanest.estimation.receiver.noise import Noise, measure, with_peaks_limited
+from chanest.estimation.receiver.looks import DIFFUSE_SHARE, FirstRound
+from chanest.estimation.receiver.noise import Noise, measure
 from chanest.types import Channels, Indices, Mask, Reals
 
-LEAST_NOISE = 1e-7
-"""Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
 MOST_ROUNDS = 7
 """The first round sees the other layers and the interference. Three usually settle."""
 SETTLED_NOISE, SETTLED_ESTIMATE = 0.15, 1.0
@@ -72,12 +71,10 @@ class Settled(NamedTuple):
 def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cache) -> Iterator[Settled]:
     """Repeats the rounds, each on the samples that have not left. `stated` is the noise's floor."""
     xp, subcarriers = library_of(received.y), received.y.shape[3]
-    noise, channels = with_peaks_limited(received.y, received.is_used, stated), None
     has_holes = any(bool((x == 0).any()) for x in received.sent)
     is_even = not has_holes and all(grid.comb.is_even for grid in received.grids)
     own_share = DIFFUSE_SHARE if is_even else LEAKED_SHARE
-    noise = replace(noise, level=_first_level(received, noise, own_share))
-    samples = xp.arange(len(received.y))
+    noise, channels, samples = first_noise(received, stated, own_share), None, xp.arange(len(received.y))
     for done in range(1, MOST_ROUNDS + 1):
         doubt = HOLE_DOUBT**done if has_holes else 0.0
         noise = replace(noise, level=xp.maximum(noise.level, doubt))
@@ -173,38 +170,3 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         taken += (antennas * share * (1 - share) * (1 - strongest_gain))[:, 0, 0, 0, 0]
     kept = library_of(received.y).maximum(1 - taken / received.is_used.sum(axis=(1, 2)), 0.02)
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)
-
-
-def _first_level(received: Received, stated: Noise, own_share: float) -> Reals:
-    """The floor between the paths in the first layer's delay profile, or the stated level if that is close.
-
-    Late paths raise that floor too, so it is measured away from the link's strongest direction over time.
-    With one symbol there is no such direction, and a floor far below the link is given the benefit of doubt.
-    """
-    xp, grid, x = library_of(received.y), received.grids[0], received.sent[0]
-    values = grid.cut(stated.whitened(received.y)) * x.conj()
-    values = values * (squared_magnitudes(x).mean(axis=(2, 3, 4), keepdims=True) ** -0.5 * grid.comb.taper)
-    samples, antennas, symbols, _, tones = values.shape
-
-    def floor_of(looks: Channels) -> Reals:
-        rows = looks.reshape(samples, -1, tones)
-        return grid.comb.floor(
-            grid.comb.periodogram(rows, grid.comb.fewest_points).mean(axis=1), rows.shape[1]
-        )
-
-    def weaker(rows: Channels, most: int) -> Channels:
-        """`rows` (sample, row, value) along all but the `most` strongest directions over the rows."""
-        return strongest(-rows @ rows.conj().mT, rows.shape[1] - most) @ rows
-
-    floor = quiet = floor_of(values)
-    if not bool((floor > 1.5 * stated.level).any()):
-        return stated.level
-    power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
-    if symbols > 1:
-        quiet = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), 1))
-    else:
-        if antennas > 1:
-            quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
-        quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, xp.minimum(quiet, floor))
-    floor = xp.maximum(floor - own_share * power, quiet)
-    return single(xp.where(floor > 1.5 * stated.level, floor, stated.level))

@@ -154,7 +154,10 @@ class AdaptiveMixture(VectorEstimator):
                 level if observation.is_noise_known else xp.copy(choices.expected),
                 *(xp.zeros(len(y)), snrs * noise, first.log_likelihood - ONE_SNR_NATS),
             )
-            if len(rows := xp.flatnonzero(~_fits(first, powers, noise, size) | (level == 0))):
+            is_open = ~_fits(first, powers, noise, size) | (level == 0)
+            if observation.signal_power is not None:  # what seems to be noise may be a weak terminal
+                is_open |= (powers < 3 * noise) & (4 * choices.lower < noise)
+            if len(rows := xp.flatnonzero(is_open)):
                 found.put(rows, _summed(prior, observation[rows], powers[rows], choices.of(rows), log_priors))
         if found.error_variance is not None:
             found.error_variance[:] += like(_shared_excess(observation, found), y)[:, None]
@@ -186,7 +189,7 @@ class AdaptiveMixture(VectorEstimator):
         xp, plain = library_of(free.h), PlainMixture(self._mixture, self._power, self._backend)
         trained = plain.posterior(replace(observation, noise_variance=free.noise_variance))
         odds = trained.log_likelihood - free.log_likelihood + AS_TRAINED_ODDS
-        weights = like(1 / (1 + xp.exp(-xp.maximum(odds, -50))), free.h)[:, None]
+        weights = like((odds > -50) / (1 + xp.exp(-xp.maximum(odds, -50))), free.h)[:, None]
         mixed = {
             name: own + weights * (getattr(trained, name) - own)
             for name in ("h", "error_variance", "responsibilities")
