@@ -35,7 +35,12 @@ class Constellations:
         squares, totals = z * z, weights.sum(axis=2) + 1e-20
         self._fourth_powers = -(weights * squares * squares).sum(axis=2)  # a square's corners lie at 45°
         powers = (weights * (squared_magnitudes(z) - variance)).sum(axis=2) / totals
-        totals = totals * (powers > LEAST_GAIN**2 / 2) + 1e-30  # without the symbols that are empty
+        # The data's power leaves out empty symbols, and those that a burst has lifted over the others.
+        is_filled = powers > LEAST_GAIN**2 / 2
+        quartile = xp.take_along_axis(
+            xp.sort(xp.where(is_filled, powers, 1e30)), is_filled.sum(axis=1)[:, None] // 4, 1
+        )
+        totals = totals * (is_filled & (powers < 1.25 * quartile)) + 1e-30
         self._power = (totals * powers).sum(axis=1) / totals.sum(axis=1)
         some = xp.argsort(~is_data.any(axis=(0, 1)), stable=True)
         some = some[xp.asarray(evenly(max(int(is_data.any(axis=(0, 1)).sum()), 1), MOST_ELEMENTS))]

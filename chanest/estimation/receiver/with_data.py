@@ -94,7 +94,7 @@ class DataRounds:
         # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
         self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
-        self.detection = self.detector().detected(payload.modulations)
+        self.detection = self._detector(self.noise).detected(payload.modulations)
 
     def keep(self, samples: Indices) -> None:
         """Go on with only these samples."""
@@ -112,7 +112,8 @@ class DataRounds:
         )
 
     def _constellations(self) -> list[Constellations]:
-        z, variance = self.detector().equalised()
+        """In the noise without its bursts, so that a symbol that one has hit does not fit."""
+        z, variance = self._detector(replace(self.noise, of_symbols=None)).equalised()
         names = enumerate(self._payload.modulations)
         return [Constellations(z[:, at], variance[:, at], self._is_data[:, at], name) for at, name in names]
 
@@ -136,12 +137,12 @@ class DataRounds:
         h = self._smooth * self.turns[:, :, None, :, None]
         return h, self._payload.pilots * self._boosts[:, :, None, None]
 
-    def detector(self) -> Detector:
+    def _detector(self, noise: Noise) -> Detector:
         """For the data, with the present estimate."""
         h, pilots = self._channels()
         y = self._payload.y - (h * pilots[:, :, None]).sum(axis=1)
         powers = (self._is_data + squared_magnitudes(pilots)) * squared_magnitudes(self.turns)[..., None]
-        return detector_in(self.noise, y, h * self._is_data[:, :, None], (self._errors * powers).sum(axis=1))
+        return detector_in(noise, y, h * self._is_data[:, :, None], (self._errors * powers).sum(axis=1))
 
     def next_round(self, prior: SitePrior, cache: Cache) -> Round:
         """Detect, and fit the links again. `take` must then be given their estimate."""
@@ -200,7 +201,7 @@ class DataRounds:
         # A fast channel is followed symbol by symbol.
         if not bool((before | ~self.is_trusted[:, None]).all()):
             self._judge(self._constellations(), 1 + 0 * self.turns)
-        last, self.detection = self.detection, self.detector().detected(self._payload.modulations)
+        last, self.detection = self.detection, self._detector(self.noise).detected(self._payload.modulations)
         changes = squared_magnitudes(self.detection.mean - last.mean) / self.detection.equalised.variance
         changed = (changes * self._is_data).mean(axis=(1, 2, 3))
         is_moving: Mask = changed > SETTLED
