@@ -39,6 +39,8 @@ variance, by over 1 dB."""
 STEPS, MODE_LOOKS = 2, 3.0
 """Of `spectrum.refined` for each mode, and what each of its beams counts for there. Without the steps, a link
 at 120 km/h loses 2.2 dB."""
+WEAKEST_MODE = 0.01
+"""Relative to the noise. A weaker time mode is left out."""
 
 
 def usual_spread_weights() -> Reals:
@@ -152,7 +154,9 @@ class Symbols:
             spread_weights = moved_to(xp, usual_spread_weights())
         offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
         if can_fit := size > 1 and not self._hops and not (is_raw and self._has_cover_code):
-            offsets, posterior = self._offsets_and_spreads(scatters, snrs, looks, noise, spread_weights)
+            offsets, posterior = self._offsets_and_spreads(
+                scatters, snrs * (powers > 0), looks, noise, spread_weights
+            )
         turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
         back = turns[:, self.indices].conj()
         spectra = (posterior @ self._spectra)[:, None] * (snrs / mean_precision)[:, :, None]
@@ -176,9 +180,9 @@ class Symbols:
         mode_snrs, vectors = xp.linalg.eigh(
             (cross[..., self.indices] * xp.sqrt(precisions)[:, None, None]).mT
         )
-        rank = max(int((mode_snrs > 0.01).sum(axis=2).max()), 1)
+        rank = max(int((mode_snrs > WEAKEST_MODE).sum(axis=2).max()), 1)
         mode_snrs, vectors = xp.maximum(mode_snrs[..., -rank:], 1e-9), vectors[..., -rank:]
-        is_kept = mode_snrs > 1e-3
+        is_kept = mode_snrs > WEAKEST_MODE
         in_slot = (vectors.mT @ cross) * (is_kept / mode_snrs)[..., None] * turns[:, None, None]
         carried = (mode_snrs[..., None] * squared_magnitudes(in_slot)).sum(axis=2)
         if size == 1:  # nothing tells the speed, so the value is held while it still correlates by a half
@@ -204,7 +208,7 @@ class Symbols:
         """Each link's frequency offset, and the posterior of `SPREADS` around it."""
         xp, size = self.xp, noise.shape[1]
         # Modes that stand over the noise count nearly alike.
-        weights = snrs**-0.75 * (snrs / (1 + snrs)) ** 2
+        weights = snrs**1.25 / (1 + snrs) ** 2 + 1e-30
         weights /= weights.sum(axis=1, keepdims=True)
         pooled = (weights[:, :, None, None] * scatters).sum(axis=1)
         power = xp.maximum(xp.einsum("stt->s", pooled - noise).real / size, 0.02 * noise[:, 0, 0])

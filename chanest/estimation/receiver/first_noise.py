@@ -6,7 +6,8 @@ interference counts little at first, and the residual then shows what it really 
 
 from dataclasses import replace
 
-from chanest.array_library import library_of, single, squared_magnitudes
+from chanest.array_library import library_of, single, squared_magnitudes, stacked
+from chanest.estimation.receiver.comb import Comb
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.looks import strongest
 from chanest.estimation.receiver.noise import Noise, by_block
@@ -46,30 +47,39 @@ def _with_rough_blocks(received: Received, stated: Noise) -> Noise:
     The second differences along the band show a neighbour on a few blocks. The tapered periodograms of the
     rounds would miss it at the band's edge.
     """
-    xp, (samples, antennas, _, subcarriers) = library_of(received.y), received.y.shape
+    xp, subcarriers = library_of(received.y), received.y.shape[3]
     if subcarriers < 2 * BLOCK:
         return stated
-    white = stated.whitened(received.y)
-    sums, counts = (xp.zeros((samples, 1, subcarriers), xp.float32) for _ in range(2))
+    white, of_layers = stated.whitened(received.y), []
     for grid, x in zip(received.grids, received.sent, strict=True):
-        values, is_sent = grid.cut(white) * x.conj(), x[:, 0] != 0
-        steps = (values[..., 1:] * values[..., :-1].conj()).sum(axis=(1, 2, 3, 4), keepdims=True)
-        turn = steps / (abs(steps) + 1e-30)  # by the link's mean delay
-        bends = values[..., 2:] * turn.conj() - 2 * values[..., 1:-1] + values[..., :-2] * turn
-        is_whole = is_sent[..., 2:] & is_sent[..., 1:-1] & is_sent[..., :-2]
-        middles = grid.comb.indices[1:-1]
-        powers = squared_magnitudes(bends).sum(axis=1) / (6 * squared_magnitudes(x[:, 0, ..., 1:-1]) + 1e-30)
-        sums.reshape(samples, -1, grid.comb.width)[..., middles] += (powers * is_whole).sum(axis=1)
-        counts.reshape(samples, -1, grid.comb.width)[..., middles] += antennas * is_whole.sum(axis=1)
-    sums, counts = by_block(sums[:, 0]).sum(axis=2), by_block(counts[:, 0]).sum(axis=2)
-    roughness = sums / xp.maximum(counts, 1)
-    ranked = xp.sort(xp.where(counts > 0, roughness, 1e30))
-    usual = xp.maximum(ranked[:, int((counts[0] > 0).sum()) // 3], stated.level)[:, None]
-    is_rough = roughness > usual * ROUGH_RATIO * xp.exp(ROUGH_SCATTER * xp.maximum(counts, 1) ** -0.5)
-    if not bool(is_rough.any()):
+        roughness, counts = _roughness(grid.cut(white), x, grid.comb)
+        ranked = xp.sort(xp.where(counts > 0, roughness, 1e30))
+        usual = xp.maximum(ranked[:, int((counts[0] > 0).sum()) // 3], stated.level)[:, None]
+        is_rough = roughness > usual * ROUGH_RATIO * xp.exp(ROUGH_SCATTER * xp.maximum(counts, 1) ** -0.5)
+        of_layers.append(xp.where(is_rough, usual / xp.maximum(roughness, usual), 1) * (counts > 0))
+    weights = xp.amax(stacked(of_layers), axis=0)  # every layer in a block must find it rough
+    if not bool((is_rough := (weights > 0) & (weights < 1)).any()):
         return stated
-    weights = xp.where(is_rough, usual / xp.maximum(roughness, usual), 1)[:, xp.arange(subcarriers) // BLOCK]
+    weights = xp.where(is_rough, weights, 1)[:, xp.arange(subcarriers) // BLOCK]
     return replace(stated, weights=weights if stated.weights is None else weights * stated.weights)
+
+
+def _roughness(y: Channels, x: Channels, comb: Comb) -> tuple[Reals, Reals]:
+    """The white noise that would bend y x̄ as much, and in how many values, each (sample, block).
+
+    `y` and `x` are (sample, antenna, symbol, window, tone).
+    """
+    xp, values, is_sent = library_of(y), y * x.conj(), x[:, 0] != 0
+    steps = (values[..., 1:] * values[..., :-1].conj()).sum(axis=(1, 2, 3, 4), keepdims=True)
+    turn = steps / (abs(steps) + 1e-30)  # by the link's mean delay
+    bends = values[..., 2:] * turn.conj() - 2 * values[..., 1:-1] + values[..., :-2] * turn
+    is_whole = is_sent[..., 2:] & is_sent[..., 1:-1] & is_sent[..., :-2]
+    powers = squared_magnitudes(bends).sum(axis=1) / (6 * squared_magnitudes(x[:, 0, ..., 1:-1]) + ~is_whole)
+    by_tone = xp.zeros((2, len(y), y.shape[3], comb.width), xp.float32)
+    by_tone[0][..., comb.indices[1:-1]] = (powers * is_whole).sum(axis=1)
+    by_tone[1][..., comb.indices[1:-1]] = single(y.shape[1] * is_whole.sum(axis=1))
+    sums, counts = by_block(by_tone.reshape(2, len(y), -1)).sum(axis=3)
+    return sums / xp.maximum(counts, 1), counts
 
 
 def _level(received: Received, stated: Noise, own_share: float) -> Reals:

@@ -95,12 +95,14 @@ def solved(received: Received, noise: Noise, links: list[Link], start: list[Chan
     residual = projected(received.scores(received.y - signal(solution), noise)) - solution / snrs
     direction = gains * residual
     left, limit = inner(residual, direction), TOLERANCE * gains.sum(axis=1, keepdims=True)
+    if received.is_full and not received.is_shared:  # a slot in white noise stays as it would be alone
+        left = left * noise.is_uneven()[:, None]
     for _ in range(MOST_STEPS):
         if not bool((is_open := left > limit).any()):
             break
         curved = projected(received.scores(signal(direction), noise, with_pulls=False)) + direction / snrs
         step = is_open * left / (inner(direction, curved) + 1e-30)
         solution, residual = solution + step * direction, residual - step * curved
-        before, left = left, inner(residual, gains * residual)
+        before, left = left, is_open * inner(residual, gains * residual)
         direction = gains * residual + left / (before + 1e-30) * direction
     return apart(solution)

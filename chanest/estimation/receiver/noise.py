@@ -15,8 +15,9 @@ from chanest.array_library import library_of, moved_to, squared_magnitudes
 from chanest.estimation.receiver.plan import BLOCK, Windows
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
-EDGE_MARGIN = 1.15
-"""An eigenvalue stands out if it passes the largest that white noise gives (Marchenko and Pastur) by this."""
+EDGE_MARGIN, LEAST_EDGE = 1.15, 2.0
+"""An eigenvalue stands out if it passes the largest that white noise gives (Marchenko and Pastur) by the
+first factor, and the level by the second. A lower one may be the estimate's own error, and costs little."""
 OUTLIER_NATS = 11.0
 """The log-likelihood ratio at which a subcarrier or a symbol counts as louder than chance."""
 COLOUR_NATS = 2.0
@@ -211,7 +212,7 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
         return power, None
 
     powers, modes = xp.linalg.eigh(scatters * (usual[:, None] / counts)[:, :, None, None])
-    edges = (EDGE_MARGIN * (1 + (antennas / counts) ** 0.5) ** 2)[:, :, None]
+    edges = (EDGE_MARGIN * (1 + (antennas / counts) ** 0.5) ** 2).clip(min=LEAST_EDGE)[:, :, None]
     is_seen = (xp.arange(antennas) >= antennas - xp.ceil(looks)[:, :, None]) & (
         powers > 1e-5 * powers[..., -1:]
     )

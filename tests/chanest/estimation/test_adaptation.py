@@ -196,3 +196,9 @@ def test_a_large_mixture_passes_on_what_does_not_fit_and_answers_alike_in_any_ba
     assert nmse_db(np.array([model.estimate(each, noise_variance=1e-3) for each in y]), together) < -55
     assert nmse_db(model.estimate(h, noise_variance=0), h) < -55
     assert not model.estimate(0 * h, noise_variance=0).any()
+
+
+def test_weak_terminals_are_not_taken_for_the_noise_that_their_snr_would_mean(microcell):
+    model, h = microcell
+    y = 0.08 * (h + complex_noise(h.shape, model.power / 100, 0))  # about as strong as that noise
+    assert nmse_db(model.estimate(y, snr_db=20), 0.08 * h) < -21

@@ -159,3 +159,23 @@ def test_a_clean_slot_is_the_same_beside_slots_in_interference(generic):
     together = generic.estimate(y, pilots=pilots)
     assert nmse_db(together[:6], generic.estimate(y[:6], pilots=pilots)) < -80
     assert nmse_db(together[6:], generic.estimate(y[6:], pilots=pilots)) < -80
+
+
+@pytest.mark.parametrize("blocks", [slice(0, 4), slice(20, 24)], ids=["first", "last"])
+@pytest.mark.parametrize("noise_variance", [None, 0.01])
+def test_a_neighbour_at_the_edge_of_the_band_is_found(generic, blocks, noise_variance):
+    pilots, h = chanest.dmrs(288), scenes.fading(20)
+    y = scenes.received(h, scenes.sent(pilots, 20), 0.01)
+    y[..., 12 * blocks.start : 12 * blocks.stop] += scenes.neighbour(20, 3, prbs=8)[0][..., :48]
+    assert nmse_db(generic.estimate(y, pilots=pilots, noise_variance=noise_variance), h) < -27
+
+
+@pytest.mark.parametrize("amplitude", [0.5, 2])
+@pytest.mark.parametrize("antennas", [1, 4])
+def test_the_data_still_help_if_a_burst_hits_several_of_their_symbols(antennas, amplitude):
+    model, pilots = chanest.generic_model(antennas=antennas), chanest.dmrs(96)
+    h = scenes.fading(10, antennas, prbs=8)
+    y = scenes.received(h, scenes.sent(pilots, 10), 0.01)
+    y[:, :, 4:9] += amplitude * complex_noise(y[:, :, 4:9].shape, 1, 5)
+    with_data, without = (model.estimate(y, pilots=pilots, modulation=each) for each in ("16qam", None))
+    assert nmse_db(with_data, h) < nmse_db(without, h) - 3
