@@ -174,6 +174,6 @@ def main():
     for covariance in ("full", "circulant"):
         print_table(
             f"{BATCH:,} vectors in process, {covariance} covariances",
-            ["request", "median ms", "over the first", "target"],
+            ["request", "median ms", "time over that of the first row", "target"],
             option_rows(models[covariance], h, y),
         )

@@ -47,7 +47,7 @@ NEURAL = Task(
     (("B100", 400), ("C300", 100)),
     mcs=14,
     range_db=(-2, 12),
-    slots=250,
+    slots=200,
     prbs=132,
     carrier_hz=2.14e9,
     precoded=True,

@@ -165,7 +165,8 @@ def pusch():
             )
             figures = f"{found['own'][0]:.2f}", f"{found['lmmse'][0]:.2f}", f"{found['own'][1]:+.1f}"
             rows.append([name, snr_db, *figures, *(f"{each[2]:.3f}" for each in found.values())])
-    header = ["", "1 / no, dB", "NMSE", "LMMSE's", "predicted over true", "BLER", "LMMSE's", "perfect"]
+    header = ["", "SNR, dB", "NMSE", "LMMSE's NMSE", "predicted over true", "BLER", "LMMSE's BLER"]
+    header += ["BLER with the true channel"]
     print_table("NR PUSCH, beside Sionna's LMMSE given each case's true covariances", header, rows)
 
 
@@ -200,7 +201,7 @@ def prediction():
     ]
     rows += [
         [
-            "its own prediction",
+            "the error that chanest expects",
             *(f"{ratio_db(own.error_variance[:, :, t].mean(), 100 * variance):.1f}" for t in (8, 9)),
         ]
     ]

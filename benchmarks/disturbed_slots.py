@@ -82,9 +82,11 @@ def print_tables():
     )
     print_table(
         "NMSE in dB of slots in interference, at 10 dB SNR",
-        ["Added", *methods, "lost away from it", "predicted over true error"],
+        ["Added", *methods, "loss on the other subcarriers", "predicted over true error"],
         interference_rows(*case),
     )
     print_table(
-        "NMSE in dB of slots in a mixed batch", ["Slots", *methods, "lost to the batch"], batch_rows(*case)
+        "NMSE in dB of slots in a mixed batch",
+        ["Slots", *methods, "loss to a call of their own"],
+        batch_rows(*case),
     )
