@@ -55,7 +55,7 @@ def main():
         site_channels([other for other in ROUTES if other != route], TRAINING_CHANNELS) for route in ROUTES
     ]
     trained = {
-        "generic simulation": [fit(generic)] * len(ROUTES),
+        "simulated UMi": [fit(generic)] * len(ROUTES),
         "the site's other routes": [fit(site) for site in sites],
         "half of each": [fit(np.concatenate([site[::2], generic[::2]])) for site in sites],
     }
@@ -69,7 +69,7 @@ def main():
         for method in ("plain-gmm", "sample-lmmse")
         for name, models in trained.items()
     ]
-    columns = [f"{test}, {snr_db} dB" for test in ("Held-out route", "Generic") for snr_db in SNRS_DB]
+    columns = [f"{test}, {snr_db} dB" for test in ("Held-out route", "Simulated UMi") for snr_db in SNRS_DB]
     title = f"NMSE in dB, from about {TRAINING_CHANNELS:,} training channels, K = {COMPONENTS}"
     print_table(title, ["Trained on", "Method", *columns], rows)
     print_table(

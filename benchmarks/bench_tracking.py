@@ -285,7 +285,7 @@ def gbdt_directions() -> None:
         rows.append(
             [sight.upper(), order, *(f"{min(each):.2f} to {max(each):.2f}" for each in np.transpose(ratios))]
         )
-    header = ["Route", "order", "With directions", "Without"]
+    header = ["Route", "`order`", "`directions=true`", "`directions=false`"]
     print_table("Blocked AoD error of the first cluster over the training mean's (target: 0.5)", header, rows)
 
 
