@@ -1,12 +1,12 @@
 """Lists of antennas or subcarriers as users write them: 0,29-35, from 0 and with both ends of a range."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from chanest.errors import InvalidInputError
 from chanest.formats.containers.stored import shown
+from chanest.index_lists import entry_indices, list_entries
 from chanest.types import Indices
 
 
@@ -35,14 +35,13 @@ def from_ranges(text: str) -> Indices:
 
 def _listed(text: str, field: str, count: int) -> np.typing.NDArray[np.bool_]:
     is_listed = np.zeros(count, bool)
-    for word in re.findall(r"[^\s,;\[\]()]+", re.sub(r" ?(-|–|\.\.) ?", "-", text)):
-        match = re.fullmatch(r"(\d{1,9})(?:(?:-|:|:([1-9]\d{0,8}):)(\d{1,9}))?", word)
-        first, last = (int(match[1]), int(match[3] or match[1])) if match else (1, 0)
-        if not match or not first <= last < count:
+    for word in list_entries(text):
+        indices = entry_indices(word)
+        if not indices or indices.stop > count:
             raise InvalidInputError(
                 f"{field} has {shown(word)}, but takes numbers from 0 to {count - 1:,}, and ranges with "
                 "both ends, such as 0,3-5 or 0:2:6.",
                 fields=[field],
             )
-        is_listed[first : last + 1 : int(match[2] or 1)] = True
+        is_listed[indices] = True
     return is_listed

@@ -201,7 +201,7 @@ def sweep(
         str | None, Option(help="The pilot symbols of slots, from zero: 2,11.", show_default="all")
     ] = None,
     dmrs_ports: Annotated[
-        str | None, Option(help="Instead, NR's DMRS with a layer on each of these ports: 0,1,2,3.")
+        str | None, Option(help="Instead, NR's DMRS with a layer on each of these ports: 0,2 or 0-3.")
     ] = None,
     dmrs_type: Annotated[int | None, Option(help="1 or 2.", show_default="1")] = None,
     dmrs_symbols: Annotated[str | None, Option(help="Where each DMRS starts.", show_default="2,11")] = None,

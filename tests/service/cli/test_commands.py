@@ -15,6 +15,7 @@ import scipy.io
 
 from chanest.client import connection
 from chanest.errors import InvalidInputError
+from service.cli.index_list import parse_indices
 from service.cli.snr_list import parse_snr_list
 from tests.api import plane_waves
 from tests.servers import CHANEST, environment, free_port, wait_until
@@ -158,3 +159,17 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_cancels_the_job(server):
     os.close(screen)
     assert b"is cancelled" in rest and b"Traceback" not in rest
     assert server.client.jobs()[0].state == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("text", "indices"),
+    [("0-1", [0, 1]), ("5, 0 - 2", [5, 0, 1, 2]), ("0:2:5 7:8", [0, 2, 4, 7, 8]), ("3 1", [3, 1])],
+)
+def test_a_list_of_indices_takes_ranges_and_keeps_its_order(text, indices):
+    assert parse_indices(text, "--dmrs-ports") == indices
+
+
+@pytest.mark.parametrize("text", ["3-1", "-1", "0-", "1.5", "0:0:4", "1:2:3:4", "0-99999999"])
+def test_a_bad_list_of_indices_names_its_option(text):
+    with pytest.raises(InvalidInputError, match="--dmrs-ports must list whole numbers"):
+        parse_indices(text, "--dmrs-ports")
