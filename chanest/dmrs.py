@@ -79,15 +79,17 @@ def dmrs(
     _require("first_prb", first_prb, 0, _MOST_SUBCARRIERS // _RESOURCE_BLOCK)
     _require("n_scid", n_scid, 0, 1)
     groups = _CDM_GROUPS[type]
-    ports = _distinct(f"ports of type {type} and length {length}", ports, 2 * groups * length - 1)
-    starts = _distinct(f"symbols in a slot of {slot_symbols}", symbols, slot_symbols - length)
+    count = 2 * groups * length
+    ports = _distinct("ports", ports, count - 1, f"Type {type} with length {length} has {count} ports.")
+    starts = _distinct("symbols", symbols, slot_symbols - length, f"The slot has {slot_symbols} symbols.")
     if length == 2 and any(start + 1 in starts for start in starts):
-        raise InvalidInputError("With length 2, each DMRS also fills the next symbol. List only the first.")
+        raise InvalidInputError(
+            "With length 2, each DMRS also fills the next symbol. List only the first.", fields=["symbols"]
+        )
     if cdm_groups_without_data is not None:
         used = max(port // 2 % groups for port in ports) + 1
-        _require(
-            f"cdm_groups_without_data for these ports of type {type}", cdm_groups_without_data, used, groups
-        )
+        why = f"Type {type} has {groups} CDM groups, and these ports need the first {used}."
+        _require("cdm_groups_without_data", cdm_groups_without_data, used, groups, why)
 
     period, amplitude = 2 * groups, np.sqrt((cdm_groups_without_data or 1) / 2)
     skipped_bits = 4 * _RESOURCE_BLOCK * int(first_prb) // period
@@ -121,16 +123,18 @@ def _gold_bits(seed: int, count: int) -> list[int]:
     return bits[_GOLD_OFFSET:]
 
 
-def _require(name: str, value: Any, least: int, most: int) -> None:
+def _require(name: str, value: Any, least: int, most: int, why: str = "") -> None:
     if not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise InvalidInputError(f"The DMRS takes {name} from {least} to {most}, not {value!r}.")
+        raise InvalidInputError(
+            f"The DMRS {name} must be from {least} to {most}, not {value!r}. {why}".rstrip(), fields=[name]
+        )
 
 
-def _distinct(name: str, values: Any, most: int) -> list[int]:
+def _distinct(name: str, values: Any, most: int, why: str) -> list[int]:
     """One whole number from 0 to `most`, or several that differ, as a list."""
     listed = list(values) if hasattr(values, "__iter__") else [values]
     for value in listed:
-        _require(name, value, 0, most)
+        _require(name, value, 0, most, why)
     if not listed or len(set(listed)) < len(listed):
-        raise InvalidInputError(f"The DMRS needs one or more {name}, each listed once.")
+        raise InvalidInputError(f"The DMRS needs one or more {name}, each listed once.", fields=[name])
     return [int(value) for value in listed]

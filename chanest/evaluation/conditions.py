@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from chanest.dmrs import dmrs
-from chanest.errors import InvalidInputError, LimitExceededError, concerning
+from chanest.errors import InvalidInputError, LimitExceededError
 from chanest.estimation.options import Options
 from chanest.estimation.receiver.plan import BLOCK
 from chanest.estimation.receiver.symbols import llrs_with_known_channel
@@ -237,8 +237,12 @@ def _slot_pattern(
                 "dmrs says where the pilots are. Leave out observed_symbols and observed_subcarriers.",
                 fields=["dmrs", "observed_symbols", "observed_subcarriers"],
             )
-        with concerning("dmrs"):
-            pilots = dmrs(subcarriers, slot_symbols=slot_symbols, **settings.dmrs.model_dump())
+        pattern = settings.dmrs.model_dump()
+        try:
+            pilots = dmrs(subcarriers, slot_symbols=slot_symbols, **pattern)
+        except InvalidInputError as error:
+            error.fields = [f"dmrs.{name}" if name in pattern else "dmrs" for name in error.fields]
+            raise
         require_a_whole_grid(samples, len(pilots))
     elif settings.observed_symbols is not None:
         symbols = np.sort(checks.indices(settings.observed_symbols, "observed_symbols", slot_symbols))

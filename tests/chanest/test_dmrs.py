@@ -68,17 +68,17 @@ def test_ports_are_orthogonal_and_a_narrower_band_is_cut(dmrs_type, ports):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"ports": [4]}, "ports of type 1 and length 1 from 0 to 3, not 4"),
+        ({"ports": [4]}, "ports must be from 0 to 3, not 4. Type 1 with length 1 has 4 ports"),
         ({"ports": [1, 1]}, "each listed once"),
         ({"ports": []}, "one or more ports"),
-        ({"type": 3}, "type from 1 to 2"),
+        ({"type": 3}, "type must be from 1 to 2"),
         ({"symbols": [13], "length": 2}, "from 0 to 12"),
         ({"symbols": [2, 3], "length": 2}, "List only the first"),
-        ({"first_prb": -1}, "first_prb from 0"),
-        ({"n_scid": 2}, "n_scid from 0 to 1"),
+        ({"first_prb": -1}, "first_prb must be from 0"),
+        ({"n_scid": 2}, "n_scid must be from 0 to 1"),
         ({"cdm_groups_without_data": 3}, "from 1 to 2, not 3"),
-        ({"cdm_groups_without_data": 1, "ports": [2]}, "these ports of type 1 from 2 to 2, not 1"),
-        ({"subcarriers": 4.5}, "subcarriers from 12"),
+        ({"cdm_groups_without_data": 1, "ports": [2]}, "from 2 to 2, not 1.*these ports need the first 2"),
+        ({"subcarriers": 4.5}, "subcarriers must be from 12"),
     ],
 )
 def test_refusals(fields, message):

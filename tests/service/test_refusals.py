@@ -69,7 +69,7 @@ def assert_refused(response, fields, words=""):
         ),
         (SWEEP | {"dmrs": {}}, "dmrs", ""),
         (SLOTS | {"dmrs": {"type": 3}}, "dmrs.type", "must be 1 or 2"),
-        (SLOTS | {"dmrs": {"ports": [99]}}, "dmrs", ""),
+        (SLOTS | {"dmrs": {"ports": [99]}}, "dmrs.ports", "has 4 ports"),
         (SLOTS | {"observed_symbols": [14]}, "observed_symbols", ""),
         ({"kind": "mismatch", "dataset": "larger", "model": "site"}, "model", ""),
         ({"kind": "study", "dataset": "site", "test_dataset": "larger"}, "test_dataset", ""),
