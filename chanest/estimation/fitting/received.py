@@ -1,7 +1,7 @@
 """Learns a site from received slots and their pilots, with no clean channel and no known noise."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,13 +19,72 @@ from chanest.estimation.wideband.frequency_order import on_band, places_in_band
 from chanest.geometry import Geometry
 from chanest.metrics import ratio_db
 from chanest.threads import row_blocks, single_threaded_blas
-from chanest.types import Channels, Progress, Reals, evenly, ignore_progress, never_falling, progress_within
+from chanest.types import (
+    Channels,
+    Indices,
+    Progress,
+    Reals,
+    evenly,
+    ignore_progress,
+    never_falling,
+    progress_within,
+)
 
 READ_ENTRIES, CACHE_BYTES = 2**23, 2**27
 MOST_SLOTS, MOST_VECTOR_ENTRIES = 4096, 2**20
 """Of a larger dataset, evenly spaced slots are read, and evenly spaced vectors of theirs are kept."""
 PRIOR_LINKS = 20
 """The starting model's speeds count as so many links."""
+LEAST_CLEAR_SHARE = 1 / 3
+"""Of the links. With wrong pilots about a tenth seem clear by chance, and more in one resource block."""
+ENOUGH_SURE_SLOTS, LEAST_SURE_SHARE = 20, 0.03
+"""So many slots that surely hold a link make up for the silent ones, if they are also this share of all."""
+SURE_SNR, SURE_PILOTS = 100.0, 12
+"""Such a slot's strongest mode has this SNR over all antennas, and gathers the power of so many pilots."""
+
+
+@dataclass
+class _Evidence:
+    """Counts what tells slots with links from those with noise or wrong pilots.
+
+    Attributes:
+        slots: Those that were read.
+        links: Their layers that have pilots.
+        clear_links: Those that stand out of the noise.
+        sure_slots: Those whose strongest mode gathers the power of `SURE_PILOTS` pilots, or of half of all.
+            Wrong pilots spread the power evenly over the modes.
+    """
+
+    slots: int = 0
+    links: int = 0
+    clear_links: float = 0.0
+    sure_slots: int = 0
+
+    def add(self, seen: Seen, rows: Indices, pilots: Channels) -> None:
+        """`seen` is of the rising samples `rows`. `pilots` is (sample or 1, layer, symbol, subcarrier)."""
+        counts = np.broadcast_to(np.count_nonzero(pilots, axis=(2, 3)), (len(rows), pilots.shape[1]))
+        slot_of, strongest = np.searchsorted(rows, seen.samples), np.zeros(len(rows))
+        np.maximum.at(strongest, slot_of, seen.snrs)
+        needed = np.minimum(SURE_PILOTS / counts.sum(axis=1), 0.5) * np.bincount(
+            slot_of, seen.snrs, len(rows)
+        )
+        self.slots += len(rows)
+        self.links += int(np.count_nonzero(counts))
+        self.clear_links += float(seen.spread_weights.sum())  # each clear link's weights sum to one
+        self.sure_slots += int(np.sum(strongest > np.maximum(needed, SURE_SNR / seen.y.shape[1])))
+
+    def require_links(self) -> None:
+        if not self.slots:
+            raise InvalidInputError(
+                "The slots hold nothing to learn from: each is zero, not finite or without pilots."
+            )
+        has_enough = self.sure_slots >= max(ENOUGH_SURE_SLOTS, LEAST_SURE_SHARE * self.slots)
+        if self.clear_links < LEAST_CLEAR_SHARE * self.links and not has_enough:
+            raise InvalidInputError(
+                f"Only {self.clear_links:,.0f} of the {self.links:,} links in these slots stand out of the "
+                "noise, which is too few to learn from. Either the pilots are not those that were sent, or "
+                "the SNR is too low. Check the pilots' scrambling identity, slot number and ports."
+            )
 
 
 def fit_received(
@@ -62,6 +121,7 @@ def fit_received(
     stated = settings.noise_variance if noise_variances is None else noise_variances
     spacings = {name: getattr(geometry, name) for name in ("subcarrier_spacing_hz", "symbol_interval_s")}
     blocks = row_blocks(len(chosen), max(READ_ENTRIES // math.prod(y.shape[1:]), 1))
+    evidence = _Evidence()
     with single_threaded_blas():
         for block in blocks:
             rows = chosen[block]
@@ -83,14 +143,12 @@ def fit_received(
                 seen = Seen.of(
                     estimator, observation if places is None else on_band(observation, places), rows
                 )
+                evidence.add(seen, rows, sent)
                 parts.append(
                     seen.vectors(evenly(len(seen.y), MOST_VECTOR_ENTRIES // y.shape[1] // len(blocks) + 1))
                 )
             progress(0.4 * block.stop / len(chosen))
-        if not parts:
-            raise InvalidInputError(
-                "The slots hold nothing to learn from: each is zero, not finite or without pilots."
-            )
+        evidence.require_links()
         seen = Seen.joined(parts)
         is_held_out = held_out_mask(len(y), len(y))[seen.samples]
         refined = refined_mixture(
@@ -113,8 +171,10 @@ def fit_received(
         ],
         "gain_db": round(refined.nmse_db[0] - refined.nmse_db[1], 3) if refined.nmse_db else 0.0,
     }
+    is_kept = refined.report["iterations"] == 0
+    report |= {"kept_starting_mixture": is_kept} | ({} if is_kept else refined.report)
     progress(1.0)
-    return Model(site, report | refined.report, device)
+    return Model(site, report, device)
 
 
 def _starting_site(

@@ -43,11 +43,34 @@ def test_noisy_slots_teach_nearly_as_much_as_clean_channels(learned):
 @pytest.mark.parametrize("kind", ["few", "faint", "interfered"])
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_poor_slots_leave_a_model_no_worse(learned, kind, goes_on):
-    y = slots(3 if kind == "few" else 80, (-18, -12) if kind == "faint" else (0, 15), seed=2)[1]
+    y = slots(3 if kind == "few" else 80, (-11, -7) if kind == "faint" else (0, 15), seed=2)[1]
     if kind == "interfered":
         y += scenes.neighbour(80, 3, antennas=8, prbs=4)[0]
     start = learned if goes_on else GENERIC
     assert gain_db(chanest.fit(y, pilots=PILOTS, start_from=start), start) > -0.2
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+@pytest.mark.parametrize(
+    ("snrs_db", "pilots"),
+    [((0, 20), {"scrambling_id": 7}), ((0, 20), {"slot": 3}), ((0, 20), {"ports": [2]}), ((-18, -12), {})],
+)
+def test_slots_that_show_few_links_are_refused(learned, snrs_db, pilots, goes_on):
+    y = slots(60, snrs_db, seed=2)[1]
+    with pytest.raises(InvalidInputError, match=r"of the 60 links.*SNR is too low.*scrambling identity"):
+        chanest.fit(y, pilots=chanest.dmrs(48, **pilots), start_from=learned if goes_on else None)
+
+
+def test_enough_good_slots_make_up_for_many_silent_ones():
+    y = complex_noise((300, 8, 14, 48), 0.1, 0)
+    y[::7] = slots(43, (5, 20), seed=4)[1]
+    assert gain_db(chanest.fit(y, pilots=PILOTS)) > 0.5
+
+
+def test_a_report_says_whether_the_starting_mixture_was_kept(learned):
+    report = chanest.fit(slots(3, (0, 15), seed=2)[1], pilots=PILOTS).report
+    assert report["kept_starting_mixture"] and "converged" not in report
+    assert not learned.report["kept_starting_mixture"] and learned.report["iterations"] > 0
 
 
 def test_each_slot_may_have_its_own_pilots_and_noise_level_and_bad_ones_are_left_out(tmp_path):
