@@ -144,9 +144,11 @@ def report_sweep(
     def generic() -> Model:
         return generic_model(antennas=samples.shape[1], **geometry.to_fields())
 
-    estimators = _labelled(entries, Conditions.check(settings, samples.shape), generic)
+    conditions = Conditions.check(settings, samples.shape)
+    estimators = _labelled(entries, conditions, generic)
     curves = measure_curves(samples, estimators, settings, progress)
-    notes, rows, timings, responsibilities = [], [], [], []
+    notes = _pilot_notes(conditions, samples.shape)
+    rows, timings, responsibilities = [], [], []
     for (_, named), estimator, curve in zip(entries, estimators, curves, strict=True):
         names = {"label": estimator.label, "model": named.name if named else None, "method": estimator.method}
         used = None if estimator.method in (*MODEL_FREE_METHODS, *GENERIC_METHODS) else named
@@ -167,6 +169,20 @@ def report_sweep(
     return SweepReport(
         samples.shape[0], samples.power, settings.in_words(), notes, rows, timings, responsibilities
     )
+
+
+def _pilot_notes(conditions: Conditions, shape: tuple[int, ...]) -> list[str]:
+    """A warning if slots are observed on every resource element."""
+    if conditions.symbols is None or conditions.pilots is not None or shape[2] == 1:
+        return []
+    subcarriers = shape[3] if conditions.subcarriers is None else len(conditions.subcarriers)
+    if (len(conditions.symbols), subcarriers) != shape[2:]:
+        return []
+    return [
+        "This sweep observed every resource element of the slots. A receiver has only pilots, so its NMSE is "
+        "higher. To send NR's pilots, set dmrs to {} in a job or in Python, add --dmrs-ports 0 to the "
+        "command, or tick DMRS in the console."
+    ]
 
 
 def _labelled(

@@ -26,7 +26,7 @@ export function usualPilots(symbols, subcarriers) {
 }
 
 /** A sweep's `dmrs` for a dataset, where that holds channels of slots. */
-const dmrsFor = ({ shape }) => (shape.length === 4 ? usualPilots(shape[2], shape[3]) : undefined);
+export const dmrsFor = ({ shape }) => (shape.length === 4 ? usualPilots(shape[2], shape[3]) : undefined);
 
 export async function stepsFromDataset(dataset) {
   if (hasNoPaths(dataset)) return [];

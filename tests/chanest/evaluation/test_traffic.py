@@ -86,3 +86,18 @@ def test_the_generic_model_takes_snapshots_in_any_units(keywords):
 def test_refusals(h, keywords, message):
     with pytest.raises(chanest.InvalidInputError, match=message):
         chanest.sweep(h, ["generic"], **keywords)
+
+
+@pytest.mark.parametrize(
+    ("pilots", "is_noted"),
+    [
+        ({}, True),
+        ({"observed_symbols": list(range(14))}, True),
+        ({"observed_symbols": [2, 11]}, False),
+        ({"observed_subcarriers": [0, 4, 8]}, False),
+        ({"dmrs": {}}, False),
+    ],
+)
+def test_a_sweep_that_observes_all_of_a_slot_says_that_a_receiver_has_only_pilots(pilots, is_noted):
+    notes = chanest.sweep(H[:2], [{"method": "ls"}], snr_db=[10], **pilots).notes
+    assert ["only pilots" in note and "--dmrs-ports" in note for note in notes] == [True] * is_noted

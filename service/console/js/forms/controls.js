@@ -82,6 +82,11 @@ function record({ properties }, value, isRequired) {
   return {
     element: h("div.record", !isRequired && h("div.checks", h("label", isUsed, "Use")), parts),
     read: () => (isUsed.checked ? readFields(fields) : undefined),
+    write: (chosen) => {
+      isUsed.checked = Boolean(chosen);
+      for (const { name, control } of fields) control.write(asTyped(chosen?.[name]));
+      show();
+    },
     showDefault,
     partAt: (steps) => elementAt(fields, steps),
     isGroup: true,
@@ -150,6 +155,7 @@ export function cards(options, value) {
     element: h(options.length === 3 ? "div.options.three" : "div.options", labels),
     read: () => options[radios.findIndex((radio) => radio.checked)]?.value,
     write: (chosen) => radios.forEach((radio, index) => (radio.checked = options[index].value === chosen)),
+    textOf: (chosen) => options.find((option) => option.value === chosen).text,
     isGroup: true,
     isWide: true,
   };

@@ -3,6 +3,7 @@
 import { all, get, path } from "../api.js";
 import {
   comparison,
+  dmrsFor,
   estimatesChannels,
   hasDelayAxis,
   hasNoPaths,
@@ -27,6 +28,7 @@ const GROUPS = Object.entries({
   "Drops and route": /distance|^(sector|snapshot|waypoints|spatial|random_ut|indoor)/,
   Pilots: /^(observed_|dmrs|modulation|interference)/,
 });
+const PILOT_FIELDS = ["dmrs", "observed_symbols", "observed_subcarriers"];
 const MAX_MODELS_WITH_VERSIONS = 20;
 
 /**
@@ -80,7 +82,7 @@ export async function jobFields(schema, given, signal) {
       }),
     );
 
-  const [preset, dataset] = ["preset", "dataset"].map(
+  const [preset, dataset, dmrs] = ["preset", "dataset", "dmrs"].map(
     (name) => fields.find((each) => each.name === name)?.control,
   );
   const showDefaults = () => {
@@ -91,10 +93,24 @@ export async function jobFields(schema, given, signal) {
   };
   for (const source of [preset, dataset]) source?.element.addEventListener("input", showDefaults);
   showDefaults();
+  // A spec with a kind is a whole job's, which may have done without pilots on purpose.
+  if (dmrs && !["kind", ...PILOT_FIELDS].some((name) => name in given)) followDataset(dmrs, dataset, datasets);
 
   const formats = (schema.required ?? []).map((name) => storedFormat(schema.properties[name]));
   const lacking = formats.find((format) => stored[format]?.length === 0);
   return { ...arranged(fields, schema), lacking, naming };
+}
+
+/** Keeps the DMRS on for channels of slots and off for others, until the user sets it. */
+function followDataset(dmrs, dataset, datasets) {
+  const follow = () => {
+    const chosen = datasets.find((each) => each.name === dataset.read());
+    dmrs.write(chosen && dmrsFor(chosen));
+    if (dmrs.read()) dmrs.element.closest("details")?.setAttribute("open", "");
+  };
+  dataset.element.addEventListener("input", follow);
+  dmrs.element.addEventListener("input", () => dataset.element.removeEventListener("input", follow));
+  follow();
 }
 
 /** The required inputs, what else is required, the other inputs and essential fields, and the rest folded away in groups. */
