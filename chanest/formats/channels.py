@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from chanest.errors import InvalidInputError
+from chanest.errors import InvalidInputError, Suggestion
+from chanest.formats.arrays import by_short_name, list_arrays
 from chanest.formats.axes import usual_names
 from chanest.formats.channel_fields import Arrangement, ChannelFields
-from chanest.formats.containers.registry import open_file
+from chanest.formats.containers.registry import Contents, open_file
 from chanest.formats.containers.spelling import Decimal
 from chanest.formats.containers.stored import Workspace
 from chanest.formats.faults import Faults
@@ -51,8 +52,11 @@ def import_channels(
     """
     fields = checked(ChannelFields, keywords)
     with Workspace(limits, "max_decoded_bytes", target.parent) as workspace:
+        contents = open_file(source, workspace)
+        if not variable:
+            _refuse_received_slots(contents)
         chosen = choose_array(
-            open_file(source, workspace),
+            contents,
             variable,
             workspace,
             allow_real=False,
@@ -94,6 +98,20 @@ def import_channels(
     if len(antennas := arrangement.kept["antenna"]) < arrangement.axes.size("antenna"):
         summary["kept_antennas"] = as_ranges(antennas)
     return ImportedChannels(arrangement.geometry, summary | faults.always_zero())
+
+
+def _refuse_received_slots(contents: Contents) -> None:
+    """A `y` of four axes beside a grid of `pilots` is what was received, and not a channel."""
+    arrays = by_short_name(contents) if isinstance(contents, dict) else {}
+    axes = {name.lower(): len(array.shape) for name, array in arrays.items()}
+    if axes.get("y") == 4 and axes.get("pilots", 0) > 1:
+        raise InvalidInputError(
+            f"The file holds {list_arrays(arrays)}, as received slots do.",
+            suggestions=[
+                Suggestion("kind", "slots", "to read them as received slots"),
+                Suggestion("variable", "y", "if y holds channels"),
+            ],
+        )
 
 
 def arranged(h: Channels, fields: ChannelFields, limits: Limits) -> tuple[Channels, Geometry]:

@@ -8,6 +8,7 @@ import scipy.io
 
 import chanest
 from chanest.errors import InvalidInputError, LimitExceededError
+from chanest.formats.channels import import_channels
 from chanest.formats.slots import import_slots
 from chanest.limits import Limits
 from chanest.metrics import complex_noise
@@ -68,6 +69,16 @@ def test_refusals(read, tmp_path, arrays, message):
     with pytest.raises(InvalidInputError, match=message):
         read(arrays)
     assert not (tmp_path / "stored.npy").exists()
+
+
+@pytest.mark.parametrize("pilots", [PILOTS[0], np.sign(PILOTS.real)])
+def test_slots_given_as_channels_are_offered_their_kind(tmp_path, pilots):
+    source, target = tmp_path / "slots.npz", tmp_path / "stored.npy"
+    np.savez(source, y=Y, pilots=pilots)
+    fields = {"axes": "sample,antenna,symbol,subcarrier", "limits": Limits()}
+    with pytest.raises(InvalidInputError, match=r"Send kind=slots .*, or variable=y"):
+        import_channels(source, target, **fields)
+    assert import_channels(source, target, variable="y", **fields).summary["shape"] == list(Y.shape)
 
 
 def test_shared_pilots_count_for_each_slot_against_the_limit(read):

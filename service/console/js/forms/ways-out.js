@@ -10,7 +10,7 @@ export function waysOut(fields) {
   const [buttons, lists] = [h("div.row.offers"), h("div.stack")];
   const fieldNamed = (name) => fields.find((each) => each.name === name);
   const former = new Map(); // what each control held before an offer for the present file changed it
-  const remember = ({ control }) => former.has(control) || former.set(control, control.element.value);
+  const remember = ({ control }) => former.has(control) || former.set(control, control.element.value ?? control.read());
   const offer = (error) => {
     const suggestions = (error.suggestions ?? []).filter((each) => fieldNamed(each.field));
     const complete = suggestions.filter((each) => !each.blanks);
@@ -56,5 +56,6 @@ function suggestionButton(field, { value, note }, remember) {
     control.element.dispatchEvent(new Event("input", { bubbles: true }));
     form.requestSubmit();
   };
+  if (control.textOf) return button(`Choose “${control.textOf(value)}”`, follow, ".small");
   return button(note.startsWith("if ") ? `Read it as ${note}` : `Set ${text} to ${value}`, follow, ".small");
 }
