@@ -96,8 +96,8 @@ class MethodResult(Drawn):
     nmse_db: float | None = Field(description="Over all layers, antennas, symbols and subcarriers.")
     constellation: Points | None = Field(
         None,
-        description="With modulation: the layer's data symbols after a linear MMSE equaliser. That has this "
-        "estimate, and the noise and interference that the default method found.",
+        description="With modulation, for the default method: the layer's data symbols after a linear MMSE "
+        "equaliser, which has that method's estimate and the noise and interference that it found.",
     )
     evm_percent: float | None = Field(None, description="The RMS error of those symbols, in all layers.")
 
@@ -134,7 +134,8 @@ class TrialResult(BaseModel):
     estimates: list[MethodResult]
     measurements: list[dict[str, float]] | None = Field(
         None,
-        description="Of each layer of a slot, as an estimate gives them. They need a subcarrier spacing.",
+        description="Of each layer of a slot, as an estimate gives them. Those in seconds and hertz need a "
+        "subcarrier spacing.",
     )
     noise_db: Numbers | None = Field(
         None, description="The noise and interference that were found at one antenna, in each resource block."

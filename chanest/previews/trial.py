@@ -17,6 +17,8 @@ from chanest.types import Channels, Indices, Mask
 
 MAX_PICTURE = (32, 256)
 """Points of a picture over time and frequency: symbols, subcarriers."""
+NOMINAL_SPACING_HZ = 15e3
+"""Stands in for an unknown subcarrier spacing, so that RSRP and SINR are measured. It changes no estimate."""
 
 
 class Trial:
@@ -35,9 +37,11 @@ class Trial:
         self._grid = grid = baseline.grid
         self._is_held = ~np.isin(np.arange(grid.symbols.size), scene.facts.get("empty_symbols", ()))
         is_slot = grid.symbols.size > 1 and grid.subcarriers.size > 1
-        has_spacing = "subcarrier_spacing_hz" in options or model.geometry.subcarrier_spacing_hz is not None
+        self._has_spacing = bool(options.get("subcarrier_spacing_hz") or model.geometry.subcarrier_spacing_hz)
+        if is_slot and not self._has_spacing:
+            options = options | {"subcarrier_spacing_hz": NOMINAL_SPACING_HZ}
         include = ("noise_covariance",) * (grid.sent is not None)
-        include += ("measurements",) * (is_slot and has_spacing)
+        include += ("measurements",) * is_slot
         default, *others = model.methods
         self.requests: dict[str, Request] = {
             default: model.read(scene.y, cast(Options, options), include)
@@ -76,7 +80,7 @@ class Trial:
             "estimates": [
                 {"method": method, "nmse_db": self._nmse_db(h)}
                 | view.drawn(h, axis, errors(h))
-                | self._detected(h, default, layer)
+                | (self._detected(h, default, layer) if answers[method] is default else {})
                 for method, h in estimates.items()
             ],
         }
@@ -95,7 +99,11 @@ class Trial:
         return mask
 
     def _detected(self, h: Channels, default: Estimate, layer: int) -> Preview:
-        """Every estimate goes to the same equaliser, with the interference that the default method found."""
+        """The equalised data symbols of the default method, which alone finds the interference.
+
+        A baseline must not borrow that covariance. Most of its error is the neighbour's signal, which the
+        equaliser would then remove from the estimate too, so that a useless estimate would get a good EVM.
+        """
         sent, payload = self.requests[self._model.methods[0]].grid.sent, self._scene.payload
         if sent is None or sent.is_data is None or default.noise_covariance is None:
             return {}
@@ -113,7 +121,11 @@ class Trial:
         if default.noise_covariance is not None:
             found["noise_db"] = decibels(np.einsum("baa->ba", default.noise_covariance[0]).real.mean(axis=1))
         if default.measurements:
-            columns = {name: values[0].tolist() for name, values in default.measurements.items()}
+            columns = {
+                name: values[0].tolist()
+                for name, values in default.measurements.items()
+                if self._has_spacing or not name.endswith(("_s", "_hz"))
+            }
             rows = zip(*columns.values(), strict=True)
             found["measurements"] = [dict(zip(columns, row, strict=True)) for row in rows]
         if modulation := self._scene.options.get("modulation"):

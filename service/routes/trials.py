@@ -126,11 +126,9 @@ async def _tried(
             "model": stored[0].ref if stored else GENERIC,
             "is_training_data": stored is not None and stored[0].was_trained_on(dataset),
         }
-        return (
-            yield from respond(
-                _Setup(model, scene, {"y": scene.y} | scene.options | array, origin, query.layer)
-            )
-        )
+        array.pop("antennas", None)  # y has them all, and so gives their number
+        body = {"y": scene.y} | scene.options | array
+        return (yield from respond(_Setup(model, scene, body, origin, query.layer)))
 
     return await services.compute.run(request, work)
 

@@ -52,6 +52,21 @@ def test_the_generic_trial_does_not_depend_on_the_units_of_the_data(api):
         assert faint["estimates"][0][name] == pytest.approx(own["estimates"][0][name], abs=0.05)
 
 
+def test_only_the_default_method_has_an_evm(api):
+    default, *baselines = tried(api, dmrs={}, modulation="qpsk", interference={"inr_db": 40}).json()[
+        "estimates"
+    ]
+    assert default["evm_percent"] > 0 and len(baselines) == 2
+    assert not any({"evm_percent", "constellation"} & set(each) for each in baselines)
+
+
+def test_an_unknown_spacing_changes_neither_the_estimate_nor_rsrp_and_sinr(api):
+    api.upload("spaced", H, **SLOTS, subcarrier_spacing_hz=120e3)
+    bare, spaced = (tried(api, dataset=name, dmrs={}).json() for name in ("slots", "spaced"))
+    assert bare["estimates"] == spaced["estimates"]
+    assert bare["measurements"] == [{name: spaced["measurements"][0][name] for name in ("rsrp", "sinr_db")}]
+
+
 def test_the_layers_are_the_next_rows_and_the_first_follows_the_last(api):
     trial = tried(api, row=2, layer=1, dmrs={"ports": [0, 2]}).json()
     np.testing.assert_allclose(trial["truth"]["picture"]["gain_db"], 20 * np.log10(abs(H[0, 0])), atol=0.006)

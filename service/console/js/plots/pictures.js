@@ -70,7 +70,9 @@ export function picture(rows, range = levels(rows.flat()), stops = STOPS) {
   return canvas;
 }
 
-function withColourBar(frame, text, range, stops, unit = " dB") {
+/** If the `largest` value lies above the colours' range, the legend says so. */
+function withColourBar(frame, text, range, stops, unit = " dB", largest = range[1]) {
+  const beyond = Math.round(largest) > range[1] ? ` or more (up to ${number(largest, 0)}${unit})` : "";
   const bar = picture([Array.from({ length: 64 }, (_, index) => index)], [0, 63], stops);
   return h(
     "figure",
@@ -78,7 +80,7 @@ function withColourBar(frame, text, range, stops, unit = " dB") {
     h(
       "figcaption.legend",
       h("span", text),
-      h("span", number(range[0]) + unit, bar, number(range[1]) + unit),
+      h("span", number(range[0]) + unit, bar, number(range[1]) + unit + beyond),
     ),
   );
 }
@@ -88,7 +90,7 @@ function colourMap(rows, { x, y, height, text, isSharp }, range, stops, unit) {
   const canvas = picture(rows, range, stops);
   canvas.classList.toggle("sharp", Boolean(isSharp));
   const description = `${text} over ${x.text} and ${y.text}`;
-  return withColourBar(plot({ x, y, height, description, canvas }), text, range, stops, unit);
+  return withColourBar(plot({ x, y, height, description, canvas }), text, range, stops, unit, extent(rows.flat())[1]);
 }
 
 /** Unless `look` gives the colours' `range`, that is `depthDb` deep at the most. */

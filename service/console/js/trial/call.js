@@ -5,6 +5,7 @@ import { estimateCalls, requestCalls } from "../snippets.js";
 import { download } from "../ui/blocks.js";
 import { codeCard } from "../ui/code.js";
 import { FIRST_SNR_DB } from "./inputs.js";
+import { hasAllMeasurements } from "./slot.js";
 
 const SLOT = { arrays: { y: null, pilots: null }, options: {} };
 const SLOT_AXES =
@@ -30,7 +31,7 @@ export function ownCallCard({ record, ref = null, meaning = "" }) {
           "The answer's header Chanest-Unexplained-Share is the share of samples that the model did not explain.",
         );
       } else {
-        const include = [result?.measurements && "measurements", result?.modulation && "llr"].filter(Boolean);
+        const include = [result && hasAllMeasurements(result) && "measurements", result?.modulation && "llr"].filter(Boolean);
         card.show(requestCalls(ref, request, include));
         fill(
           note,

@@ -20,7 +20,7 @@ export function trialResult({ result, part, method }) {
       h("div.stack", result.truth && errorsTable(result.estimates), conditions(result), caveats(result)),
     ),
     drawn.picture && slotPictures(result, drawn, part),
-    slotFindings(result, drawn),
+    slotFindings(result),
   ];
 }
 
@@ -56,15 +56,10 @@ function whatIsDrawn({ axis, symbol, symbols, subcarrier, subcarriers, layer, la
 }
 
 function errorsTable(estimates) {
-  const column = (name, decimals) => {
-    const best = Math.min(...estimates.map((each) => each[name])).toFixed(decimals);
-    const cell = ({ [name]: value }) =>
-      h(value.toFixed(decimals) === best ? "strong.best" : "span", number(value, decimals));
-    return { ...label(name), look: ".number", cell };
-  };
-  const columns = [column("nmse_db", 2), "evm_percent" in estimates[0] && column("evm_percent", 1)];
+  const best = Math.min(...estimates.map((each) => each.nmse_db)).toFixed(2);
+  const cell = ({ nmse_db: value }) => h(value.toFixed(2) === best ? "strong.best" : "span", number(value, 2));
   const method = { text: "Method", cell: (each) => each.method };
-  return table("Error on this channel", [method, ...columns.filter(Boolean)], estimates);
+  return table("Error on this channel", [method, { ...label("nmse_db"), look: ".number", cell }], estimates);
 }
 
 function conditions({ axis, pilots, truth, snr_refers_to: reference, channel_snr_db: snrDb }) {

@@ -1,6 +1,7 @@
 // A trial's slot: the channel over time and frequency, the constellation, the noise and the measurements.
 
 import { h } from "../dom.js";
+import { number } from "../format.js";
 import { constellationPlot } from "../plots/constellation.js";
 import { extent } from "../plots/frame.js";
 import { linePlot } from "../plots/lines.js";
@@ -9,7 +10,9 @@ import { recordsTable } from "../ui/table.js";
 
 const HEIGHT = 240;
 const [ERROR_DEPTH_DB, NOISE_MARGIN_DB] = [50, 3];
-const EVM = " The EVM in the table is their RMS distance from the symbols that were sent.";
+
+/** Whether the trial knew the subcarrier spacing, without which an estimate request gives no measurements. */
+export const hasAllMeasurements = ({ measurements }) => "delay_spread_s" in (measurements?.[0] ?? {});
 
 const panel = (text, note, content) => h("section.panel", h("h3", text), content, note && h("p.note", note));
 
@@ -35,7 +38,7 @@ export function slotPictures({ truth, estimates, symbols, subcarriers }, drawn, 
   );
 }
 
-export function slotFindings({ alphabet, noise_db: noiseDb, noise_variance: noise, measurements }, drawn) {
+export function slotFindings({ alphabet, noise_db: noiseDb, noise_variance: noise, measurements, estimates: [own] }) {
   return [
     noiseDb && !alphabet && h("p.note", "Choose a modulation to see the constellation of the data symbols."),
     noiseDb &&
@@ -44,8 +47,12 @@ export function slotFindings({ alphabet, noise_db: noiseDb, noise_variance: nois
         alphabet &&
           panel(
             "Constellation",
-            `The data symbols after a linear MMSE equaliser, which has the estimate by ${drawn.method} and rejects the interference that was found. Crosses mark the modulation's points.${"evm_percent" in drawn ? EVM : ""}`,
-            constellationPlot(drawn.constellation, alphabet),
+            [
+              `The data symbols after a linear MMSE equaliser, which has the estimate by ${own.method} and rejects the interference that it found. The baselines find none, and get no constellation. Crosses mark the modulation's points.`,
+              "evm_percent" in own &&
+                ` The EVM, which is the RMS distance from the symbols that were sent, is ${number(own.evm_percent, 1)}\u00a0%.`,
+            ],
+            constellationPlot(own.constellation, alphabet),
           ),
         panel(
           "Noise and interference",
@@ -56,13 +63,16 @@ export function slotFindings({ alphabet, noise_db: noiseDb, noise_variance: nois
           noisePlot(noiseDb, noise),
         ),
       ),
-    drawn.picture &&
+    measurements &&
       panel(
         "Measurements",
-        measurements
-          ? "By the default method. RSRP is the mean of |ĥ|², in the data's own units, and SINR is that over the noise and interference at one antenna. The offsets are the mean delay and Doppler shift, and the spreads are their standard deviations."
-          : "They need the subcarrier spacing, which neither the model nor the dataset has. Give it under Geometry when you upload.",
-        measurements && recordsTable("Measurements", measurements.map((row, layer) => ({ layer, ...row }))),
+        [
+          "By the default method. RSRP is the mean of |ĥ|², in the data's own units, and SINR is that over the noise and interference at one antenna. ",
+          hasAllMeasurements({ measurements })
+            ? "The offsets are the mean delay and Doppler shift, and the spreads are their standard deviations."
+            : "The offsets and spreads need the subcarrier spacing, which neither the model nor the dataset has. Give it under Geometry when you upload.",
+        ],
+        recordsTable("Measurements", measurements.map((row, layer) => ({ layer, ...row }))),
       ),
   ];
 }
