@@ -72,7 +72,7 @@ def test_a_trial_with_pilots_shows_what_the_estimate_route_answers(console, tmp_
     np.testing.assert_allclose(by_python.h, answer["h"], atol=1e-6)
     assert answer["llr"].shape == (1, 2, 14, 12, 2)
 
-    shown_nmse_db, evm_percent = numbers_in(card, "Error on this channel", 0)
+    (shown_nmse_db,) = numbers_in(card, "Error on this channel", 0)
     assert shown_nmse_db == pytest.approx(nmse_db(answer["h"][0], H[2:4]), abs=0.006)
     for layer in (0, 1):
         _, rsrp, sinr_db, *_ = numbers_in(card, "Measurements", layer)
@@ -85,9 +85,20 @@ def test_a_trial_with_pilots_shows_what_the_estimate_route_answers(console, tmp_
     expect(card.get_by_role("img", name="Gain over Subcarrier and Symbol")).to_have_count(2)
     dots = card.get_by_role("img", name="Constellation").locator(".symbols circle")
     expect(dots).to_have_count(12 * 12)
-    assert 0 < evm_percent < 35
-    console.fill({"Ports": "0"})
+    evm = re.search(r"The EVM.* is ([\d.]+)", card.inner_text())
+    assert 0 < float(evm[1]) < 35
+    console.press("ls")
+    expect(card).to_contain_text("Estimate by ls")
+    expect(card).to_contain_text("has the estimate by gmm")
+    assert evm[0] in card.inner_text()
+
+    console.fill({"Ports": "7"})
+    expect(card.get_by_role("alert")).to_contain_text("ports must be from 0 to 3, not 7")
+    expect(console.field("Ports")).to_have_attribute("aria-invalid", "true")
+    expect(card.locator("[aria-invalid=true]")).to_have_count(1)
+    console.fill({"Ports": "0", "INR (dB)": "40"})
     settled_trial(console, "The plot shows antenna 0 in symbol 2")
+    expect(card.locator("figcaption", has_text="Squared error")).to_contain_text("dB or more (up to")
 
 
 def test_a_trial_observes_only_the_chosen_symbols_and_marks_what_it_refuses(console, server):
@@ -133,6 +144,7 @@ def test_an_empty_first_symbol_is_neither_drawn_nor_counted(console, server):
 
 def test_a_sweep_of_a_slot_model_starts_with_dmrs_and_its_result_and_csv_name_it(console):
     console.open("models/cell", "cell@1")
+    expect(console.card("Held-out NMSE")).to_contain_text("Every subcarrier was observed. A sweep with DMRS")
     console.follow("Sweep over SNR")
     console.field("Dataset").select_option("cell-test")
     console.fill({"Ports": "0, 2", "SNR (dB)": "10"})
@@ -141,6 +153,53 @@ def test_a_sweep_of_a_slot_model_starts_with_dmrs_and_its_result_and_csv_name_it
     console.says(f"Pilots: {pilots}.")
     rows = list(csv.DictReader(console.download("sweep.csv").read_text().splitlines()))
     assert [row["pilots"] for row in rows] == [pilots] * 3
+
+
+def test_a_blank_sweep_form_has_dmrs_for_slots_and_a_sweep_without_them_says_so(console, server):
+    server.client.upload("flat", H[:, :, 0], axes="sample,antenna,subcarrier", array="2x4")
+    console.open("new/sweep", "Sweep over SNR")
+    use = console.page.get_by_role("group", name="DMRS").get_by_label("Use")
+    for dataset, dmrs in [("cell-test", {}), ("flat", None), ("late", {})]:
+        console.field("Dataset").select_option(dataset)
+        assert console.spec().get("dmrs") == dmrs
+    use.uncheck()
+    console.field("Dataset").select_option("cell-test")
+    assert "dmrs" not in console.spec()
+
+    job = server.client.run("sweep", dataset="cell-test", estimators=[{"method": "ls"}], snr_db=[10])
+    console.open(f"jobs/{job.id}", "Sweep over SNR")
+    expect(console.page.locator(".callout.warning")).to_contain_text("A receiver has only pilots")
+    console.follow("Edit and run again", "Sweep over SNR")
+    assert "dmrs" not in console.spec()
+
+
+def test_slots_uploaded_as_channels_are_offered_their_kind_and_tried_without_a_spacing(console, tmp_path):
+    slots = received(4)
+    np.savez(tmp_path / "few.npz", y=slots.y, pilots=slots.pilots)
+    console.open("upload", "Upload a file")
+    console.upload(tmp_path / "few.npz", {"Array": "2x4"})
+    console.press("Choose “Received slots”")
+    console.arrive("few")
+    console.follow("Try the generic model", "The generic model")
+    card = settled_trial(console, "The offsets and spreads need the subcarrier spacing")
+    (tmp_path / "request.npz").write_bytes(console.download("Download this request.npz").read_bytes())
+    calls = console.calls("Estimate your own")
+    assert 'array="2x4"' in calls[1] and "antennas=" not in calls[1]
+    h = run_copied(calls, tmp_path)["answer"].h
+    _, rsrp, sinr_db = numbers_in(card, "Measurements", 0)
+    assert rsrp == pytest.approx(np.mean(abs(h[0, 0]) ** 2), rel=0.05)
+    assert sinr_db == pytest.approx(10 * np.log10(rsrp / 0.05), abs=1.5)
+
+    console.follow("Learn from received slots", "Fit a model")
+    console.run_job()
+    for page in ("the fit's", "the model's"):
+        console.says("kept the mixture that it started from")
+        console.says("More slots may help.")
+        text = console.page.get_by_role("main").inner_text()
+        assert "The learned Gaussian mixture" not in text and "Converged" not in text, page
+        if page == "the fit's":
+            console.follow("Open the model", "few@1")
+            settled_trial(console, "The Gaussian mixture that the fit started from and kept")
 
 
 def test_received_slots_are_tried_without_a_model_and_teach_one_that_goes_on_learning(tab, tmp_path):

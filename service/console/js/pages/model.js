@@ -30,7 +30,7 @@ import { aliasBadges } from "../ui/listings.js";
 import { factEntries, resultCallouts, resultCards } from "../ui/result.js";
 import { versionsCard } from "../ui/versions.js";
 
-const ERRORS = ["held_out", "held_out_samples", "rmse"]; // the report's other tables are on the fit's page
+const ERRORS = ["held_out", "held_out_samples", "kept_starting_mixture", "rmse"]; // the report's other tables are on the fit's page
 
 export async function modelPage({ name: ref, signal }) {
   const model = await get(path`/v1/models/${ref}`, signal);

@@ -94,7 +94,10 @@ export async function trialCards(subject, datasets, preferred, signal) {
   const note = isWideband
     ? "Sends pilots through one stored channel, adds noise, and estimates the channel with each method. A stored received slot is estimated as it is."
     : "Adds noise to one stored channel, and estimates it with each method.";
-  const methods = methodNotes(subject.record?.methods ?? GENERIC_METHODS, { isGeneric: !subject.record });
+  const methods = methodNotes(subject.record?.methods ?? GENERIC_METHODS, {
+    isGeneric: !subject.record,
+    isKept: subject.record?.report.kept_starting_mixture,
+  });
   return [card("Try an estimate", { note }, inputs.element, refusal.element, choosers, outcome, methods), call];
 }
 

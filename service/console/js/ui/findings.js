@@ -55,6 +55,8 @@ export function fitCaveats(report, model) {
     heldOut > 0 &&
       heldOut < FEW_HELD_OUT &&
       `Only ${counted(heldOut, sampleOf(report, model))} could be kept out of the fit, so its held-out NMSE is rough.`,
+    report.kept_starting_mixture &&
+      "The fit kept the mixture that it started from, since no other was clearly better on held-out slots. It learned only which speeds are common. More slots may help.",
     converged === false &&
       (cause === "objective fell"
         ? `The fit did not converge: EM stopped after ${counted(iterations, "iteration")}, when its objective fell. Fewer components may do better.`

@@ -15,6 +15,7 @@ const MEANINGS = {
     "Whether the chosen design was then fitted again, with the held-out samples too. The held-out NMSE is that of the fit before.",
   fitted_samples: "Those that the final model learned from: after a refit, the held-out ones too. A large dataset is thinned evenly.",
   gain_db: "How much lower the NMSE on held-out pilots is than that of the model from which the fit started.",
+  kept_starting_mixture: "Whether the mixture over the antennas stayed as it was, since no other was clearly better on held-out slots.",
   path_loss_removed: "Whether the samples' powers differed so much that each was scaled to unit power.",
   noise_variance: "σ² of the noise in the training data, as it was given.",
   components: "K, the number of Gaussians in the mixture over the antennas.",
@@ -62,14 +63,15 @@ export function fitCard(report, model) {
 
 /** The `notes` of `resultCards`, for a fit's report. */
 export function fitNotes(report, model) {
-  const wholeSlots = model?.symbols > 1 ? " Whole slots do better: a sweep measures those." : "";
+  const observed = model?.subcarriers > 1 ? " Every subcarrier was observed." : "";
+  const slots = model?.symbols > 1 ? " A sweep with DMRS measures what a receiver gets on a whole slot." : "";
   const columns = model?.subcarriers
     ? " Frequency is the frequency covariance, and Space is what the spatial mixture learned from."
     : "";
   return {
     held_out: isFromSlots(report)
       ? "On the pilots of slots kept out of the fit. No true channel is known, so each NMSE is an estimate. The SNR is what is left once a link's pilots are combined, and so lies above that of one pilot."
-      : `On ${sampleOf(report, model)}s kept out of the fit, with the same noise for every method.${wholeSlots}`,
+      : `On ${sampleOf(report, model)}s kept out of the fit, with the same noise for every method.${observed}${slots}`,
     candidates: `The designs that were tried, each with its held-out NMSE averaged over several SNRs. A costlier one must win by a margin.${columns}`,
     regularisation:
       "Each covariance is shrunk toward the pooled one, as if by so many samples. The floor is a least white power. Debiasing undoes the spread that few samples give to eigenvalues.",

@@ -21,13 +21,14 @@ const METHODS = new Map(
     ls: "Least squares: the observation itself, with straight lines between the pilots. It needs no model.",
   }),
 );
+const KEPT_GMM = "The Gaussian mixture that the fit started from and kept, with the speeds that it learned.";
 const GENIE_OMP =
   "Orthogonal matching pursuit that is told the best number of plane waves, as no receiver is.";
 
-/** In a sweep, omp is genie-aided. With `isGeneric`, gmm is that of the generic model. */
-export function methodNotes(names, { isSweep, isGeneric } = {}) {
+/** In a sweep, omp is genie-aided. With `isGeneric`, gmm is that of the generic model, and with `isKept` that of a fit's start. */
+export function methodNotes(names, { isSweep, isGeneric, isKept } = {}) {
   const known = [...new Set(names)].filter((name) => METHODS.has(name));
-  const own = { omp: isSweep && GENIE_OMP, gmm: isGeneric && METHODS.get("generic") };
+  const own = { omp: isSweep && GENIE_OMP, gmm: isGeneric ? METHODS.get("generic") : isKept && KEPT_GMM };
   const text = (name) => own[name] || METHODS.get(name);
   return h(
     "dl.methods",

@@ -69,13 +69,13 @@ export function resultCards(result, { afterPlots, notes = {} } = {}) {
     const [{ text, note = notes[name] ?? NOTES[name], content, isTable }, curves] = [part(name, value), nmseCurves(value)];
     if (FOLDED.includes(name))
       folds.push(h("details.card", h("summary", text), h("div.stack", note && h("p.note", note), content())));
-    else if (curves) (suitsPlot(curves) ? plots : tables).push(nmseCard(name, value, curves, note));
+    else if (curves) (suitsPlot(curves) ? plots : tables).push(nmseCard(name, value, curves, note, result.kept_starting_mixture));
     else (isTable ? tables : tiles).push(card(text, { note }, content()));
   }
   return [plots, afterPlots, tables, tiles.length > 0 && h("div.tiles.groups", tiles), folds];
 }
 
-function nmseCard(name, rows, curves, note) {
+function nmseCard(name, rows, curves, note, isKept) {
   const more =
     Object.keys(rows[0]).length > 3 &&
     h("details", h("summary", "All columns"), recordsTable(title(name), rows));
@@ -85,7 +85,7 @@ function nmseCard(name, rows, curves, note) {
     nmseComparison(curves),
     methodNotes(
       rows.map((row) => row.method),
-      { isSweep: name !== "held_out" },
+      { isSweep: name !== "held_out", isKept },
     ),
     more,
   );
