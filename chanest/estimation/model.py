@@ -106,8 +106,8 @@ class Model:
                 without pilots, on the resource blocks in which the layer has pilots.
             bundle_subcarriers: The precoder may change after so many subcarriers, counted from y's first.
             subcarrier_spacing_hz: Of the request, if it is not the model's. Likewise `symbol_interval_s`.
-            first_subcarrier: Where y lies in the model's band. It matters only to a model with fixed parts,
-                and to the LMMSE baselines.
+            first_subcarrier: Where y lies in the model's band. It matters only to the LMMSE baselines, and
+                to a model that learned a mean channel or a filter's ripple over the subcarriers.
             method: One of `methods`. The default adapts to each sample's gain, timing and unexplained power.
 
         Returns:
