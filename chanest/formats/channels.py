@@ -108,7 +108,7 @@ def _refuse_received_slots(contents: Contents) -> None:
         raise InvalidInputError(
             f"The file holds {list_arrays(arrays)}, as received slots do.",
             suggestions=[
-                Suggestion("kind", "slots", "to read them as received slots"),
+                Suggestion("kind", "slots", "if y is what was received"),
                 Suggestion("variable", "y", "if y holds channels"),
             ],
         )

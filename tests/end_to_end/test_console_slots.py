@@ -178,6 +178,7 @@ def test_slots_uploaded_as_channels_are_offered_their_kind_and_tried_without_a_s
     np.savez(tmp_path / "few.npz", y=slots.y, pilots=slots.pilots)
     console.open("upload", "Upload a file")
     console.upload(tmp_path / "few.npz", {"Array": "2x4"})
+    console.says("to “Received slots” if y is what was received")
     console.press("Choose “Received slots”")
     console.arrive("few")
     console.follow("Try the generic model", "The generic model")

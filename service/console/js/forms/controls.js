@@ -155,7 +155,7 @@ export function cards(options, value) {
     element: h(options.length === 3 ? "div.options.three" : "div.options", labels),
     read: () => options[radios.findIndex((radio) => radio.checked)]?.value,
     write: (chosen) => radios.forEach((radio, index) => (radio.checked = options[index].value === chosen)),
-    textOf: (chosen) => options.find((option) => option.value === chosen).text,
+    textOf: (chosen) => `“${options.find((option) => option.value === chosen).text}”`,
     isGroup: true,
     isWide: true,
   };

@@ -18,6 +18,10 @@ export function waysOut(fields) {
       buttons,
       complete.map((each) => suggestionButton(fieldNamed(each.field), each, remember)),
     );
+    error.suggestions &&= error.suggestions.map((each) => ({
+      ...each,
+      value: fieldNamed(each.field)?.control.textOf?.(each.value) ?? each.value,
+    }));
     const offerLists = (element, what) => {
       fill(lists, element);
       if (suggestions.length)
@@ -56,6 +60,6 @@ function suggestionButton(field, { value, note }, remember) {
     control.element.dispatchEvent(new Event("input", { bubbles: true }));
     form.requestSubmit();
   };
-  if (control.textOf) return button(`Choose “${control.textOf(value)}”`, follow, ".small");
+  if (control.textOf) return button(`Choose ${control.textOf(value)}`, follow, ".small");
   return button(note.startsWith("if ") ? `Read it as ${note}` : `Set ${text} to ${value}`, follow, ".small");
 }
