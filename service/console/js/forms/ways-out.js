@@ -10,7 +10,7 @@ export function waysOut(fields) {
   const [buttons, lists] = [h("div.row.offers"), h("div.stack")];
   const fieldNamed = (name) => fields.find((each) => each.name === name);
   const former = new Map(); // what each control held before an offer for the present file changed it
-  const remember = ({ control }) => former.has(control) || former.set(control, control.element.value);
+  const remember = ({ control }) => former.has(control) || former.set(control, control.element.value ?? control.read());
   const offer = (error) => {
     const suggestions = (error.suggestions ?? []).filter((each) => fieldNamed(each.field));
     const complete = suggestions.filter((each) => !each.blanks);
@@ -18,6 +18,10 @@ export function waysOut(fields) {
       buttons,
       complete.map((each) => suggestionButton(fieldNamed(each.field), each, remember)),
     );
+    error.suggestions &&= error.suggestions.map((each) => ({
+      ...each,
+      value: fieldNamed(each.field)?.control.textOf?.(each.value) ?? each.value,
+    }));
     const offerLists = (element, what) => {
       fill(lists, element);
       if (suggestions.length)
@@ -56,5 +60,6 @@ function suggestionButton(field, { value, note }, remember) {
     control.element.dispatchEvent(new Event("input", { bubbles: true }));
     form.requestSubmit();
   };
+  if (control.textOf) return button(`Choose ${control.textOf(value)}`, follow, ".small");
   return button(note.startsWith("if ") ? `Read it as ${note}` : `Set ${text} to ${value}`, follow, ".small");
 }
