@@ -84,8 +84,8 @@ class Vectors(NamedTuple):
 class AdaptiveMixture(VectorEstimator):
     """Each component gives a shape, and each observation its own gain and unexplained share.
 
-    A batch shares only its prior over the SNR, and its noise level if that is unknown. Means hold only at the
-    trained gain and phase, so a mixture that has them is also tried as it was trained.
+    A batch shares only its prior over the SNR, and its noise level where the request leaves that open. Means
+    hold only at the trained gain and phase, so a mixture that has them is also tried as it was trained.
     """
 
     extras: tuple[str, ...] = ("error_variance", "responsibilities")
@@ -120,22 +120,18 @@ class AdaptiveMixture(VectorEstimator):
         choices = self._noise_choices(observation, powers)
         found = self._in_noise(observation, powers, choices)
         if observation.signal_power is not None:
-            # Samples that refuse the training power may share another, as the terminals of one cell do.
-            rows = xp.flatnonzero(
-                abs(xp.log((found.noise_variance + 1e-300) / (choices.expected + 1e-300))) > 0.7
-            )
-            if len(rows) > 1:
-                others = observation[rows]
-                gain = float((powers[rows] / (observation.signal_power + others.noise_variance)).mean())
-                others = replace(
-                    others,
-                    noise_variance=gain * others.noise_variance,
-                    signal_power=gain * observation.signal_power,
-                )
-                found.put(
-                    rows, self._in_noise(others, powers[rows], self._noise_choices(others, powers[rows]))
-                )
+            ratios = (found.noise_variance + 1e-300) / (choices.expected + 1e-300)
+            if len(rows := xp.flatnonzero((ratios < 0.5) | (ratios > 2))) > 1:
+                found.put(rows, self._at_their_mean_power(observation[rows], powers[rows]))
         return found if self._mixture.means is None else self._with_means(observation, found)
+
+    def _at_their_mean_power(self, observation: Observation, powers: Reals) -> Vectors:
+        """A second try for vectors whose SNR does not refer to the training power. They may share another."""
+        assert observation.signal_power is not None
+        noise, signal = observation.noise_variance, observation.signal_power
+        gain = float((powers / (signal + noise)).mean())
+        observation = replace(observation, noise_variance=gain * noise, signal_power=gain * signal)
+        return self._in_noise(observation, powers, self._noise_choices(observation, powers))
 
     def _in_noise(self, observation: Observation, powers: Reals, choices: NoiseChoices) -> Vectors:
         """For vectors of these mean `powers`, with the components' means taken into their covariances."""
