@@ -27,9 +27,9 @@ MOST_DOUBT = 0.1
 Their decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
-SETTLED = 0.02
-"""The rounds end once one moves the symbols' means by less than this share of their noise. Sure symbols take
-a single round."""
+SETTLED_SYMBOLS, SETTLED_CHANNEL = 0.02, 0.5
+"""The rounds end once one moves the symbols' means, and each symbol's channel, by less than these shares of
+the noise. Sure symbols on a slow channel take a single round."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +190,7 @@ class DataRounds:
 
     def take(self, h: Channels, errors: Reals) -> Mask:
         """Go on from this estimate. Tells whether each sample has still to settle."""
+        moves = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 4)) / self.noise.level[:, None]
         self._smooth, self._errors, before = h, errors, self._is_used
         if bool((is_refuted := self._is_refuted | self._strays_from_pilots()).any()):
             xp, rows = library_of(h), library_of(h).flatnonzero(is_refuted)
@@ -204,7 +205,7 @@ class DataRounds:
         last, self.detection = self.detection, self._detector(self.noise).detected(self._payload.modulations)
         changes = squared_magnitudes(self.detection.mean - last.mean) / self.detection.equalised.variance
         changed = (changes * self._is_data).mean(axis=(1, 2, 3))
-        is_moving: Mask = changed > SETTLED
+        is_moving: Mask = (changed > SETTLED_SYMBOLS) | (moves > SETTLED_CHANNEL).any(axis=1)
         is_moving |= (self._is_used != before).any(axis=1)
         is_moving &= self.is_trusted
         return is_moving
