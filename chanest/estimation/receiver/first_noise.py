@@ -18,6 +18,9 @@ LEAST_NOISE = 1e-7
 """Relative to the power of y. Single precision ends there, and a level that is not stated starts there."""
 PEAK_RATIO = 8.0
 """Fading seldom lifts a subcarrier's power this far over what a third of the band exceeds."""
+CAUTION = 1.05
+"""On a level that is measured. One that is too low shows as paths at every delay, which costs 64 antennas
+0.5 dB at −10 dB SNR."""
 ROUGH_RATIO, ROUGH_SCATTER = 2.5, 5.0
 """A block stands out if it is the first of these times as rough as a third of the band, and by more if it has
 few values: by the exponential of the second over the root of their number."""
@@ -113,5 +116,5 @@ def _level(received: Received, stated: Noise, own_share: float) -> Reals:
         if antennas > 1:
             quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
         quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, xp.minimum(quiet, floor))
-    floor = xp.maximum(floor - own_share * power, quiet)
-    return single(xp.where(floor > 1.5 * stated.level, floor, stated.level))
+    floor = xp.maximum(floor - own_share * xp.maximum(power - floor, 0), quiet)
+    return single(xp.where(floor > 1.5 * stated.level, CAUTION * floor, stated.level))

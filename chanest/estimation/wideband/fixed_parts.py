@@ -57,8 +57,7 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     That is what exceeds the stated noise, as far as the site has a white part. In a snapshot it may also be
     diffuse paths, far below the link or all that there is, since no second symbol tells them from
     interference. In unknown noise it is all of a batch that shows no trace of any path, though it is no
-    louder than the site's channels. Only the pilots show such a part, so elsewhere it is all error,
-    and at least as much as the site has.
+    louder than the site's channels. Only the pilots show such a part, so elsewhere it is all error.
     """
     xp, y, errors = library_of(observation.y), observation.y, estimate.error_variance
     floor, powers, stated = xp.asarray(estimate.noise_variance), sample_powers(y), observation.noise_variance
@@ -73,7 +72,7 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
         is_judged = prior.frequency is not None and math.prod(y.shape) > LEAST_TRACELESS_VALUES
         white = floor * (is_judged and TRACELESS_SHARE * powers.mean() < floor.mean() < 3 * power)
         estimate = replace(estimate, unexplained_share=1.0) if bool(white.any()) else estimate
-    if not (prior.white_power or bool((white > 0).any())):
+    if not bool((white > 0).any()):
         return estimate
     white = like(xp.maximum(white, 0), y.real)[:, None, None, None]
     gains = white / like(floor, y.real)[:, None, None, None]
@@ -84,9 +83,8 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
     )
     estimate.h[on_pilots] += gains * (y - estimate.h[on_pilots])
     if errors is not None:
-        usual = prior.white_power * prior.centred_power * sample_powers(estimate.h)
         at_pilots = (1 - gains) ** 2 * errors[on_pilots] + (1 - gains * observation.is_noise_known) * white
-        errors += xp.maximum(white, like(usual, y.real)[:, None, None, None])
+        errors += white
         errors[on_pilots] = at_pilots
     return estimate
 
@@ -112,7 +110,10 @@ def with_whole_vector(
     def mean(values: Array) -> Reals:
         return np.asarray(values.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64) + 1e-300)
 
-    weight = expit(SHARPNESS * np.log(mean(errors) / (LEAD * mean(first.error_variance))))
+    unobserved = 1 - len(observation.subcarriers.pilots) / observation.subcarriers.size
+    # The receiver cannot foresee the site's white part between its pilots.
+    promised = mean(first.error_variance) + unobserved * prior.white_power * mean(squared_magnitudes(first.h))
+    weight = expit(SHARPNESS * np.log(mean(errors) / (LEAD * promised)))
     errors = weight * first.error_variance + (1 - weight) * errors
     # Both may understate their errors on a link from elsewhere. How far they differ then shows it.
     least_error = 2 * np.minimum(weight, 1 - weight) ** 2 * mean(squared_magnitudes(first.h - h))
