@@ -47,7 +47,7 @@ NEURAL = Task(
     (("B100", 400), ("C300", 100)),
     mcs=14,
     range_db=(-2, 12),
-    slots=200,
+    slots=250,
     prbs=132,
     carrier_hz=2.14e9,
     precoded=True,
@@ -59,7 +59,7 @@ PARTS = {
         "The neural receiver's task: Eb/N0 in dB",
         {
             "2 users, 16-QAM": NEURAL,
-            "2 users, 64-QAM": replace(NEURAL, mcs=19, range_db=(1, 15)),
+            "2 users, 64-QAM": replace(NEURAL, mcs=19, range_db=(1, 15), slots=200),
         },
     ),
     "pusch": (
@@ -130,8 +130,7 @@ def main(words=()):
         title, tasks = PARTS[part]
         tasks = {name: replace(task, slots=slots or task.slots) for name, task in tasks.items()}
         rows = (row for name, task in tasks.items() for row in rows_of(name, task))
-        count = next(iter(tasks.values())).slots
-        print_table(title, [f"{count} slots", "BLER", "Receiver", "Needs", "Loss to perfect knowledge"], rows)
+        print_table(title, ["Task", "BLER", "Receiver", "Needs, dB", "Loss to perfect knowledge, dB"], rows)
 
 
 if __name__ == "__main__":
