@@ -90,7 +90,7 @@ def frequency_modes(
         is_allowed = 1.0 * ((xp.arange(comb.points) - earliest) % comb.points < length)
     smooth, strays = starting_profiles(looks, comb, shapes, is_allowed)
     if not is_shared:
-        earliest = _period_starts(smooth, comb, site.mean * scale)[:, None]
+        earliest = _period_starts(smooth, comb, site)[:, None]
     places = xp.broadcast_to(earliest + steps, (len(smooth), length))
     smooth, strays, tapered = (
         xp.take_along_axis(each, places % comb.points, 1) for each in (smooth, strays, looks.tapered)
@@ -118,14 +118,18 @@ def frequency_modes(
     return modes
 
 
-def _period_starts(profiles: Reals, comb: Comb, site_delay: float) -> Indices:
+def _period_starts(profiles: Reals, comb: Comb, site: SiteDelays) -> Indices:
     """Where each link's alias period begins, in points of the grid.
 
-    It is cut where the profile is weakest. Of the periods that remain, the one nearest the site's counts.
+    It is cut where the profile is weakest. Of the periods that remain, the one nearest a usual timing counts.
     """
-    xp, points = comb.xp, comb.points
-    centres = xp.angle((profiles + 0j) @ comb.turns) * (points / (2 * np.pi)) - site_delay
-    centres = xp.asarray(xp.round((centres + 0.5 * points) % points - 0.5 * points + site_delay), xp.int64)
+    xp, points, period = comb.xp, comb.points, 1 / comb.stride
+    delays = xp.angle((profiles + 0j) @ comb.turns) * (period / (2 * np.pi))
+    own, other = (
+        delays + period * xp.round((usual - delays) / period) for usual in (site.mean, site.on_time)
+    )
+    delays = xp.where(site.strays(other, period) < site.strays(own, period), other, own)
+    centres = xp.asarray(xp.round(delays * (points / period)), xp.int64)
     before = xp.arange(points // 2 + 1)[points // 16 :]
     levels = xp.take_along_axis(profiles, (centres[:, None] - before) % points, 1)
     ties = 1e-7 * xp.amax(profiles, axis=1, keepdims=True) * abs(before / points - EARLY_SHARE)

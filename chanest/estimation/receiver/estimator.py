@@ -10,7 +10,8 @@ from chanest.array_library import Library, library_of, like, moved_to, of_sample
 from chanest.estimation.mixture.backend import Backend
 from chanest.estimation.mixture.mixture import Mixture
 from chanest.estimation.observation import ObservationMatrix, along_antennas
-from chanest.estimation.receiver.answers import gathered, weigh_aliases, write
+from chanest.estimation.receiver.aliases import weigh_aliases
+from chanest.estimation.receiver.answers import gathered, write
 from chanest.estimation.receiver.first_noise import LEAST_NOISE
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
@@ -107,7 +108,7 @@ class Receiver:
             posteriors = self._posteriors(latest, settled.noise, "error_variance" in include or with_data)
             found = gathered(latest, posteriors, settled.noise, windows, include)
             is_trusted = with_data and self._add_data(found, slots, settled, posteriors, windows, include)
-            weigh_aliases(latest.links, found, self._prior.delays.mean, windows, is_trusted)
+            weigh_aliases(latest.links, found, self._prior.delays, windows, is_trusted)
             found |= {name: windows.joined(found[name]) for name in {"h", "error_variance"} & found.keys()}
             write(whole, settled.samples, found)
         return whole

@@ -11,6 +11,7 @@ import scipy.fft
 import scipy.special
 
 from chanest.array_library import (
+    library_of,
     moved_to,
     on_host,
     softmax,
@@ -28,6 +29,9 @@ SITE_WEIGHT = 0.9
 GENERIC_TIMING, SITE_TIMING, LATE_SHARE = 0.008, 0.05, 0.1
 """The usual timing offset: in cycles per subcarrier for an exponential profile, and as a share of the pilots'
 resolution for a site's. The given share of links may have any offset."""
+FOREIGN_STRAY = 1 / 6
+"""A synchronised link from elsewhere is as likely as one of the site's whose timing is off by this share of
+the alias period. Without that choice, measured Wi-Fi from another receiver loses 20 dB on a comb."""
 STRAY_NATS, LEAST_STRAY = 8.0, 3.5
 """The log-likelihood ratio at which a delay stands out, and the least ratio of powers. Uneven interference
 makes lower peaks at any delay, and following them takes twice the time."""
@@ -41,12 +45,19 @@ class SiteDelays:
         mean: Their mean delay.
         delays, powers: Its delay profiles on a grid, (delay,) and (profile, delay). None if it has none.
         weights: How common each profile is.
+        on_time: The mean delay of a link from elsewhere whose receiver is synchronised to it.
     """
 
     mean: float = 0.0
     delays: Reals | None = None
     powers: Reals | None = None
     weights: Reals | None = None
+    on_time: float = 0.0
+
+    def strays(self, delays: Reals, period: float) -> Reals:
+        """How far each of the mean `delays` lies from a usual timing, for pilots with this alias `period`."""
+        as_foreign = abs(delays - self.on_time) + FOREIGN_STRAY * period
+        return library_of(delays).minimum(abs(delays - self.mean), as_foreign)  # type: ignore[no-any-return]
 
 
 class Shapes:

@@ -3,9 +3,9 @@
 Over subcarriers p is the delay profile, and over symbols it is the Doppler spectrum.
 """
 
-from chanest.array_library import is_complex, library_of, phasors, real_parts, single, squared_magnitudes
+from chanest.array_library import is_complex, library_of, real_parts, single
 from chanest.estimation.receiver.whitening import whitening
-from chanest.types import Array, Channels, Reals
+from chanest.types import Array, Reals
 
 
 def covariances(spectra: Reals, waves: Array) -> Array:
@@ -63,27 +63,3 @@ def factor_of(scatters: Array) -> Array:
     xp = library_of(scatters)
     loading = 1e-10 * xp.einsum("...ii->...", scatters).real[..., None, None] + 1e-30
     return xp.linalg.cholesky(scatters + loading * xp.eye(scatters.shape[-1]))  # type: ignore[no-any-return]
-
-
-def weighed_aliases(offsets: Reals, period: float, scale: float, distances: Reals) -> tuple[Channels, Reals]:
-    """What is left of an estimate, and its error, once the aliases of its offset are weighed by their prior.
-
-    Pilots that repeat with a stride cannot tell an offset from one that differs by a `period`. Between the
-    pilots, the two turn the channel differently.
-
-    Args:
-        offsets: As they were taken, (sample,), from where they are expected.
-        period: Of the aliases.
-        scale: An alias that lies this much further out is e times less likely. Beyond, the odds fall faster.
-        distances: Of every position from a pilot, (position,).
-
-    Returns:
-        The factor on ĥ, and the added error variance as a share of |ĥ|². Each is (sample, position).
-    """
-    xp = library_of(offsets)
-    shifts = period * (xp.arange(3) - 1)
-    distance = abs(offsets[:, None] + shifts)
-    odds = xp.exp(-(((distance - xp.amin(distance, axis=1, keepdims=True)) / scale) ** 2))
-    turns = phasors(shifts[:, None] * distances)
-    factors = xp.asarray(odds / odds.sum(axis=1, keepdims=True), turns.dtype) @ turns
-    return factors, xp.maximum(1 - squared_magnitudes(factors) - 1e-6, 0)

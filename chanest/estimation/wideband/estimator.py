@@ -22,8 +22,9 @@ from chanest.estimation.request.despreading import despreaders
 from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.vectors.noise import require_measurable
 from chanest.estimation.vectors.posterior import shapes_of
-from chanest.estimation.wideband.fixed_parts import fitted_mean, with_white_part, with_whole_vector
+from chanest.estimation.wideband.fixed_parts import fitted_mean, with_white_part
 from chanest.estimation.wideband.prior import BandPrior
+from chanest.estimation.wideband.whole_vector import with_whole_vector
 from chanest.geometry import Geometry
 from chanest.threads import CORES, parallel_map, row_blocks
 from chanest.types import Array, Channels, Indices, Reals
@@ -51,6 +52,15 @@ class WidebandEstimator(Estimator):
     def _shapes(self) -> Mixture:
         return shapes_of(self._prior.space)
 
+    @cached_property
+    def _without_ripple(self) -> Estimator | None:
+        plain = replace(self._prior, has_ripple=False, whole=None)
+        return (
+            WidebandEstimator(plain, self._geometry, self._power, self._backend)
+            if self._prior.has_ripple
+            else None
+        )
+
     def estimate(self, observation: Observation) -> Estimate:
         if observation.slot is not None:
             return self._by_receiver(observation)
@@ -73,7 +83,7 @@ class WidebandEstimator(Estimator):
         if observation.matrix is None and observation.is_noise_white:
             estimate = with_white_part(estimate, observation, prior, self._power)
         if self._whole is not None and has_whole:
-            estimate = with_whole_vector(estimate, observation, self._whole, prior)
+            estimate = with_whole_vector(estimate, observation, self._whole, prior, self._without_ripple)
         return estimate
 
     def noise_variances(self, observation: Observation) -> Reals:

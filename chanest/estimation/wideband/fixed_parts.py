@@ -4,22 +4,16 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from chanest.array_library import library_of, like, moved_to, squared_magnitudes
 from chanest.estimation.observation import Observation
 from chanest.estimation.options import Estimate
 from chanest.estimation.receiver.looks import DIFFUSE_SHARE
-from chanest.estimation.vectors.estimator import AdaptiveMixture
 from chanest.estimation.wideband.prior import BandPrior
 from chanest.estimation.wideband.timing import timing_ramps
 from chanest.metrics import sample_powers
-from chanest.types import Array, Channels, Reals
+from chanest.types import Channels
 
-SHARPNESS, LEAD = 6, 2.0
-"""Two estimates count by the first of these powers of their precision. With 2, measured Wi-Fi loses up to
-1.4 dB. The receiver fits its prior to the link, and so must promise the second times less error. That gains
-1.6 dB on Wi-Fi at −10 dB."""
 MOST_UNDERSTATED = 2.0
 """A floor within 3 dB of the stated noise is that noise, stated too low."""
 LEAST_TRACELESS_VALUES = 2000
@@ -30,8 +24,6 @@ LEAST_MODES = 4
 """The part around a mean is taken to spread over so many dimensions, of which the mean is one."""
 GAIN_NATS = 6.0
 """A mean keeps its trained gain unless another is this much likelier."""
-TIMING_MODES = 24
-"""So many of the joint covariance's modes tell a link's timing."""
 
 
 def fitted_mean(prior: BandPrior, power: float, observation: Observation) -> Channels:
@@ -87,39 +79,3 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
         errors += white
         errors[on_pilots] = at_pilots
     return estimate
-
-
-def with_whole_vector(
-    first: Estimate, observation: Observation, whole: AdaptiveMixture, prior: BandPrior
-) -> Estimate:
-    """`first`, blended with the estimate of each snapshot as one vector by the `whole` mixture.
-
-    The one with the lower predicted error counts far more.
-    """
-    assert prior.joint is not None and first.error_variance is not None
-    patterns = prior.joint.factor(0)[-TIMING_MODES:].reshape(-1, first.h.shape[1], first.h.shape[3])
-    if not observation.is_noise_known:
-        floor, white = np.asarray(first.noise_variance), prior.white_power * sample_powers(observation.y)
-        observation = replace(observation, noise_variance=np.maximum(floor - white, floor / 2))
-    ramps = timing_ramps(observation, patterns)
-    on_time = replace(observation, y=observation.y * ramps[..., observation.subcarriers.pilots].conj())
-    second = whole.posterior(replace(on_time, include=("error_variance",)).as_one_vector())
-    assert second.error_variance is not None
-    h, errors = second.h.reshape(first.h.shape) * ramps, second.error_variance.reshape(first.h.shape)
-
-    def mean(values: Array) -> Reals:
-        return np.asarray(values.mean(axis=(1, 2, 3), keepdims=True, dtype=np.float64) + 1e-300)
-
-    unobserved = 1 - len(observation.subcarriers.pilots) / observation.subcarriers.size
-    # The receiver cannot foresee the site's white part between its pilots.
-    promised = mean(first.error_variance) + unobserved * prior.white_power * mean(squared_magnitudes(first.h))
-    weight = expit(SHARPNESS * np.log(mean(errors) / (LEAD * promised)))
-    errors = weight * first.error_variance + (1 - weight) * errors
-    # Both may understate their errors on a link from elsewhere. How far they differ then shows it.
-    least_error = 2 * np.minimum(weight, 1 - weight) ** 2 * mean(squared_magnitudes(first.h - h))
-    return replace(
-        first,
-        h=weight * first.h + (1 - weight) * h,
-        error_variance=errors * np.maximum(least_error / mean(errors), 1),
-        unexplained_share=float(np.mean(second.unexplained > 0.5)),
-    )

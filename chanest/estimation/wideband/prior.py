@@ -71,11 +71,13 @@ class BandPrior:
     def delays(self, stretch: float, without_ripple: bool = False) -> SiteDelays:
         """In cycles per subcarrier, for a spacing `stretch` times the site's.
 
-        The ripple holds their mean, so that is zero for channels that are `without_ripple`.
+        The ripple holds their mean, so channels that are `without_ripple` come earlier by that much.
         """
         frequency = self.frequency
+        if without_ripple:
+            return SiteDelays(on_time=-self._mean_delay)
         if self.has_ripple or frequency is None or frequency.direction_powers is None:
-            return SiteDelays(0.0 if without_ripple else stretch * self._mean_delay)
+            return SiteDelays(stretch * self._mean_delay)
         # A wave of positive frequency over the subcarriers has a negative delay.
         delays = (-np.fft.fftfreq(frequency.direction_powers.shape[1]) - self._mean_delay + 0.3) % 1 - 0.3
         return SiteDelays(

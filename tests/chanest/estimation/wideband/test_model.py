@@ -12,7 +12,7 @@ from chanest.estimation.settings import FitSettings
 from chanest.evaluation.mismatch import score_observations
 from chanest.geometry import ArrayLayout, Geometry
 from chanest.metrics import complex_noise, energy, nmse_db
-from tests.chanest.estimation.wideband.bands import multipath
+from tests.chanest.estimation.wideband.bands import moving, multipath
 from tests.shared_data import shared_file
 
 TRAIN, TEST = multipath(300), multipath(200, seed=1)
@@ -239,3 +239,20 @@ def test_a_small_measured_mimo_link_is_ahead_of_joint_lmmse():
         assert error_db(measured, packets[320:], snr_db) < error_db(
             measured, packets[320:], snr_db, method="joint-lmmse"
         )
+
+
+def test_a_synchronised_link_from_elsewhere_is_not_taken_for_an_alias_of_a_late_site():
+    """The site's timing lies half the alias period of the comb from zero."""
+    late_site = fit(moving(200, 0, symbols=1)[:, :, 0] * np.exp(-2j * np.pi * 0.125 * np.arange(48)))
+    assert error_db(late_site, moving(50, 0, symbols=1, seed=1)[:, :, 0], 30, spacing=4) < -10
+
+
+@pytest.mark.parametrize("spacing", [1, 4])
+def test_the_vector_of_a_static_link_gives_way_for_a_link_from_another_radio(spacing):
+    intel = np.load(shared_file("wifi-measured/csi.npy")).reshape(-1, 30, 3).mT
+    atheros = np.load(shared_file("wifi-measured/mimo.npy")).reshape(-1, 56, 6).mT[::8, ::2, 13:43]
+    measured = fit(intel[:2400:4])
+    assert measured.report["whole_vector_components"] > 0
+    assert (
+        error_db(measured, atheros, 20, spacing) < error_db(measured, atheros, 20, spacing, method="ls") + 3
+    )
