@@ -107,9 +107,9 @@ def sweep(h: ArrayLike, estimators: Model | Sequence[EstimatorLike], **keywords:
         model: NamedModel(model, f"model {number}" if len(models) > 1 else None)
         for number, model in enumerate(models, start=1)
     }
-    samples = Samples(channels, layout, fields.samples, fields.seed, usable_rows(channels), fields.layers)
+    samples = Samples(channels, geometry, fields.samples, fields.seed, usable_rows(channels), fields.layers)
     return report_sweep(
-        samples, geometry, [(each, named[each.model] if each.model else None) for each in entries], fields
+        samples, [(each, named[each.model] if each.model else None) for each in entries], fields
     )
 
 

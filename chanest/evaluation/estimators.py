@@ -12,7 +12,7 @@ from chanest.estimation.answer import answer
 from chanest.estimation.baselines.least_squares import LeastSquares
 from chanest.estimation.baselines.omp import GenieOmp, Omp
 from chanest.estimation.model import Model
-from chanest.estimation.options import Estimate
+from chanest.estimation.options import Estimate, Options
 from chanest.estimation.request import checks
 from chanest.estimation.request.request import Request, read_request
 from chanest.estimation.vectors.cnn import NEEDS_PLAIN_OBSERVATIONS
@@ -124,6 +124,10 @@ class Receiver:
         is_wideband = model is not None and len(model.channel_shape) > 1
         self.uses_data = conditions.modulation is not None and self._method == "gmm" and is_wideband
         """Whether it is told the modulation, and gives soft bits of its own."""
+        self._spacings = Options()
+        if is_wideband:  # the test channels' may differ from the model's
+            self._spacings["subcarrier_spacing_hz"] = samples.geometry.subcarrier_spacing_hz
+            self._spacings["symbol_interval_s"] = samples.geometry.symbol_interval_s
 
     def estimate(
         self, y: Channels, noise_variance: float, truth: Channels, include: tuple[str, ...] = ()
@@ -142,6 +146,7 @@ class Receiver:
         if self._order is not None and self._conditions.sees_every_antenna:
             y = y.take(self._order, axis=1)
         options = self._conditions.options(None if self._estimator.estimates_noise else noise_variance)
+        options.update(self._spacings)
         if self.uses_data:
             options["modulation"] = (str(self._conditions.modulation),)
         y = checks.complex_samples(y, self._power)

@@ -18,7 +18,6 @@ from chanest.evaluation.methods import GENERIC_METHODS, GENIE_OMP, MODEL_FREE_ME
 from chanest.evaluation.samples import MAX_SAMPLES, NOTABLE_OVERLAP, Samples, model_notes
 from chanest.evaluation.sweep import SweepSettings, measure_curves
 from chanest.formats.csv_writer import write_csv
-from chanest.geometry import Geometry
 from chanest.types import Progress, ignore_progress
 
 if TYPE_CHECKING:
@@ -130,19 +129,15 @@ class SweepReport:
 
 def report_sweep(
     samples: Samples,
-    geometry: Geometry,
     entries: Sequence[tuple[EstimatorFields, NamedModel | None]],
     settings: SweepSettings,
     progress: Progress = ignore_progress,
 ) -> SweepReport:
-    """Test each of the `entries`, an estimator and its model if it has one, on `samples`.
-
-    `geometry` is that of the samples, from which the generic model is made.
-    """
+    """Test each of the `entries`, an estimator and its model if it has one, on `samples`."""
 
     @cache
     def generic() -> Model:
-        return generic_model(antennas=samples.shape[1], **geometry.to_fields())
+        return generic_model(antennas=samples.shape[1], **samples.geometry.to_fields())
 
     conditions = Conditions.check(settings, samples.shape)
     estimators = _labelled(entries, conditions, generic)

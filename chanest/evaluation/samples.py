@@ -82,7 +82,8 @@ class Samples:
     Where several `layers` share a grid, the set and each of its blocks hold whole grids.
 
     Attributes:
-        layout: How the channels list their antennas.
+        geometry: The channels' array and spacings.
+        layout: How they list their antennas.
         rows: The ascending indices of the samples that were drawn, (sample,).
         shape: Of the test set, (sample, antenna[[, symbol], subcarrier]).
         power: Its mean power per entry.
@@ -91,13 +92,14 @@ class Samples:
     def __init__(
         self,
         channels: Channels,
-        layout: ArrayLayout,
+        geometry: Geometry,
         count: int | None = None,
         seed: int = 0,
         rows: Indices | None = None,
         layers: int = 1,
     ) -> None:
-        self._channels, self.layout, self._layers = channels, layout, layers
+        self._channels, self._layers = channels, layers
+        self.geometry, self.layout = geometry, geometry.layout
         rows = np.arange(len(channels)) if rows is None else rows
         count = min(count or default_samples(channels.shape), len(rows))
         require_a_whole_grid(count, layers)

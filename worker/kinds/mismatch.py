@@ -62,7 +62,7 @@ class MismatchSpec(JobSpec):
         from chanest.figures.mismatch import save_mismatch_figure
 
         dataset, version = job.dataset(self.dataset), job.model(self.model)
-        samples = Samples(job.data(self.dataset), dataset.layout, self.samples, self.seed)
+        samples = Samples(job.data(self.dataset), dataset.geometry, self.samples, self.seed)
         mismatch, nmse_db = score_dataset(
             job.load_model(self.model), samples, self.snr_db, self.noise_variance, self.seed, job.progress
         )

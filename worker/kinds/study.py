@@ -40,8 +40,8 @@ class StudyInputs(BaseModel):
         channels = job.data(self.dataset)
         if self.test_dataset is None:
             rows, test_rows = split_rows(channels.shape)
-            return rows, Samples(channels, job.dataset(self.dataset).layout, seed=seed, rows=test_rows)
-        test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).layout, seed=seed)
+            return rows, Samples(channels, job.dataset(self.dataset).geometry, seed=seed, rows=test_rows)
+        test = Samples(job.data(self.test_dataset), job.dataset(self.test_dataset).geometry, seed=seed)
         return np.arange(len(channels)), test
 
 

@@ -58,7 +58,9 @@ class SweepSpec(SweepFields, JobSpec):
 
     def run(self, job: JobContext) -> dict[str, Any]:
         dataset = job.dataset(self.dataset)
-        samples = Samples(job.data(self.dataset), dataset.layout, self.samples, self.seed, layers=self.layers)
+        samples = Samples(
+            job.data(self.dataset), dataset.geometry, self.samples, self.seed, layers=self.layers
+        )
         models: dict[str | None, NamedModel] = {}
         seen: dict[str, float] = {}  # by the hash of the training data, which models often share
         for ref in {estimator.model for estimator in self.estimators if estimator.model is not None}:
@@ -67,7 +69,7 @@ class SweepSpec(SweepFields, JobSpec):
                 seen[version.dataset_sha256] = seen_share(job, ref, dataset, samples)
             models[ref] = NamedModel(job.load_model(ref), ref, version.ref, seen[version.dataset_sha256])
         entries = [(estimator, models.get(estimator.model)) for estimator in self.estimators]
-        report = report_sweep(samples, dataset.geometry, entries, self, job.progress)
+        report = report_sweep(samples, entries, self, job.progress)
         report.save(job.artifacts)
         return report.summary()
 

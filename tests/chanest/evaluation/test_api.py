@@ -8,6 +8,7 @@ import pytest
 
 import chanest
 from tests.api import plane_waves
+from tests.chanest.estimation.wideband.bands import moving
 from tests.chanest.evaluation.sites import BY_COLUMNS, site_model
 from tests.released import sites
 
@@ -85,3 +86,16 @@ def test_a_report_saves_the_jobs_files(tmp_path):
 def test_a_wrong_argument_is_named(change, cause):
     with pytest.raises(chanest.InvalidInputError, match=cause):
         chanest.sweep(**{"h": TEST, "estimators": [site_model()]} | change)
+
+
+def test_a_model_is_told_the_spacing_of_the_test_channels():
+    """At three times the spacing, the paths come a whole alias period of the comb later than the site's."""
+
+    def late_channels(count, stretch, seed):
+        return moving(count, 0, symbols=1, seed=seed)[:, :, 0] * np.exp(
+            -0.24j * np.pi * stretch * np.arange(48)
+        )
+
+    model = chanest.fit(late_channels(200, 1, 0), components=2, subcarrier_spacing_hz=15e3)
+    comb = {"observed_subcarriers": range(0, 48, 4), "snr_db": 20, "subcarrier_spacing_hz": 45e3}
+    assert chanest.sweep(late_channels(50, 3, 1), model, **comb).nmse_db.loc["wideband GMM", 20] < -10

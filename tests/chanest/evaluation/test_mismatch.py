@@ -4,6 +4,7 @@ import pytest
 from chanest.errors import InvalidInputError
 from chanest.evaluation.mismatch import score_dataset, score_observations
 from chanest.evaluation.samples import Samples
+from chanest.geometry import Geometry
 from chanest.metrics import complex_noise
 from tests.api import plane_waves
 from tests.chanest.evaluation.sites import BY_COLUMNS, COLUMN_MAJOR, LAYOUT, site_model
@@ -52,13 +53,15 @@ def test_what_cannot_be_compared_is_refused(options, cause):
 
 def test_datasets_are_brought_to_the_models_order_and_bandwidth():
     band = SAME[:, BY_COLUMNS].reshape(1000, 2, 8).mT
-    mismatch, nmse_db = score_dataset(site_model(), Samples(band, COLUMN_MAJOR), 10)
+    mismatch, nmse_db = score_dataset(site_model(), Samples(band, Geometry(COLUMN_MAJOR)), 10)
     assert mismatch.summary()["verdict"] == "match"
     assert nmse_db < -14
-    assert score_dataset(site_model(), Samples(band, LAYOUT), 10)[0].summary()["verdict"] == "mismatch"
+    assert (
+        score_dataset(site_model(), Samples(band, Geometry(LAYOUT)), 10)[0].summary()["verdict"] == "mismatch"
+    )
 
 
 def test_sections_show_where_the_change_sets_in():
-    samples = Samples(np.concatenate([SAME[:1500], MOVED[1500:]]), LAYOUT)
+    samples = Samples(np.concatenate([SAME[:1500], MOVED[1500:]]), Geometry(LAYOUT))
     sections = score_dataset(site_model(), samples, 10)[0].sections(samples.rows)
     assert [s["first_row"] for s in sections if s["median_rank"] < 0.1] == list(range(1500, 2000, 50))

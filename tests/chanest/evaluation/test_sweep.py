@@ -6,7 +6,7 @@ from chanest.evaluation.conditions import Conditions
 from chanest.evaluation.estimators import SweptEstimator
 from chanest.evaluation.samples import Samples
 from chanest.evaluation.sweep import SweepSettings, measure_curves, nmse_with_interval
-from chanest.geometry import ArrayLayout
+from chanest.geometry import ArrayLayout, Geometry
 from chanest.metrics import complex_noise
 from tests.api import plane_waves
 from tests.chanest.evaluation.sites import BY_COLUMNS, COLUMN_MAJOR, LAYOUT, site_model
@@ -24,7 +24,9 @@ def as_json(matrix):
 
 def run(methods, channels=TEST, layout=LAYOUT, model=None, **settings):
     estimators = [SweptEstimator(method, method, model or site_model()) for method in methods]
-    return measure_curves(Samples(channels, layout), estimators, SweepSettings(**{"snr_db": [10]} | settings))
+    return measure_curves(
+        Samples(channels, Geometry(layout)), estimators, SweepSettings(**{"snr_db": [10]} | settings)
+    )
 
 
 def nmses(curves):
@@ -109,7 +111,7 @@ def test_unknown_noise_is_estimated_from_each_batch():
         SweptEstimator("", "gmm", site_model(), estimates_noise) for estimates_noise in (False, True)
     ]
     curves = measure_curves(
-        Samples(TEST[:1000], LAYOUT), estimators, SweepSettings(snr_db=[10], batch_size=100)
+        Samples(TEST[:1000], Geometry(LAYOUT)), estimators, SweepSettings(snr_db=[10], batch_size=100)
     )
     known, unknown = (curve.points[0] for curve in curves)
     assert 0 < abs(unknown["nmse_db"] - known["nmse_db"]) < 0.1
@@ -132,7 +134,9 @@ def test_a_narrowband_model_finds_the_noise_of_wideband_channels():
         SweptEstimator("", "gmm", site_model(), estimates_noise) for estimates_noise in (False, True)
     ]
     band = TEST[:1000].reshape(200, 5, 8).mT
-    curves = measure_curves(Samples(band, LAYOUT), estimators, SweepSettings(snr_db=[10], batch_size=20))
+    curves = measure_curves(
+        Samples(band, Geometry(LAYOUT)), estimators, SweepSettings(snr_db=[10], batch_size=20)
+    )
     known, unknown = (curve.points[0] for curve in curves)
     assert unknown["nmse_db"] == pytest.approx(known["nmse_db"], abs=0.1)
     assert unknown["estimated_snr_db"] == pytest.approx(10, abs=0.4)
