@@ -160,7 +160,7 @@ def _clusters(table: _Table, snapshots: pd.DataFrame, clusters: pd.DataFrame, tr
     if clusters["power_share"][clusters["track"].isin(lasting)].sum() < 0.8 * len(snapshots):
         table.left_out["clusters"] = "The clusters do not last from one snapshot to the next."
         return
-    table.add("clusters", Series(snapshots["clusters"].to_numpy(float)).mean())
+    table.add("clusters", Series(snapshots["clusters"].to_numpy(float)).mean(least=0))
     several = clusters[clusters["paths"] > 1]
     powers = several.groupby("snapshot")["power_share"].sum().reindex(snapshots["snapshot"])
     for name, column in _SPREADS.items():
@@ -168,4 +168,4 @@ def _clusters(table: _Table, snapshots: pd.DataFrame, clusters: pd.DataFrame, tr
             sums = (several[column] * several["power_share"]).groupby(several["snapshot"]).sum()
             spreads = (sums.reindex(powers.index) / powers).to_numpy() * (1e9 if name == "DS" else 1)
             key = f"cluster_{name.lower()}_{'ns' if name == 'DS' else 'deg'}"
-            table.add(key, Series(spreads).mean(), "Too few clusters have more than one path.")
+            table.add(key, Series(spreads).mean(least=0), "Too few clusters have more than one path.")

@@ -53,12 +53,13 @@ class Series:
             return len(self._known)
         return float(max(len(self._known) / (2 * self._autocorrelation[:-1].sum() - 1) - 1.5, 1.5))
 
-    def mean(self) -> Estimate | None:
+    def mean(self, least: float = -math.inf) -> Estimate | None:
+        """Its interval starts no lower than the `least` that a value can be."""
         if len(self._known) < LEAST_FOR_MEAN:
             return None
         freedom = max(self.independent - 1, 1)
         mean, half = self._known.mean(), stdtrit(freedom, _TAIL) * self._known.std() / math.sqrt(freedom)
-        return Estimate(float(mean), float(mean - half), float(mean + half))
+        return Estimate(float(mean), float(max(mean - half, least)), float(mean + half))
 
     def deviation(self) -> Estimate | None:
         if self.independent < LEAST_FOR_DEVIATION or not np.ptp(self._known):
