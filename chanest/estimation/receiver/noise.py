@@ -11,7 +11,7 @@ under all of this.
 import math
 from dataclasses import dataclass, replace
 
-from chanest.array_library import library_of, moved_to, squared_magnitudes
+from chanest.array_library import library_of, moved_to, single, squared_magnitudes
 from chanest.estimation.receiver.plan import BLOCK, Windows
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
@@ -223,7 +223,7 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
     level = xp.take_along_axis(ranked, is_seen.sum(axis=(1, 2))[:, None] // 4, 1)[:, 0]
     for _ in range(4):
         is_white = powers < edges * xp.maximum(level, stated.level)[:, None, None]
-        louder = (~is_white).sum(axis=2, keepdims=True)
+        louder = single((~is_white).sum(axis=2, keepdims=True))
         # Each eigenvector that is taken for interference takes one look's worth of noise from the others.
         shares = (is_white * xp.maximum(looks[:, :, None] - louder, 0)).sum(axis=(1, 2))
         level = (is_white * powers * looks[:, :, None]).sum(axis=(1, 2)) / xp.maximum(shares, 1e-3)
