@@ -107,7 +107,8 @@ def _level(received: Received, stated: Noise, own_share: float) -> Reals:
         return strongest(-rows @ rows.conj().mT, rows.shape[1] - most) @ rows
 
     floor = quiet = floor_of(values)
-    if not bool((floor > 1.5 * stated.level).any()):
+    has_floor = grid.comb.has_floor
+    if not (has_floor or symbols > 1) or not bool((floor > 1.5 * stated.level).any()):
         return stated.level
     power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
     if symbols > 1:
@@ -116,5 +117,5 @@ def _level(received: Received, stated: Noise, own_share: float) -> Reals:
         if antennas > 1:
             quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))
         quiet = xp.where(stated.level > 10 * LEAST_NOISE * power, stated.level, xp.minimum(quiet, floor))
-    floor = xp.maximum(floor - own_share * xp.maximum(power - floor, 0), quiet)
+    floor = xp.maximum((floor - own_share * xp.maximum(power - floor, 0)) * has_floor, quiet)
     return single(xp.where(floor > 1.5 * stated.level, CAUTION * floor, stated.level))

@@ -20,6 +20,10 @@ WEAKEST_VECTOR = 0.03
 """Relative to the noise. A weaker mode's vector would get a gain of about this, and is left at zero."""
 GAIN_SPREAD_DB = 3.0
 """How far a mode's power may lie from what its link's spectra say, by Student's law of four degrees."""
+UNSEEN_SHARE = 0.4
+"""The error that uneven noise adds is raised by this share, for the paths that the noise hid from the link's
+profile, and again as far as no direction is free of it. Without that, the error variance under a neighbour or
+a jammer is 1.3 to 2.5 dB further below the true error."""
 MOST_DIRECTIONS = 3
 """The error variance follows so many interferers in a block, and takes any others together."""
 _LOG_PRIORS = single(
@@ -160,4 +164,5 @@ def unevenness(latest: Round, layer: int) -> Reals:
     errors = column_energies(single(whitening(double(grams) + xp.eye(snrs.shape[1]))) @ modes.conj())
     even = (squared_magnitudes(modes[:, 0]) / (1 + snrs[:, None, :, None])).sum(axis=2) + 1e-30
     ratios = (errors * shares[:, None, None]).sum(axis=1) / even
+    ratios += UNSEEN_SHARE * xp.maximum(ratios + errors[:, -1] / even - 2, 0)  # the last is the quietest
     return xp.maximum(ratios, 0.1).reshape(samples, -1)  # type: ignore[no-any-return]

@@ -168,5 +168,7 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         # A beam was fitted to the same noise, and takes one more value where no strong mode has paid for it.
         strongest_gain = library_of(gains).amax(gains, axis=(1, 2), keepdims=True)
         taken += (antennas * share * (1 - share) * (1 - strongest_gain))[:, 0, 0, 0, 0]
-    kept = library_of(received.y).maximum(1 - taken / received.is_used.sum(axis=(1, 2)), 0.02)
+    # The posterior mean of a variance counts one value less than it has.
+    xp, used, one = library_of(received.y), received.is_used.sum(axis=(1, 2)), 1 / received.y.shape[1]
+    kept = xp.maximum(used - taken - one, xp.maximum(0.02 * used, one)) / used
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)

@@ -126,3 +126,14 @@ def test_a_baseline_leaves_a_layer_that_a_sample_did_not_send_at_zero(generic, m
     estimate = generic.estimate(scenes.received(h, pilots, 1e-4), pilots=pilots, method=method)
     assert not estimate[1, 0].any()
     assert nmse_db(estimate[0], h[0]) < -25 and nmse_db(estimate[1, 1], h[1, 1]) < -25
+
+
+@pytest.mark.parametrize("antennas", [1, 8])
+@pytest.mark.parametrize("symbols", [1, 2, 14])
+@pytest.mark.parametrize("subcarriers", [1, 2, 3])
+def test_a_band_too_narrow_to_show_a_floor_is_not_taken_for_noise(antennas, symbols, subcarriers):
+    h = scenes.fading(60, antennas, prbs=1)[:, 0, :, :symbols, :subcarriers]
+    h = h * np.exp(-1j * np.pi * np.arange(subcarriers) / subcarriers)  # between two delays that it resolves
+    y = h + complex_noise(h.shape, 0.01, 0)
+    estimate = chanest.generic_model(antennas=antennas).estimate(y, noise_variance=0.01)
+    assert nmse_db(estimate, h) < nmse_db(y, h) + 0.5
