@@ -2,7 +2,6 @@
 
 MISSES = {
     # NMSE
-    "test_beats_separable_lmmse[-10-4]": "0.3 dB behind: a link of 24 values at −10 dB hides its timing",
     "test_small_datasets_are_no_worse_than_separable_lmmse[shape2]": "0.5 dB behind, with one antenna",
     "test_small_datasets_are_no_worse_than_separable_lmmse[shape4]": "0.2 dB behind, with one value",
     "test_small_datasets_are_no_worse_than_separable_lmmse[shape5]": "0.13 dB behind, with four values",

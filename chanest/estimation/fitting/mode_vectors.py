@@ -24,7 +24,7 @@ from chanest.metrics import ratio_db
 from chanest.threads import parallel_map
 from chanest.types import Array, Channels, Indices, Mask, Reals
 
-LEAST_SNR, LEAST_LINK_SNR = 0.3, 40.0
+LEAST_SNR, LEAST_LINK_SNR = 0.3, 30.0
 """Of a vector that is learned from, and of all of its link's together.
 
 A fainter link's modes follow its noise.

@@ -31,7 +31,8 @@ WHITE_POWERS = (0.0, 3e-3, 3e-2, 0.3)
 MIN_MEAN_CHANNELS, MEAN_SHARE = 4, 0.05
 """The training mean is kept if it explains this share of the power of at least so many held-out channels."""
 WHOLE_VECTOR_REACH_DB = 1.5
-"""A mixture over the whole vector is fitted only if joint LMMSE comes this near to the best other design."""
+"""A mixture over the whole vector is fitted only if its one Gaussian, joint LMMSE, comes this near to the
+receiver with one Gaussian over the antennas."""
 
 
 def learn_wideband(
@@ -115,8 +116,8 @@ def _chosen(
     if learner.joint is None or not is_free or settings.components == 1:
         return design
     joint = JointLmmse(learner.joint, learner.band.shape[2], 1.0, backend)
-    search.cost_db(design)
-    if np.median(search.errors_db(joint) - search.tried[design]) > WHOLE_VECTOR_REACH_DB:
+    search.cost_db(pooled := replace(design, space="pooled"))
+    if np.median(search.errors_db(joint) - search.tried[pooled]) > WHOLE_VECTOR_REACH_DB:
         return design
     learner.fit_whole(progress_within(progress, 0.9, 1))
     return search.best(design, replace(design, whole_vector=True), margin_db=FIXED_PART_MARGIN_DB)

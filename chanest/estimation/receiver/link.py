@@ -18,8 +18,11 @@ from chanest.estimation.receiver.doppler import TimeModes
 from chanest.estimation.receiver.looks import FirstRound, looks_of
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.estimation.receiver.profiles import SiteDelays
-from chanest.types import Channels, Reals
+from chanest.types import Channels, Mask, Reals
 
+DOUBTED_ERRORS, LEAST_ERRORS = 4.0, 0.7
+"""A link keeps half of its measured power if that is the first of these times its standard error, and never
+less than the second. Taking the measurement as it is costs a faint link on few pilots up to 1.4 dB."""
 MOST_BEAMS = 16
 """A link on more antennas is taken to lie in so many directions at most, when the noise is measured."""
 
@@ -68,9 +71,7 @@ class Link:
         values = at_pilots @ evidence.reshape(samples, -1, tones).mT
         values = values.reshape(samples, -1, antennas, symbols, windows).swapaxes(2, 3)
         energies = (squared_magnitudes(values).mean(axis=(3, 4)) * precisions[:, None]).sum(axis=2)
-        # The link's power is measured in its modes, each weighted as its Wiener filter would.
-        total = (energies - symbols * (in_band.shares > 0)).sum(axis=1, keepdims=True)
-        total = xp.maximum(total, 0.3 * (symbols / (antennas * windows)) ** 0.5)
+        total = _total_snr(energies, in_band.shares > 0, symbols, antennas * windows)
         powers = in_band.shares * total / (in_band.shares.sum(axis=1) * precisions.sum(axis=1))[:, None]
 
         in_beams = double((beams * xp.sqrt(weights)[:, :, None])[:, None, None] @ values).reshape(
@@ -129,6 +130,17 @@ class Link:
             xp.concatenate(shapes, axis=1) * self.grid.comb.caution
         )
         return errors.reshape(samples, antennas, -1, windows, errors.shape[2])  # type: ignore[no-any-return]
+
+
+def _total_snr(energies: Reals, is_mode: Mask, symbols: int, looks: int) -> Reals:
+    """A link's power over the noise, summed over its modes and its symbols, (sample, 1).
+
+    Each mode's `energies` (sample, mode) are summed over the symbols, and are a mean over so many `looks`.
+    """
+    xp, values = library_of(energies), double(symbols * is_mode.sum(axis=1, keepdims=True))
+    error = (values / looks) ** 0.5
+    excess = xp.maximum(energies.sum(axis=1, keepdims=True) - values, 0) / error
+    return error * xp.maximum(excess**5 / (excess**4 + DOUBTED_ERRORS**4), LEAST_ERRORS)  # type: ignore[no-any-return]
 
 
 def _summed(coefficients: Channels, over_time: Channels, over_band: Channels) -> Channels:
