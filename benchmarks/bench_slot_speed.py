@@ -101,14 +101,8 @@ def interface_rows(server, folder):
         np.savez(body := io.BytesIO(), **arrays)
         (folder / "slots.npz").write_bytes(body.getvalue())
         document = json.dumps({"inputs": [tensor(*each) for each in arrays.items()], "parameters": options})
-        command = [
-            Path(sys.executable).with_name("chanest"),
-            "estimate",
-            "slots.npz",
-            "h.npz",
-            "--include",
-            "error_variance",
-        ]
+        arguments = "estimate slots.npz h.npz --include error_variance --force"
+        command = [Path(sys.executable).with_name("chanest"), *arguments.split()]
         works = [
             partial(model.estimate_in_full, **arrays, **options),
             post(

@@ -30,7 +30,8 @@ def snr_priors(powers: Reals, size: int) -> tuple[Reals, Reals]:
     """
     xp, powers = library_of(powers), single(powers.clip(max=SNRS[-1]))
     log_totals = like(_LOG_TOTALS, powers)
-    scores = -size * (powers[:, None] * xp.exp(-log_totals) + log_totals)  # as if the channel were white
+    # As if the channel were white. The vectors lie side by side in memory, which speeds sums over the levels.
+    scores = ((-size * xp.exp(-log_totals))[:, None] * powers - size * log_totals[:, None]).T
     log_priors = moved_to(xp, _LOG_ANY_SNR if len(powers) == 1 else _of_batch(scores, size))
     expected = xp.exp(softmax(scores + log_priors) @ log_totals) - 1
     return log_priors, moved_to(xp, SNRS)[level_of(expected)]
