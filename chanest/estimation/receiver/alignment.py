@@ -27,16 +27,22 @@ MOST_OFFSET = 0.125
 
 
 class Constellations:
-    """Some of one layer's equalised data, (sample, symbol, subcarrier), which should be `name`."""
+    """Some of one layer's equalised data, (sample, symbol, subcarrier), which should be `name`.
 
-    def __init__(self, z: Channels, variance: Reals, is_data: Mask, name: str) -> None:
+    `is_pilot` (symbol,) marks the symbols that hold its pilots.
+    """
+
+    def __init__(self, z: Channels, variance: Reals, is_data: Mask, name: str, is_pilot: Mask) -> None:
         xp, self._name = library_of(z), name
         weights = is_data / (1 + 3 * variance) ** 4
         squares, totals = z * z, weights.sum(axis=2) + 1e-20
         self._fourth_powers = -(weights * squares * squares).sum(axis=2)  # a square's corners lie at 45°
         powers = (weights * (squared_magnitudes(z) - variance)).sum(axis=2) / totals
-        # The data's power leaves out empty symbols, and those that a burst has lifted over the others.
-        is_filled = powers > LEAST_GAIN**2 / 2
+        # The data's power is taken beside the pilots, since an estimate that has aged shrinks the symbols. It
+        # leaves out empty symbols, and those that a burst has lifted over the others.
+        steps, is_filled = xp.arange(len(is_pilot)), powers > LEAST_GAIN**2 / 2
+        distances = xp.where(is_filled, xp.amin(abs(steps[:, None] - steps[is_pilot]), axis=1), len(steps))
+        is_filled &= distances <= xp.amin(distances, axis=1, keepdims=True) + 1
         quartile = xp.take_along_axis(
             xp.sort(xp.where(is_filled, powers, 1e30)), is_filled.sum(axis=1)[:, None] // 4, 1
         )

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from chanest.array_library import Library, moved_to, single, softmax, squared_magnitudes
+from chanest.array_library import Library, library_of, moved_to, single, softmax, squared_magnitudes
 from chanest.estimation.receiver.spectrum import covariances, factor_of, refined
 from chanest.estimation.receiver.whitening import whitening
 from chanest.geometry import steering
@@ -33,14 +33,17 @@ not, and some captures lack NR's phase compensation. Without the second, an offs
 MOST_LOOKS = 8.0
 """A link's looks are capped softly at this many for each pilot symbol after the first. Its modes and beams
 come from the same few clusters, so they are not independent."""
+STRONG_SHARE = 0.1
+"""Modes over this share of the strongest are judged apart from the others, in whose noise their small changes
+would drown. That gains 0.2 dB on Sionna Bench's task, and up to 20 dB with one double-symbol DMRS."""
 SHARPNESS = 6.0
 """The posterior of the spreads is raised to this power, since unlikely fast ones would inflate the error
 variance, by over 1 dB."""
 STEPS, MODE_LOOKS = 2, 3.0
 """Of `spectrum.refined` for each mode, and what each of its beams counts for there. Without the steps, a link
 at 120 km/h loses 2.2 dB."""
-WEAKEST_MODE = 0.01
-"""Relative to the noise. A weaker time mode is left out."""
+WEAKEST_MODE, LEAST_SNR = 0.01, 0.02
+"""Relative to the noise. A weaker time mode is left out, and no frequency mode is fitted as weaker."""
 
 
 def usual_spread_weights() -> Reals:
@@ -149,13 +152,13 @@ class Symbols:
         xp, size = self.xp, precisions.shape[1]
         noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)
         energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
-        snrs = xp.maximum(energies - 1, 0.02)
+        snrs = xp.maximum(energies - 1, LEAST_SNR)
         if is_raw and self._has_cover_code:  # a fast prior would take in the other layer
             spread_weights = moved_to(xp, usual_spread_weights())
         offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
         if can_fit := size > 1 and not self._hops and not (is_raw and self._has_cover_code):
             offsets, posterior = self._offsets_and_spreads(
-                scatters, snrs * (powers > 0), looks, noise, spread_weights
+                scatters, snrs * (powers > 0), looks, precisions, spread_weights
             )
         turns = xp.exp(2j * np.pi * offsets[:, None] * xp.arange(self.count))
         back = turns[:, self.indices].conj()
@@ -203,27 +206,44 @@ class Symbols:
         )
 
     def _offsets_and_spreads(
-        self, scatters: Channels, snrs: Reals, looks: Reals, noise: Reals, spread_weights: Reals
+        self, scatters: Channels, snrs: Reals, looks: Reals, precisions: Reals, spread_weights: Reals
     ) -> tuple[Reals, Reals]:
         """Each link's frequency offset, and the posterior of `SPREADS` around it."""
-        xp, size = self.xp, noise.shape[1]
-        # Modes that stand over the noise count nearly alike.
-        weights = snrs**1.25 / (1 + snrs) ** 2 + 1e-30
-        weights /= weights.sum(axis=1, keepdims=True)
-        pooled = (weights[:, :, None, None] * scatters).sum(axis=1)
-        power = xp.maximum(xp.einsum("stt->s", pooled - noise).real / size, 0.02 * noise[:, 0, 0])
-        count = looks[:, 0] * (weights * snrs).sum(axis=1) ** 2 / ((weights * snrs) ** 2).sum(axis=1)
-        count = 1 / (1 / count + 1 / (MOST_LOOKS * (size - 1)))
+        xp, noise = self.xp, self.xp.eye(precisions.shape[1]) / precisions[:, None]
+        pooled, counts = _pooled(scatters, snrs, looks)
+        snrs = (xp.einsum("sgtt->sgt", pooled).real * precisions[:, None]).mean(axis=2) - 1
+        powers = xp.maximum(snrs, LEAST_SNR) / precisions.mean(axis=1, keepdims=True)
 
-        rows = whitening(power[:, None, None, None] * self._shapes + noise[:, None])
-        products = (rows.mT @ rows * pooled[:, None]).reshape(len(snrs), len(SPREADS), -1)
-        sums = products[..., self._by_lag].cumsum(axis=2)[..., self._lag_ends]
-        of_lags = xp.concatenate([sums[..., :1], sums[..., 1:] - sums[..., :-1]], axis=2)
-        misfits = (of_lags @ self._lag_waves).real - 2 * xp.log(xp.einsum("sktt->skt", rows)).sum(axis=2)[
-            :, :, None
+        # Each group's misfit is tr(C⁻¹ S) + log det C, for every spread and, lag by lag, every offset.
+        rows = whitening(powers[:, :, None, None, None] * self._shapes + noise[:, None, None])
+        products = (rows.mT @ rows * (pooled * counts[:, :, None, None])[:, :, None]).sum(axis=1)
+        sums = products.reshape(len(snrs), len(SPREADS), -1)[..., self._by_lag].cumsum(axis=2)[
+            ..., self._lag_ends
         ]
-        scores = xp.log(spread_weights)[:, None] + self._log_priors - count[:, None, None] * misfits
+        of_lags = xp.concatenate([sums[..., :1], sums[..., 1:] - sums[..., :-1]], axis=2)
+        volumes = -2 * counts[:, None] @ xp.log(xp.einsum("sgktt->sgkt", rows)).sum(axis=3)
+        misfits = (of_lags @ self._lag_waves).real + volumes.mT
+        scores = xp.log(spread_weights)[:, None] + self._log_priors - misfits
         scores = SHARPNESS * scores.reshape(len(snrs), -1)
         posterior = softmax(scores).reshape(misfits.shape)
         turn = (posterior.sum(axis=1) + 0j) @ xp.exp(2j * np.pi / self.period * self._offsets)
         return xp.angle(turn) * (self.period / (2 * np.pi)), posterior.sum(axis=2)
+
+
+def _pooled(scatters: Channels, snrs: Reals, looks: Reals) -> tuple[Channels, Reals]:
+    """The mean scatter of a link's strong modes and of its others, and the looks that each is worth.
+
+    Returns:
+        (sample, group, symbol, symbol) and (sample, group).
+    """
+    xp, size = library_of(snrs), scatters.shape[3]
+    weights = snrs**1.25 / (1 + snrs) ** 2  # modes that stand over the noise count nearly alike
+    strong = snrs**2 / (snrs**2 + (STRONG_SHARE * xp.amax(snrs, axis=1, keepdims=True)) ** 2)
+    weights = xp.stack([weights * strong, weights * (1 - strong)], axis=1) + 1e-30
+    shares = weights * snrs[:, None]
+    shares /= shares.sum(axis=(1, 2), keepdims=True)
+    inverse_count = (shares.sum(axis=1) ** 2).sum(axis=1, keepdims=True) / looks + 1 / (
+        MOST_LOOKS * (size - 1)
+    )
+    pooled = (weights / weights.sum(axis=2, keepdims=True) + 0j) @ scatters.reshape(*snrs.shape, -1)
+    return pooled.reshape(-1, 2, size, size), shares.sum(axis=2) / inverse_count

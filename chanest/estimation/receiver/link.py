@@ -62,9 +62,7 @@ class Link:
         """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection."""
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
-        beams, weights, is_clear, looks = looks_of(
-            evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb
-        )
+        beams, looks = looks_of(evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb)
         in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
 
         at_pilots = in_band.in_band[..., grid.comb.indices].conj()
@@ -74,17 +72,16 @@ class Link:
         total = _total_snr(energies, in_band.shares > 0, symbols, antennas * windows)
         powers = in_band.shares * total / (in_band.shares.sum(axis=1) * precisions.sum(axis=1))[:, None]
 
-        in_beams = double((beams * xp.sqrt(weights)[:, :, None])[:, None, None] @ values).reshape(
-            *values.shape[:3], -1
-        )
-        count = double(windows / (weights**2).sum(axis=1, keepdims=True))
+        in_beams = (beams.rows * xp.sqrt(beams.weights)[:, :, None])[:, None, None] @ values
+        in_beams = double(in_beams).reshape(*values.shape[:3], -1)
         scatters = in_beams @ in_beams.conj().mT / windows
         in_time = grid.symbols.modes(
-            scatters, count, powers, precisions, prior.spread_weights, first is not None
+            scatters, beams.count, powers, precisions, prior.spread_weights, first is not None
         )
+        directions = beams.rows
         if antennas > MOST_BEAMS:  # the strongest of many directions may be noise alone
-            beams = (beams * is_clear[:, :, None])[:, -MOST_BEAMS:]
-        link = cls(grid, precisions, in_band, in_time, powers, beams)
+            directions = (directions * beams.is_clear[:, :, None])[:, -MOST_BEAMS:]
+        link = cls(grid, precisions, in_band, in_time, powers, directions)
         return link, link._in_time(values * single(precisions)[:, None, :, None, None])
 
     @property

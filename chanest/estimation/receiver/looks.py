@@ -20,6 +20,9 @@ symbol, where the floor may be late paths, and the second for several. Missing a
 blocks costs 7 dB, and a false alarm far less."""
 SITE_PULL = 10.0
 """How strongly a faint link's beams lean toward its site's. It gains 0.7 dB on 4 PRBs at −10 dB."""
+AMPLE_SNR = 5.0
+"""Over the symbols, all beams of this SNR or more count alike. A flat channel's weaker beams hold its change,
+so favouring the strongest would understate its speed."""
 LEAN = 1.5
 """A look counts once its SNR passes so many times what the strongest direction of noise would show."""
 
@@ -54,17 +57,28 @@ class Looks:
     focus: Reals
 
 
-def looks_of(
-    white: Channels, first: FirstRound | None, site: Channels, comb: Comb
-) -> tuple[Channels, Reals, Mask, Looks]:
+@dataclass(frozen=True, eq=False)
+class Beams:
+    """A link's directions over the antennas, weakest first.
+
+    Attributes:
+        rows: Each one, conjugated, (sample, beam, antenna).
+        weights: What each counts for the link's Doppler spectra, (sample, beam). They sum to 1.
+        count: How many independent looks they are worth there, (sample, 1).
+        is_clear: Which of them stand out from the noise, (sample, beam).
+    """
+
+    rows: Channels
+    weights: Reals
+    count: Reals
+    is_clear: Mask
+
+
+def looks_of(white: Channels, first: FirstRound | None, site: Channels, comb: Comb) -> tuple[Beams, Looks]:
     """The link's beams, and its looks along them, from evidence in noise of unit variance.
 
     A look counts by the root of its SNR. The power that no look shows clearly is spread over the beams as
     the `site`'s covariance spreads it. So a large array sees paths that are faint in every one direction.
-
-    Returns:
-        The beams, (sample, beam, antenna), their weights, which sum to 1, which of them stand out from the
-        noise, and the looks.
     """
     xp, (samples, antennas, symbols, windows, tones) = library_of(white), white.shape
     rows = white.reshape(samples, antennas, -1)
@@ -94,7 +108,9 @@ def looks_of(
         count=double(windows / (weights**2).sum(axis=(1, 2)))[:, None],
         focus=double(xp.amax(snrs, axis=(1, 2)) / (weights * snrs).sum(axis=(1, 2)))[:, None],
     )
-    return beams, weights.sum(axis=2), is_clear, summary
+    over_time = xp.sqrt(snrs / (AMPLE_SNR + snrs)).sum(axis=2)
+    count = double(windows / (weights.sum(axis=2) ** 2).sum(axis=1, keepdims=True))
+    return Beams(beams, over_time / over_time.sum(axis=1, keepdims=True), count, is_clear), summary
 
 
 def _floors(

@@ -22,11 +22,16 @@ from chanest.types import Channels, Indices, Mask, Reals
 MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
 variance goes back to their estimate. That variance lacks each symbol's own phase error, of this power."""
-MOST_DOUBT = 0.1
-"""The data are left out if the pilots' error, once the antennas are combined, is over this share of the link.
-Their decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
+MOST_POWER = 2.0
+"""So does one that predicts this many times the power that was received. Unsure symbols can run away."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
+MOST_DOUBT = 0.1
+"""A symbol is left out while its error, once the antennas are combined, is over this share of the link. Its
+decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
+SURE_ENOUGH = 0.7
+"""A symbol with more noise than the others is left out too, unless its decisions are this sure. They would
+follow an interferer, or lock a fast channel to a wrong course."""
 SETTLED_SYMBOLS, SETTLED_CHANNEL = 0.02, 0.5
 """The rounds end once one moves the symbols' means, and each symbol's channel, by less than these shares of
 the noise. Sure symbols on a slow channel take a single round."""
@@ -76,10 +81,6 @@ class DataRounds:
         is_interfered = xp.amax(precisions, axis=1) > 1.5 * xp.amin(precisions, axis=1)
         self._is_refuted = 1 * is_interfered + layers > antennas
         self._is_pilot = (payload.pilots != 0).any(axis=3)
-        at_pilots = (payload.pilots != 0) * (
-            antennas * MOST_DOUBT * squared_magnitudes(h).mean(axis=2) - errors
-        )
-        self._is_refuted = self._is_refuted | (at_pilots.sum(axis=(1, 2, 3)) < 0)
         self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
         self.optimism = xp.copy(self._boosts)[..., None]
         self._smooth, self._errors = h, errors
@@ -89,7 +90,8 @@ class DataRounds:
         for layer, (link, symbols) in enumerate(zip(first.links, constellations, strict=True)):
             turns, gain = symbols.aligned(link.grid.symbols, link.in_time.offset)
             self.turns[:, layer], self._boosts[:, layer] = turns * gain[:, None], 1 / gain
-        self._is_used, self.is_trusted = xp.zeros(h.shape[::3], xp.bool), xp.zeros(len(h), xp.bool)
+        self._is_used = self._is_heard = xp.zeros(h.shape[::3], xp.bool)
+        self.is_trusted = xp.zeros(len(h), xp.bool)
         self._judge(constellations, self.turns)
         # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
@@ -115,7 +117,10 @@ class DataRounds:
         """In the noise without its bursts, so that a symbol that one has hit does not fit."""
         z, variance = self._detector(replace(self.noise, of_symbols=None)).equalised()
         names = enumerate(self._payload.modulations)
-        return [Constellations(z[:, at], variance[:, at], self._is_data[:, at], name) for at, name in names]
+        return [
+            Constellations(z[:, at], variance[:, at], self._is_data[:, at], name, self._is_pilot[0, at])
+            for at, name in names
+        ]
 
     def _judge(self, layers: list[Constellations], turns: Channels) -> None:
         """Drop the symbols that are empty, and use those on which every layer's constellation fits."""
@@ -123,7 +128,11 @@ class DataRounds:
         is_empty, is_fitting = (xp.stack(each, axis=1) for each in zip(*verdicts, strict=True))
         self._is_data = self._is_data & ~is_empty[..., None]
         has_data = self._is_data.any(axis=3)
-        self._is_used = self._is_used | (is_fitting | ~has_data).all(axis=1)  # (sample, symbol)
+        most_errors = MOST_DOUBT * squared_magnitudes(self._smooth).sum(axis=2)
+        is_foreseen = ((most_errors - self._errors) * self._is_data).sum(axis=(1, 3)) >= 0
+        self._is_used = (
+            self._is_used | (is_fitting | ~has_data).all(axis=1)
+        ) & is_foreseen  # (sample, symbol)
         self._is_used = self._is_used & ~(self._is_refuted[:, None] & has_data.any(axis=1))
         self.is_trusted = (self._is_used & has_data.any(axis=1)).any(axis=1)
 
@@ -149,25 +158,23 @@ class DataRounds:
         payload, xp = self._payload, library_of(self.turns)
         h, pilots = self._channels()
         detection = self.detection
-        is_known = self._is_data & self._is_used[:, None, :, None]
-        is_used = ((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1)
         # Symbols that give no evidence still show their noise, which their soft bits must know.
-        x, is_sent = (
-            pilots + detection.mean * self._is_data,
-            single(((pilots != 0) | self._is_data).any(axis=1)),
-        )
-        residual, is_used = (payload.y - (h * x[:, :, None]).sum(axis=1)) * is_sent[:, None], single(is_used)
-        self.noise = measure(residual, is_sent, xp.ones(len(x), xp.float32), self._floor)
+        x, is_sent = pilots + detection.mean * self._is_data, ((pilots != 0) | self._is_data).any(axis=1)
+        residual = (payload.y - (h * x[:, :, None]).sum(axis=1)) * is_sent[:, None]
+        self.noise = measure(residual, single(is_sent), xp.ones(len(x), xp.float32), self._floor)
+        # Along h itself, a symbol in doubt hides a share of an error: its variance over that of its noise.
+        hidden = xp.einsum("slltf->sltf", detection.covariance).real / detection.equalised.variance
+        sureness = 1 - (hidden * self._is_data).sum(axis=3) / (self._is_data.sum(axis=3) + 1e-9)
+        self._is_heard = self._is_used & ~((self._bursts() > 0) & (sureness < SURE_ENOUGH).any(axis=1))
+        is_known = self._is_data & self._is_heard[:, None, :, None]
+        is_used = single(((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1))
         x, residual = x * is_used[:, None], residual * is_used[:, None]
         pulls = residual[:, None] * x.conj()[:, :, None] - _doubts(h, detection, is_known)
 
-        # Along h itself, a symbol in doubt hides a share of an error: its variance over that of its noise.
-        # Across h it hides nothing, and the link takes the geometric mean of the two informations.
+        # Across h, doubt hides nothing. The link takes the geometric mean of the two informations.
         matched = xp.stack([self.noise.solve(h[:, layer]) for layer in range(h.shape[1])], axis=1).conj()
         along, snrs = (matched * pulls).sum(axis=2), (matched * h).real.sum(axis=2)
-        hidden = xp.einsum("slltf->sltf", detection.covariance).real / detection.equalised.variance
-        sureness = 1 - (hidden * is_known).sum(axis=3) / (is_known.sum(axis=3) + 1e-9)
-        shares = single(xp.maximum(sureness, LEAST_SURENESS) ** 0.5)
+        shares = single(xp.where(self._is_heard[:, None], xp.maximum(sureness, LEAST_SURENESS), 1) ** 0.5)
         self.optimism, shares = 1 / shares, xp.where(is_known, shares[..., None], 1)
         nominal = snrs * squared_magnitudes(x)
         pulls = shares[:, :, None] * pulls + h * ((1 - shares) * along / (snrs + 1e-20))[:, :, None]
@@ -188,12 +195,21 @@ class DataRounds:
         channels = [grid.cut(self._smooth[:, layer]) for layer, grid in grids]
         return next_round(received, self.noise, channels, prior, cache)
 
+    def _bursts(self) -> Reals:
+        """The noise that each symbol shows beyond the level, (sample, symbol or 1)."""
+        level, of_symbols = self.noise.level[:, None], self.noise.of_symbols
+        return 0 * level if of_symbols is None else level * (1 / of_symbols - 1)
+
     def take(self, h: Channels, errors: Reals) -> Mask:
         """Go on from this estimate. Tells whether each sample has still to settle."""
         moves = squared_magnitudes(h - self._smooth).mean(axis=(1, 2, 4)) / self.noise.level[:, None]
+        # What a symbol that does not fit shows beyond the noise may be error, as far as the pilots left any.
+        xp, unfit = library_of(h), (self._bursts() * ~self._is_heard)[:, None]
+        least_errors = xp.minimum(unfit, self._first[1].mean(axis=3))
+        self.optimism = xp.maximum(least_errors / (errors.mean(axis=3) + 1e-30), self.optimism)
         self._smooth, self._errors, before = h, errors, self._is_used
-        if bool((is_refuted := self._is_refuted | self._strays_from_pilots()).any()):
-            xp, rows = library_of(h), library_of(h).flatnonzero(is_refuted)
+        if bool((is_refuted := self._is_refuted | self._strays_from_pilots() | self._runs_away()).any()):
+            rows = xp.flatnonzero(is_refuted)
             self._smooth, self._is_refuted = xp.copy(h), is_refuted
             self.is_trusted = self.is_trusted & ~is_refuted
             self._smooth[rows], self._errors[rows] = self._first[0][rows], self._first[1][rows]
@@ -217,6 +233,15 @@ class DataRounds:
         allowed = errors + COMMON_ERROR * squared_magnitudes(first).mean(axis=2) + 1e-30
         ratios = squared_magnitudes(h - first).mean(axis=2) / allowed * is_pilot
         return ~(ratios.sum(axis=(2, 3)) < MOST_STRAY * is_pilot.sum(axis=(2, 3))).all(axis=1)  # type: ignore[no-any-return]
+
+    def _runs_away(self) -> Mask:
+        """Whether the estimate has far more power than y, on the symbols without a burst."""
+        powers = squared_magnitudes(self._smooth).mean(axis=2) * squared_magnitudes(self.turns)[..., None]
+        is_sent = self._is_data.any(axis=1)
+        is_clear = is_sent & (self._bursts() == 0)[..., None]
+        predicted = (powers * self._is_data).sum(axis=(1, 2, 3)) * is_clear.sum(axis=(1, 2))
+        received = (squared_magnitudes(self._payload.y).mean(axis=1) * is_clear).sum(axis=(1, 2))
+        return ~(predicted <= MOST_POWER * received * is_sent.sum(axis=(1, 2)))  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
         """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""
