@@ -25,9 +25,10 @@ USUAL_SPREAD = 0.003
 TAIL_SHARE, TAIL_WIDTH = 0.001, 2.0
 """A spectrum is flat, with this share of its power in a wider Gaussian, since a weak cluster may lie far out.
 Without it, the error variance is up to 3 dB too low."""
-COVERED_REACH = 0.12
-"""The largest Doppler shift of a link under a cover code over time."""
-OFFSET_LAWS = ((0.8, 0.0015), (0.1, 0.02), (0.1, 0.3))
+COVERED_REACH, COVERED_SPREAD = 0.12, 0.01
+"""Under a cover code over time: a link's largest Doppler shift, and the spread that the other layer is taken
+to have."""
+OFFSET_LAWS = ((0.8, 0.001), (0.1, 0.02), (0.1, 0.3))
 """The weights and the scales of the prior over the frequency offset: most terminals are locked, some are
 not, and some captures lack NR's phase compensation. Without the second, an offset of 0.03 costs 5 dB."""
 MOST_LOOKS = 8.0
@@ -36,7 +37,7 @@ come from the same few clusters, so they are not independent."""
 STRONG_SHARE = 0.1
 """Modes over this share of the strongest are judged apart from the others, in whose noise their small changes
 would drown. That gains 0.2 dB on Sionna Bench's task, and up to 20 dB with one double-symbol DMRS."""
-SHARPNESS = 6.0
+SHARPNESS = 8.0
 """The posterior of the spreads is raised to this power, since unlikely fast ones would inflate the error
 variance, by over 1 dB."""
 STEPS, MODE_LOOKS = 2, 3.0
@@ -92,13 +93,14 @@ class TimeModes:
 class Symbols:
     """The `observed` symbols of a slot of `count`, on which a link's evidence lies.
 
-    Under a cover code over time, another layer looks like a Doppler shift of ½, so each keeps to small ones.
+    Under a cover code over time, another layer looks like a Doppler shift of ½. So each keeps to small ones,
+    and what alternates from symbol to symbol says nothing of its speed.
     A layer that hops never has two symbols on the same subcarriers, and so shows nothing of its speed.
     """
 
     def __init__(self, observed: Indices, count: int, has_cover_code: bool, hops: bool, xp: Library) -> None:
         self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
-        self._has_cover_code, self._hops = has_cover_code, hops
+        self._hops = hops
         self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
         shifts, spectra = spread_spectra(count)
         is_allowed = abs(shifts) <= (COVERED_REACH if has_cover_code else 1)
@@ -124,6 +126,9 @@ class Symbols:
         )
         self._shapes = moved_to(xp, covariances(spectra, at_pilots).real.copy())
         lags = np.subtract.outer(observed, observed).ravel()
+        signs = has_cover_code * (-1.0) ** np.arange(len(observed))
+        likeness = np.exp(-2 * (np.pi * COVERED_SPREAD * lags) ** 2).reshape(len(signs), -1)
+        self._other_layer = moved_to(xp, np.outer(signs, signs) * likeness)
         distinct, counts = np.unique(lags, return_counts=True)
         self._by_lag, self._lag_ends = moved_to(xp, lags.argsort()), moved_to(xp, counts.cumsum() - 1)
         self._lag_waves = moved_to(xp, steering(distinct, -offsets).T.copy())
@@ -136,7 +141,6 @@ class Symbols:
         powers: Reals,
         precisions: Reals,
         spread_weights: Reals,
-        is_raw: bool,
     ) -> TimeModes:
         """Fit the Doppler spectra.
 
@@ -147,16 +151,13 @@ class Symbols:
             powers: The power that each frequency mode is expected to have on one antenna, (sample, mode).
             precisions: The inverse of the noise variance on each observed symbol, (sample, symbol).
             spread_weights: The site's prior of `SPREADS`.
-            is_raw: Whether other layers are in the evidence. Under a cover code, nothing is fitted then.
         """
         xp, size = self.xp, precisions.shape[1]
         noise, mean_precision = xp.eye(size) / precisions[:, None], precisions.mean(axis=1, keepdims=True)
         energies = (xp.einsum("smtt->smt", scatters).real * precisions[:, None]).mean(axis=2)
         snrs = xp.maximum(energies - 1, LEAST_SNR)
-        if is_raw and self._has_cover_code:  # a fast prior would take in the other layer
-            spread_weights = moved_to(xp, usual_spread_weights())
         offsets, posterior = xp.zeros(len(snrs)), xp.broadcast_to(spread_weights, (len(snrs), len(SPREADS)))
-        if can_fit := size > 1 and not self._hops and not (is_raw and self._has_cover_code):
+        if can_fit := size > 1 and not self._hops:
             offsets, posterior = self._offsets_and_spreads(
                 scatters, snrs * (powers > 0), looks, precisions, spread_weights
             )
@@ -175,7 +176,8 @@ class Symbols:
                 (abs(pooled) * lags**2).sum(axis=(1, 2)) * (2 * np.pi) + 1e-300
             )
             own_looks = MODE_LOOKS * xp.minimum(looks, 3)[:, None] * (1 - 0.7 / (size - 1))
-            spectra = refined(spectra, self._at_pilots, noise[:, None], factor_of(centred), own_looks, STEPS)
+            noise = noise[:, None] + spectra.sum(axis=2)[..., None, None] * self._other_layer
+            spectra = refined(spectra, self._at_pilots, noise, factor_of(centred), own_looks, STEPS)
         spectra = spectra * (powers / spectra.sum(axis=2))[:, :, None]
 
         weighted = self._at_pilots.conj() * xp.sqrt(precisions)[:, None, :, None]
@@ -215,7 +217,9 @@ class Symbols:
         powers = xp.maximum(snrs, LEAST_SNR) / precisions.mean(axis=1, keepdims=True)
 
         # Each group's misfit is tr(C⁻¹ S) + log det C, for every spread and, lag by lag, every offset.
-        rows = whitening(powers[:, :, None, None, None] * self._shapes + noise[:, None, None])
+        rows = whitening(
+            powers[:, :, None, None, None] * (self._shapes + self._other_layer) + noise[:, None, None]
+        )
         products = (rows.mT @ rows * (pooled * counts[:, :, None, None])[:, :, None]).sum(axis=1)
         sums = products.reshape(len(snrs), len(SPREADS), -1)[..., self._by_lag].cumsum(axis=2)[
             ..., self._lag_ends

@@ -7,11 +7,10 @@ interference counts little at first, and the residual then shows what it really 
 from dataclasses import replace
 
 from chanest.array_library import library_of, single, squared_magnitudes, stacked
-from chanest.estimation.receiver.comb import Comb
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.looks import strongest
 from chanest.estimation.receiver.noise import Noise, by_block
-from chanest.estimation.receiver.plan import BLOCK
+from chanest.estimation.receiver.plan import BLOCK, LinkGrid
 from chanest.types import Channels, Reals
 
 LEAST_NOISE = 1e-7
@@ -22,13 +21,13 @@ CAUTION = 1.05
 """On a level that is measured. One that is too low shows as paths at every delay, which costs 64 antennas
 0.5 dB at −10 dB SNR."""
 ROUGH_RATIO, ROUGH_SCATTER = 2.5, 5.0
-"""A block stands out if it is the first of these times as rough as a third of the band, and by more if it has
-few values: by the exponential of the second over the root of their number."""
+"""A block or a symbol stands out if it is the first of these times as rough as a third of them, and by more
+if it has few values: by the exponential of the second over the root of their number."""
 
 
 def first_noise(received: Received, stated: Noise, own_share: float) -> Noise:
     """`stated`, or more. A white floor of up to `own_share` of a link's power may be the link itself."""
-    noise = _with_rough_blocks(received, _with_peaks_limited(received.y, received.is_used, stated))
+    noise = _with_rough_parts(received, _with_peaks_limited(received.y, received.is_used, stated))
     return replace(noise, level=_level(received, noise, own_share))
 
 
@@ -44,45 +43,59 @@ def _with_peaks_limited(y: Channels, is_used: Reals, stated: Noise) -> Noise:
     return replace(stated, weights=weights if stated.weights is None else weights * stated.weights)
 
 
-def _with_rough_blocks(received: Received, stated: Noise) -> Noise:
+def _with_rough_parts(received: Received, stated: Noise) -> Noise:
     """A channel is smooth from pilot to pilot, and a neighbour's symbols are not.
 
-    The second differences along the band show a neighbour on a few blocks. The tapered periodograms of the
-    rounds would miss it at the band's edge.
+    The second differences along the band show a neighbour on a few blocks, which the tapered periodograms of
+    the rounds would miss at the band's edge. They also show a burst, which would pass for a fast channel.
     """
-    xp, subcarriers = library_of(received.y), received.y.shape[3]
-    if subcarriers < 2 * BLOCK:
-        return stated
-    white, of_layers = stated.whitened(received.y), []
-    for grid, x in zip(received.grids, received.sent, strict=True):
-        roughness, counts = _roughness(grid.cut(white), x, grid.comb)
-        ranked = xp.sort(xp.where(counts > 0, roughness, 1e30))
-        usual = xp.maximum(ranked[:, int((counts[0] > 0).sum()) // 3], stated.level)[:, None]
-        is_rough = roughness > usual * ROUGH_RATIO * xp.exp(ROUGH_SCATTER * xp.maximum(counts, 1) ** -0.5)
-        of_layers.append(xp.where(is_rough, usual / xp.maximum(roughness, usual), 1) * (counts > 0))
-    weights = xp.amax(stacked(of_layers), axis=0)  # every layer in a block must find it rough
-    if not bool((is_rough := (weights > 0) & (weights < 1)).any()):
-        return stated
-    weights = xp.where(is_rough, weights, 1)[:, xp.arange(subcarriers) // BLOCK]
-    return replace(stated, weights=weights if stated.weights is None else weights * stated.weights)
+    xp, white, subcarriers = library_of(received.y), stated.whitened(received.y), received.y.shape[3]
+    layers = stacked(
+        [_roughness(white, x, grid) for grid, x in zip(received.grids, received.sent, strict=True)]
+    )
+    noise = replace(stated, of_symbols=_rough_weights(layers.sum(axis=4), stated.level))
+    if (weights := _rough_weights(by_block(layers.sum(axis=3)).sum(axis=4), stated.level)) is None:
+        return noise
+    weights = weights[:, xp.arange(subcarriers) // BLOCK]
+    return replace(noise, weights=weights if stated.weights is None else weights * stated.weights)
 
 
-def _roughness(y: Channels, x: Channels, comb: Comb) -> tuple[Reals, Reals]:
-    """The white noise that would bend y x̄ as much, and in how many values, each (sample, block).
+def _rough_weights(layers: Reals, level: Reals) -> Reals | None:
+    """The inverse scale of each part, or None if all are alike. `layers` is (layer, 2, sample, part)."""
+    xp, counts = library_of(layers), layers[:, 1]
+    roughness = layers[:, 0] / xp.maximum(counts, 1)
+    ranked = xp.sort(xp.where(counts > 0, roughness, 1e30))
+    usual = xp.maximum(
+        xp.take_along_axis(ranked, (counts > 0).sum(axis=2, keepdims=True) // 3, 2), level[:, None]
+    )
+    is_rough = roughness > usual * ROUGH_RATIO * xp.exp(ROUGH_SCATTER * xp.maximum(counts, 1) ** -0.5)
+    if not bool(is_rough.any()):
+        return None
+    # Every layer in a part must find it rough.
+    weights = xp.amax(xp.where(is_rough, usual / xp.maximum(roughness, usual), 1) * (counts > 0), axis=0)
+    return xp.where(weights > 0, weights, 1) if bool(((weights > 0) & (weights < 1)).any()) else None
 
-    `y` and `x` are (sample, antenna, symbol, window, tone).
+
+def _roughness(y: Channels, x: Channels, grid: LinkGrid) -> Reals:
+    """The energy of white noise that would bend y x̄ as much, and in how many values.
+
+    Args:
+        y: (sample, antenna, symbol, subcarrier).
+        x: One layer's pilots on its `grid`.
+
+    Returns:
+        The two as (2, sample, symbol, subcarrier).
     """
-    xp, values, is_sent = library_of(y), y * x.conj(), x[:, 0] != 0
+    xp, values, is_sent = library_of(y), grid.cut(y) * x.conj(), x[:, 0] != 0
     steps = (values[..., 1:] * values[..., :-1].conj()).sum(axis=(1, 2, 3, 4), keepdims=True)
     turn = steps / (abs(steps) + 1e-30)  # by the link's mean delay
     bends = values[..., 2:] * turn.conj() - 2 * values[..., 1:-1] + values[..., :-2] * turn
     is_whole = is_sent[..., 2:] & is_sent[..., 1:-1] & is_sent[..., :-2]
     powers = squared_magnitudes(bends).sum(axis=1) / (6 * squared_magnitudes(x[:, 0, ..., 1:-1]) + ~is_whole)
-    by_tone = xp.zeros((2, len(y), y.shape[3], comb.width), xp.float32)
-    by_tone[0][..., comb.indices[1:-1]] = (powers * is_whole).sum(axis=1)
-    by_tone[1][..., comb.indices[1:-1]] = single(y.shape[1] * is_whole.sum(axis=1))
-    sums, counts = by_block(by_tone.reshape(2, len(y), -1)).sum(axis=3)
-    return sums / xp.maximum(counts, 1), counts
+    at_tones, on_grid = (xp.zeros((2, len(y), *each.shape[2:]), xp.float32) for each in (values, y))
+    at_tones[0, ..., 1:-1], at_tones[1, ..., 1:-1] = powers * is_whole, y.shape[1] * is_whole
+    grid.add_to(on_grid, at_tones)
+    return on_grid  # type: ignore[no-any-return]
 
 
 def _level(received: Received, stated: Noise, own_share: float) -> Reals:

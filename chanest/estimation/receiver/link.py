@@ -75,9 +75,7 @@ class Link:
         in_beams = (beams.rows * xp.sqrt(beams.weights)[:, :, None])[:, None, None] @ values
         in_beams = double(in_beams).reshape(*values.shape[:3], -1)
         scatters = in_beams @ in_beams.conj().mT / windows
-        in_time = grid.symbols.modes(
-            scatters, beams.count, powers, precisions, prior.spread_weights, first is not None
-        )
+        in_time = grid.symbols.modes(scatters, beams.count, powers, precisions, prior.spread_weights)
         directions = beams.rows
         if antennas > MOST_BEAMS:  # the strongest of many directions may be noise alone
             directions = (directions * beams.is_clear[:, :, None])[:, -MOST_BEAMS:]

@@ -28,9 +28,11 @@ LEAKED_SHARE = 3.0
 """Uneven pilots leak a link into every delay, so a floor of up to this many times its power may be its own.
 Taken for interference, that floor costs a comb with a missing tone up to 19 dB."""
 HOLE_DOUBT = 0.03
-"""In a hole among the pilots, the evidence is the last estimate, and at first zero. So the noise that a round
-assumes starts at this share of y's power, and may fall by this factor in each round. Without it, a link at
-50 dB SNR is fitted to those zeros, and its gap stays empty."""
+"""In a hole among the pilots, the evidence is the last estimate, and at first zero. So the first round
+assumes noise of this share of y's power. Without it, a link at 50 dB SNR is fitted to those zeros."""
+FASTEST_FALL = 0.3
+"""After round n, the level falls by at most the n-th power of this. A round's own error may be as large as
+the noise that it assumed, and once that error has been taken for interference, no later round mends it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +77,14 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     is_even = not has_holes and all(grid.comb.is_even for grid in received.grids)
     own_share = DIFFUSE_SHARE if is_even else LEAKED_SHARE
     noise, channels, samples = first_noise(received, stated, own_share), None, xp.arange(len(received.y))
+    doubt = HOLE_DOUBT * has_holes
+    noise = replace(noise, level=xp.maximum(noise.level, doubt))
+    # The first round's noise is a mean over the antennas. Away from an interferer there is less.
+    first = FirstRound(xp.maximum(stated.level, doubt) / noise.level, own_share)
     for done in range(1, MOST_ROUNDS + 1):
-        doubt = HOLE_DOUBT**done if has_holes else 0.0
-        noise = replace(noise, level=xp.maximum(noise.level, doubt))
-        # The first round's noise is a mean over the antennas. Away from an interferer there is less.
-        least_noise = xp.maximum(stated.level, doubt) / noise.level
-        first = FirstRound(least_noise, own_share) if channels is None else None
-        latest = next_round(received, noise, channels, prior, cache, first)
-        found = _noise_left(latest, stated)
+        latest = next_round(received, noise, channels, prior, cache, first if done == 1 else None)
+        lowest = xp.maximum(stated.level, FASTEST_FALL**done * noise.level)
+        found = _noise_left(latest, replace(stated, level=lowest))
         change = abs(xp.log(found.precisions(subcarriers) / noise.precisions(subcarriers))).mean(axis=1)
         # A sample is done once its noise has settled, and its round was exact or moved it little.
         is_done, before, channels = change <= SETTLED_NOISE, channels, None

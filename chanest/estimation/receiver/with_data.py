@@ -235,13 +235,10 @@ class DataRounds:
         return ~(ratios.sum(axis=(2, 3)) < MOST_STRAY * is_pilot.sum(axis=(2, 3))).all(axis=1)  # type: ignore[no-any-return]
 
     def _runs_away(self) -> Mask:
-        """Whether the estimate has far more power than y, on the symbols without a burst."""
+        """Whether the estimate has far more power than y."""
         powers = squared_magnitudes(self._smooth).mean(axis=2) * squared_magnitudes(self.turns)[..., None]
-        is_sent = self._is_data.any(axis=1)
-        is_clear = is_sent & (self._bursts() == 0)[..., None]
-        predicted = (powers * self._is_data).sum(axis=(1, 2, 3)) * is_clear.sum(axis=(1, 2))
-        received = (squared_magnitudes(self._payload.y).mean(axis=1) * is_clear).sum(axis=(1, 2))
-        return ~(predicted <= MOST_POWER * received * is_sent.sum(axis=(1, 2)))  # type: ignore[no-any-return]
+        received = squared_magnitudes(self._payload.y).mean(axis=1).sum(axis=(1, 2))
+        return ~((powers * self._is_data).sum(axis=(1, 2, 3)) <= MOST_POWER * received)  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
         """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""

@@ -137,3 +137,22 @@ def test_a_band_too_narrow_to_show_a_floor_is_not_taken_for_noise(antennas, symb
     y = h + complex_noise(h.shape, 0.01, 0)
     estimate = chanest.generic_model(antennas=antennas).estimate(y, noise_variance=0.01)
     assert nmse_db(estimate, h) < nmse_db(y, h) + 0.5
+
+
+def turned(h, offset_hz):
+    return h * np.exp(2j * np.pi * offset_hz * scenes.INTERVAL_S * np.arange(14))[:, None].astype(h.dtype)
+
+
+@pytest.mark.parametrize(("ports", "symbols"), [([0], [2]), ([0, 4, 1, 5], [2, 10])])
+def test_double_symbol_dmrs_follows_a_frequency_offset(generic, ports, symbols):
+    pilots = chanest.dmrs(96, ports=ports, symbols=symbols, length=2)
+    h = turned(scenes.fading(12, prbs=8, spread_s=100e-9, layers=len(ports)), -600)
+    y = scenes.received(h, scenes.sent(pilots, 12), 1e-3)
+    assert nmse_db(generic.estimate(y, pilots=pilots), h) < -28
+
+
+def test_one_double_symbol_shows_how_fast_a_flat_channel_ages():
+    pilots, h = chanest.dmrs(48, symbols=[2], length=2), scenes.fading(30, 8, 4, 10e-9, doppler_hz=600)
+    y = scenes.received(h, scenes.sent(pilots, 30), 1e-4)
+    answer = chanest.generic_model(antennas=8).estimate_in_full(y, pilots=pilots, include="error_variance")
+    assert abs(scenes.overstatement_db(answer, h)) < 3

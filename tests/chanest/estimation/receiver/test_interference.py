@@ -179,3 +179,30 @@ def test_the_data_still_help_if_a_burst_hits_several_of_their_symbols(antennas, 
     y[:, :, 4:9] += amplitude * complex_noise(y[:, :, 4:9].shape, 1, 5)
     with_data, without = (model.estimate(y, pilots=pilots, modulation=each) for each in ("16qam", None))
     assert nmse_db(with_data, h) < nmse_db(without, h) - 3
+
+
+def test_a_strong_burst_on_a_pilot_symbol_is_not_taken_for_a_fast_channel(generic):
+    pilots, h = chanest.dmrs(72), scenes.fading(20, prbs=6)
+    y = scenes.received(h, scenes.sent(pilots, 20), 1.0)
+    y[:, :, 9:] += (
+        30 * (scenes.fading(20, prbs=6, seed=7)[:, 0] * complex_noise((20, 1, 14, 72), 1, 5))[:, :, 9:]
+    )
+    assert nmse_db(generic.estimate(y, pilots=pilots), h) < -8
+
+
+@pytest.mark.parametrize(("antennas", "prbs", "variance", "power"), [(16, 2, 3, 30), (8, 24, 0.01, 10)])
+def test_data_under_a_burst_cost_nothing(antennas, prbs, variance, power):
+    model, pilots = chanest.generic_model(antennas=antennas), chanest.dmrs(12 * prbs)
+    h, other = (scenes.fading(12, antennas, prbs, doppler_hz=50, seed=seed) for seed in (0, 7))
+    y = scenes.received(h, scenes.sent(pilots, 12, "64qam"), variance)
+    y[:, :, 9:] += (other[:, 0] * complex_noise((12, 1, 14, 12 * prbs), power, 5))[:, :, 9:]
+    with_data, without = (model.estimate(y, pilots=pilots, modulation=each) for each in ("64qam", None))
+    assert nmse_db(with_data, h) < nmse_db(without, h) + 0.1
+
+
+def test_a_links_own_change_is_not_taken_for_a_second_interferer(generic):
+    pilots = chanest.dmrs(36, symbols=[2], length=2)
+    h = scenes.fading(20, prbs=3, spread_s=100e-9) * np.exp(0.045j * np.arange(14))[:, None]
+    y = scenes.received(h, scenes.sent(pilots, 20), 1e-4)
+    y[..., 12:24] += scenes.fading(20, prbs=1, seed=7)[:, 0] * complex_noise((20, 1, 14, 12), 0.1, 5)
+    assert nmse_db(generic.estimate(y, pilots=pilots), h) < -28
