@@ -18,7 +18,8 @@ CLEAR_NATS = 6.0
 LEAST_VARIANCE = 0.002
 """Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
 LEAST_GAIN = 0.45
-"""Of the data's amplitude, over what the pilots say. NR boosts its pilots by up to 4.77 dB."""
+"""Of the data's amplitude, over what the pilots say, and the inverse of the most. NR boosts its pilots by up to
+4.77 dB."""
 SLACK, MOST_SLACK = 0.6, 0.02
 """A symbol also fits with this much more noise, over its number of points: a fast channel's estimate may be
 worse than it knows."""
@@ -47,6 +48,7 @@ class Constellations:
             xp.sort(xp.where(is_filled, powers, 1e30)), is_filled.sum(axis=1)[:, None] // 4, 1
         )
         totals = totals * (is_filled & (powers < 1.25 * quartile)) + 1e-30
+        self._powers = xp.maximum(powers, 0)
         self._power = (totals * powers).sum(axis=1) / totals.sum(axis=1)
         some = xp.argsort(~is_data.any(axis=(0, 1)), stable=True)
         some = some[xp.asarray(evenly(max(int(is_data.any(axis=(0, 1)).sum()), 1), MOST_ELEMENTS))]
@@ -84,12 +86,12 @@ class Constellations:
         shift = shifts[
             (matches - 1e30 * (abs(offsets[:, None] + shifts) > MOST_OFFSET) * (shifts != 0)).argmax(axis=1)
         ]
-        gain = xp.where(self._power > LEAST_GAIN**2, abs(self._power) ** 0.5, 1)
+        gain = xp.where((self._power > LEAST_GAIN**2) & (self._power < LEAST_GAIN**-2), self._power, 1) ** 0.5
 
         ones = xp.ones(self._fourth_powers.shape, xp.complex64)
         shifted, scaled = phasors(shift[:, None] * distances), gain[:, None] * ones
-        # A symbol that no correction makes fit, such as an empty one, has no say.
-        otherwise = xp.maximum(self._as_gaussian(1.0), self._as_gaussian(0.0))
+        # No symbol has more than a limited say, since it may be empty, or under a burst.
+        otherwise = xp.maximum(self._as_gaussian(1.0), self._as_gaussian(self._powers[..., None]))
         fits = xp.maximum(
             stacked([self._fit(each) for each in (ones, shifted, scaled, shifted * scaled)]), otherwise - 100
         )

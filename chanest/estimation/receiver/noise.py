@@ -122,17 +122,18 @@ class Noise:
         return levels * (factors @ factors.conj().mT)  # type: ignore[no-any-return]
 
 
-def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise) -> Noise:
+def measure(residual: Channels, is_used: Reals, kept_shares: Reals, stated: Noise) -> Noise:
     """The noise that `residual` (sample, antenna, symbol, subcarrier) shows.
 
     Args:
         residual: y less the links' estimates. Zero on the elements that are not used.
         is_used: 1 on those that are, (sample or 1, symbol, subcarrier).
-        kept_share: How much of the noise's power the estimates left in it, (sample,).
+        kept_shares: How much of the noise's power the estimates left in it, (sample, symbol or 1).
         stated: The floor.
     """
     xp, antennas = library_of(residual), residual.shape[1]
-    white = stated.whitened(residual) * (kept_share**-0.5)[:, None, None, None]
+    white = stated.whitened(residual) * (kept_shares**-0.5)[:, None, :, None]
+    kept_share = (kept_shares * is_used.sum(axis=2)).sum(axis=1) / xp.maximum(is_used.sum(axis=(1, 2)), 1)
     if stated.weights is not None:  # a subcarrier that is stated to be loud says little of the level
         is_used = is_used * (stated.weights[:, None] > 0.1)
         white = white * is_used[:, None]
@@ -143,15 +144,17 @@ def measure(residual: Channels, is_used: Reals, kept_share: Reals, stated: Noise
         white, energies = white * weights[:, None, None] ** 0.5, energies * weights[:, None]
     energies = energies.sum(axis=2)
     of_symbols = _burst_weights(energies, is_used.sum(axis=2) * antennas, stated.level)
+    white_share = 1 + 0 * kept_share
     if of_symbols is not None:
         white, energies = white * of_symbols[:, None, :, None] ** 0.5, energies * of_symbols
+        white_share = (of_symbols * is_used.sum(axis=2)).sum(axis=1) / xp.maximum(looks.sum(axis=1), 1)
     values = xp.maximum(looks.sum(axis=1) * antennas, 1)
     # What the estimates took out of a block leaves it fewer independent looks.
     blocks, looks = (
         in_blocks(white) * (kept_share**0.5)[:, None, None, None],
         by_block(looks).sum(axis=-1) * kept_share[:, None],
     )
-    level, whitening = _colours(blocks, looks, energies.sum(axis=1) / values, stated)
+    level, whitening = _colours(blocks, looks, energies.sum(axis=1) / values, white_share, stated)
     is_higher = level > stated.level * (1 + 2 / (values * kept_share) ** 0.5)
     found = Noise(xp.where(is_higher, level, stated.level), weights, whitening, of_symbols)
     if stated.weights is not None:
@@ -199,8 +202,13 @@ def _excess_nats(ratios: Reals, values: Reals) -> Reals:
     return values * (ratios - 1 - xp.log(ratios))  # type: ignore[no-any-return]
 
 
-def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tuple[Reals, Channels | None]:
-    """The level, and each block's whitening, from `blocks` (sample, block, antenna, look) of this `power`."""
+def _colours(
+    blocks: Channels, looks: Reals, power: Reals, white_share: Reals, stated: Noise
+) -> tuple[Reals, Channels | None]:
+    """The level, and each block's whitening, from `blocks` (sample, block, antenna, look) of this `power`.
+
+    Scaling a burst down scales the white noise beside it too, which leaves `white_share` of that, (sample,).
+    """
     xp, antennas = library_of(blocks), blocks.shape[2]
     usual = xp.maximum(power, stated.level)
     scatters = blocks @ blocks.conj().mT / usual[:, None, None, None]
@@ -227,7 +235,7 @@ def _colours(blocks: Channels, looks: Reals, power: Reals, stated: Noise) -> tup
         # Each eigenvector that is taken for interference takes one look's worth of noise from the others.
         shares = (is_white * xp.maximum(looks[:, :, None] - louder, 0)).sum(axis=(1, 2))
         level = (is_white * powers * looks[:, :, None]).sum(axis=(1, 2)) / xp.maximum(shares, 1e-3)
-    level = xp.where(is_coloured, level, power)
+    level = xp.where(is_coloured, xp.minimum(level / white_share, xp.maximum(level, power)), power)
     floor = xp.maximum(level, stated.level)[:, None, None]
     if bool((is_white := is_white | ~is_coloured[:, None, None]).all()):
         return level, None

@@ -80,7 +80,10 @@ def from_pilots(received: Received, stated: Noise, prior: SitePrior, cache: Cach
     doubt = HOLE_DOUBT * has_holes
     noise = replace(noise, level=xp.maximum(noise.level, doubt))
     # The first round's noise is a mean over the antennas. Away from an interferer there is less.
-    first = FirstRound(xp.maximum(stated.level, doubt) / noise.level, own_share)
+    least_noise = xp.maximum(stated.level, doubt) / noise.level
+    if noise.of_symbols is not None:  # a burst that is scaled down looks quiet there, and the others are not
+        least_noise = xp.where((noise.of_symbols < 1).any(axis=1), 1, least_noise)
+    first = FirstRound(least_noise, own_share)
     for done in range(1, MOST_ROUNDS + 1):
         latest = next_round(received, noise, channels, prior, cache, first if done == 1 else None)
         lowest = xp.maximum(stated.level, FASTEST_FALL**done * noise.level)
@@ -171,6 +174,9 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         strongest_gain = library_of(gains).amax(gains, axis=(1, 2), keepdims=True)
         taken += (antennas * share * (1 - share) * (1 - strongest_gain))[:, 0, 0, 0, 0]
     # The posterior mean of a variance counts one value less than it has.
-    xp, used, one = library_of(received.y), received.is_used.sum(axis=(1, 2)), 1 / received.y.shape[1]
-    kept = xp.maximum(used - taken - one, xp.maximum(0.02 * used, one)) / used
+    xp, used, one = library_of(received.y), received.is_used.sum(axis=2), 1 / received.y.shape[1]
+    # The links take it from the symbols that they trust, and nothing from one under a burst.
+    trust = xp.ones((1, 1), xp.float32) if latest.noise.of_symbols is None else latest.noise.of_symbols
+    trusted = (used * trust).sum(axis=1, keepdims=True)
+    kept = xp.maximum(1 - (taken + one)[:, None] * trust / trusted, (one / trusted).clip(0.02, 1))
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)

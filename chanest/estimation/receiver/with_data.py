@@ -93,6 +93,7 @@ class DataRounds:
         self._is_used = self._is_heard = xp.zeros(h.shape[::3], xp.bool)
         self.is_trusted = xp.zeros(len(h), xp.bool)
         self._judge(constellations, self.turns)
+        self._is_refuted = self._is_refuted | ~self.is_trusted
         # The turns take over the whole frequency offset, which leaves the links' spectra around zero.
         ramps = phasors(offsets[:, :, None] * xp.arange(h.shape[3]))
         self.turns, self._smooth = self.turns * ramps, h * ramps.conj()[:, :, None, :, None]
@@ -161,7 +162,7 @@ class DataRounds:
         # Symbols that give no evidence still show their noise, which their soft bits must know.
         x, is_sent = pilots + detection.mean * self._is_data, ((pilots != 0) | self._is_data).any(axis=1)
         residual = (payload.y - (h * x[:, :, None]).sum(axis=1)) * is_sent[:, None]
-        self.noise = measure(residual, single(is_sent), xp.ones(len(x), xp.float32), self._floor)
+        self.noise = measure(residual, single(is_sent), xp.ones((len(x), 1), xp.float32), self._floor)
         # Along h itself, a symbol in doubt hides a share of an error: its variance over that of its noise.
         hidden = xp.einsum("slltf->sltf", detection.covariance).real / detection.equalised.variance
         sureness = 1 - (hidden * self._is_data).sum(axis=3) / (self._is_data.sum(axis=3) + 1e-9)

@@ -13,10 +13,10 @@ from scipy.special import softmax
 from chanest.errors import InvalidInputError
 from chanest.estimation.observation import Observation
 from chanest.estimation.vectors.noise_bound import NoiseBound, noise_bound
-from chanest.estimation.vectors.posterior import LEAST_NOISE, VectorPrior
+from chanest.estimation.vectors.posterior import LEAST_NOISE, UNEXPLAINED_ODDS, VectorPrior
 from chanest.estimation.vectors.snr_prior import snr_priors
 from chanest.estimation.vectors.sums import Beliefs
-from chanest.estimation.vectors.tables import LEVELS, SNRS, level_of
+from chanest.estimation.vectors.tables import LEVELS
 from chanest.metrics import sample_powers
 from chanest.types import Channels, Reals, evenly
 
@@ -35,8 +35,8 @@ RICH_SHARE = 0.45
 MOST_HIDDEN = 3.5
 """At a low SNR, a broad component hides part of each vector's floor, by up to this factor. The batch's weak
 modes then show the level. Without them, a batch at 0 dB comes back as y, and loses 7 dB."""
-REFINING_STEPS = 2
-"""Without them, the level is up to 1.3 dB too low."""
+REFINING_STEP, MOST_REFINEMENTS = 0.2, 5
+"""The step is in the logarithm of the level. Unrefined, that is 1.5 dB off on four antennas."""
 GAP = 1.5
 """Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
 
@@ -68,7 +68,7 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
     confirmed, levels = [], []
     for rows in groups[:2]:
         level, is_noise = _steady_level(floors[rows], variances[rows])
-        level = _refined(level, y[rows], observation, prior) if is_noise else level
+        level = _refined(level, y[rows], prior) if is_noise else level
         if min(y[rows].shape) > 1 and (bound := noise_bound(y[rows])):
             level, is_noise = _with_bound(level, is_noise, bound, powers[rows].mean(), trained_power)
         # A richer site gives a steady floor too. That is likelier if all of y has the trained power.
@@ -116,18 +116,23 @@ def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
     return float(np.exp(centres[0])), bool(posterior[CHANNEL_SHARES > 0.5].sum() < MOST_RISK)
 
 
-def _refined(level: float, y: Channels, observation: Observation, prior: VectorPrior) -> float:
-    """The likeliest σ² near `level`, at which ‖y − Aĥ‖² / σ² is the filters' rejected dimensions."""
-    size, eigenvalues = y.shape[1], prior.observed.eigenvalues
-    for _ in range(REFINING_STEPS):
-        snrs = snr_priors(sample_powers(y) / level, size)[1]
-        filtered = prior.at_one_snr(y, snrs, np.full(len(y), level), ("responsibilities",))
-        rejected = (1 / (eigenvalues[:, :, None] * SNRS + 1)).sum(axis=1)[:, level_of(snrs)].T
-        rejected = (filtered.responsibilities * rejected).sum(axis=1)
-        left = size * sample_powers(y - observation.seen(filtered.h)) / level
-        level *= float(
-            np.minimum(left, rejected + 4 * rejected**0.5).sum() / rejected.sum()
-        )  # a few may be foreign
+def _refined(level: float, y: Channels, prior: VectorPrior) -> float:
+    """The likeliest σ² near `level`, by parabolas through the batch's likelihood at three levels.
+
+    Each vector's gain is summed out. Fitting it would take some of the noise, and much of it on few antennas.
+    """
+    (count, size), ones = y.shape, np.ones(3 * len(y), np.float32)
+    for _ in range(MOST_REFINEMENTS):
+        levels = level * np.exp(REFINING_STEP * np.arange(-1, 2))
+        log_priors = np.vstack([snr_priors(sample_powers(y) / each, size)[0] for each in levels])
+        beliefs = Beliefs(log_priors, np.arange(3).repeat(count), ones, 0 * ones, UNEXPLAINED_ODDS)
+        scaled = np.vstack([y / each**0.5 for each in levels]).astype(np.complex64)
+        of_vectors = prior.posterior(scaled, beliefs, passes_rest=False).log_likelihood.reshape(3, count)
+        low, middle, high = of_vectors.mean(axis=1) - size * np.log(levels)
+        steps = (high - low) / max(2 * (2 * middle - low - high), 1e-9)
+        level *= float(np.exp(REFINING_STEP * np.clip(steps, -2, 2)))
+        if abs(steps) < 2:
+            break
     return level
 
 
