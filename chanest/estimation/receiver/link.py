@@ -93,6 +93,11 @@ class Link:
         grid = self.grid
         return self.in_time.in_slot[..., grid.symbols.indices], self.in_band.in_band[..., grid.comb.indices]
 
+    @property
+    def symbol_shares(self) -> Reals:
+        """How each coefficient draws on the observed symbols, (sample, frequency mode, time mode, symbol)."""
+        return squared_magnitudes(self._observed[0]) * single(self.precisions)[:, None, None]
+
     def project(self, values: Channels) -> Channels:
         """The adjoint of `at_pilots`: coefficients from `values` (sample, antenna, symbol, window, tone)."""
         modes = self._observed[1].conj() @ values.reshape(len(values), -1, values.shape[4]).mT

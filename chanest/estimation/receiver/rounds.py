@@ -161,7 +161,9 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
     A mode that is faint on each antenna may be strong in one beam, and would be taken for interference. So
     along the link's own beams, each mode is taken out as if all of its power lay there.
     """
-    received, channels, taken = latest.received, [], 0.0
+    received, channels = latest.received, []
+    xp, used, one = library_of(received.y), received.is_used.sum(axis=2), 1 / received.y.shape[1]
+    taken = xp.zeros((len(received.y), used.shape[1]), xp.float32)
     for link, coefficients in zip(latest.links, latest.coefficients, strict=True):
         (antennas, windows), beams, snrs = coefficients.shape[3:], link.beams[:, None, None], link.snrs
         more = beams.conj().mT @ (beams @ coefficients) * ((1 - 1 / antennas) / (snrs + 1 / antennas))
@@ -169,14 +171,11 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         # With each mode goes some of the noise: all of one value, less the channel that stays behind.
         gains, share = snrs / (1 + snrs), squared_magnitudes(beams).sum(axis=(3, 4), keepdims=True) / antennas
         in_beams = 1 - (1 + snrs / share) / (1 + antennas * snrs) ** 2
-        taken += windows * (share * in_beams + (1 - share) * gains).sum(axis=(1, 2, 3, 4))
+        values = windows * (share * in_beams + (1 - share) * gains)
         # A beam was fitted to the same noise, and takes one more value where no strong mode has paid for it.
-        strongest_gain = library_of(gains).amax(gains, axis=(1, 2), keepdims=True)
-        taken += (antennas * share * (1 - share) * (1 - strongest_gain))[:, 0, 0, 0, 0]
+        values[:, -1:, -1:] += antennas * share * (1 - share) * (1 - xp.amax(gains, axis=(1, 2), keepdims=True))
+        taken[:, link.grid.rows] += (values[..., 0] * link.symbol_shares).sum(axis=(1, 2))
     # The posterior mean of a variance counts one value less than it has.
-    xp, used, one = library_of(received.y), received.is_used.sum(axis=2), 1 / received.y.shape[1]
-    # The links take it from the symbols that they trust, and nothing from one under a burst.
-    trust = xp.ones((1, 1), xp.float32) if latest.noise.of_symbols is None else latest.noise.of_symbols
-    trusted = (used * trust).sum(axis=1, keepdims=True)
-    kept = xp.maximum(1 - (taken + one)[:, None] * trust / trusted, (one / trusted).clip(0.02, 1))
+    least = one / used.sum(axis=1, keepdims=True)
+    kept = xp.maximum(1 - taken / xp.maximum(used, 1) - least, least.clip(0.02, 1))
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)
