@@ -173,7 +173,9 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         in_beams = 1 - (1 + snrs / share) / (1 + antennas * snrs) ** 2
         values = windows * (share * in_beams + (1 - share) * gains)
         # A beam was fitted to the same noise, and takes one more value where no strong mode has paid for it.
-        values[:, -1:, -1:] += antennas * share * (1 - share) * (1 - xp.amax(gains, axis=(1, 2), keepdims=True))
+        values[:, -1:, -1:] += (
+            antennas * share * (1 - share) * (1 - xp.amax(gains, axis=(1, 2), keepdims=True))
+        )
         taken[:, link.grid.rows] += (values[..., 0] * link.symbol_shares).sum(axis=(1, 2))
     # The posterior mean of a variance counts one value less than it has.
     least = one / used.sum(axis=1, keepdims=True)

@@ -57,7 +57,7 @@ def with_white_part(estimate: Estimate, observation: Observation, prior: BandPri
         white = xp.minimum(floor - stated, 2 * prior.white_power * prior.centred_power * powers)
         if y.shape[2] == 1:
             # The chance that the floor is diffuse paths falls to zero at three times their usual share.
-            chance = xp.minimum(xp.maximum(1.5 - floor / (2 * DIFFUSE_SHARE * powers + 1e-300), 0), 1)
+            chance = (1.5 - floor / (2 * DIFFUSE_SHARE * powers + 1e-9 * floor + 1e-300)).clip(0, 1)
             chance = xp.where(sample_powers(estimate.h) < DIFFUSE_SHARE / 2 * floor, 1, chance)
             white = xp.maximum(white, chance * (floor > MOST_UNDERSTATED * stated) * (floor - stated))
     else:
