@@ -18,8 +18,8 @@ CLEAR_NATS = 6.0
 LEAST_VARIANCE = 0.002
 """Added to the noise, so that the small errors that the later rounds mend do not decide anything here."""
 LEAST_GAIN = 0.45
-"""Of the data's amplitude, over what the pilots say, and the inverse of the most. NR boosts its pilots by up to
-4.77 dB."""
+"""Of the data's amplitude, over what the pilots say, and the inverse of the most. NR boosts its pilots by
+up to 4.77 dB."""
 SLACK, MOST_SLACK = 0.6, 0.02
 """A symbol also fits with this much more noise, over its number of points: a fast channel's estimate may be
 worse than it knows."""

@@ -37,7 +37,7 @@ come from the same few clusters, so they are not independent."""
 STRONG_SHARE = 0.1
 """Modes over this share of the strongest are judged apart from the others, in whose noise their small changes
 would drown. That gains 0.2 dB on Sionna Bench's task, and up to 20 dB with one double-symbol DMRS."""
-SHARPNESS = 6.0
+SHARPNESS = 7.0
 """The posterior of the spreads is raised to this power, since unlikely fast ones would inflate the error
 variance, by over 1 dB."""
 STEPS, MODE_LOOKS = 2, 3.0

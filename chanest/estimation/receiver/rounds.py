@@ -33,6 +33,9 @@ assumes noise of this share of y's power. Without it, a link at 50 dB SNR is fit
 FASTEST_FALL = 0.3
 """After round n, the level falls by at most the n-th power of this. A round's own error may be as large as
 the noise that it assumed, and once that error has been taken for interference, no later round mends it."""
+UNSURE_SHARE = 0.5
+"""Layers under a cover code may have more modes than there are values. The residual then still holds this
+share of Σ gain · (1 − gain) values of noise. Counting none loses a whole layer on one resource block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +166,7 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
     """
     received, channels = latest.received, []
     xp, used, one = library_of(received.y), received.is_used.sum(axis=2), 1 / received.y.shape[1]
-    taken = xp.zeros((len(received.y), used.shape[1]), xp.float32)
+    taken, unsure = xp.zeros((len(received.y), used.shape[1]), xp.float32), 0.0
     for link, coefficients in zip(latest.links, latest.coefficients, strict=True):
         (antennas, windows), beams, snrs = coefficients.shape[3:], link.beams[:, None, None], link.snrs
         more = beams.conj().mT @ (beams @ coefficients) * ((1 - 1 / antennas) / (snrs + 1 / antennas))
@@ -176,8 +179,10 @@ def _noise_left(latest: Round, stated: Noise) -> Noise:
         values[:, -1:, -1:] += (
             antennas * share * (1 - share) * (1 - xp.amax(gains, axis=(1, 2), keepdims=True))
         )
+        unsure += windows * (gains * (1 - gains)).sum(axis=(1, 2, 3))
         taken[:, link.grid.rows] += (values[..., 0] * link.symbol_shares).sum(axis=(1, 2))
     # The posterior mean of a variance counts one value less than it has.
-    least = one / used.sum(axis=1, keepdims=True)
-    kept = xp.maximum(1 - taken / xp.maximum(used, 1) - least, least.clip(0.02, 1))
+    total = used.sum(axis=1, keepdims=True)
+    least = xp.maximum(UNSURE_SHARE * unsure, one) / total
+    kept = xp.maximum(1 - taken / xp.maximum(used, 1) - one / total, least.clip(0.02, 1))
     return measure(received.y - received.signal(channels), received.is_used, kept, stated)

@@ -6,6 +6,7 @@ import pytest
 import chanest
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.receiver import scenes
+from tests.released import sites
 
 H, PILOTS = scenes.fading(12), chanest.dmrs(288)
 X = scenes.sent(PILOTS, 12)
@@ -206,3 +207,24 @@ def test_a_links_own_change_is_not_taken_for_a_second_interferer(generic):
     y = scenes.received(h, scenes.sent(pilots, 20), 1e-4)
     y[..., 12:24] += scenes.fading(20, prbs=1, seed=7)[:, 0] * complex_noise((20, 1, 14, 12), 0.1, 5)
     assert nmse_db(generic.estimate(y, pilots=pilots), h) < -28
+
+
+def test_no_layer_on_one_resource_block_is_taken_for_an_interferer():
+    pilots, h = (
+        chanest.dmrs(12, ports=[0, 1]),
+        sites.channels(sites.slots, 6, seed=7)[None, 2:4].repeat(30, 0),
+    )
+    model = chanest.fit(sites.channels(sites.slots, 30, seed=1), axes="sample,antenna,symbol,subcarrier")
+    estimate = model.estimate(scenes.received(h, scenes.sent(pilots, 30), 0.01), pilots=pilots)
+    assert max(nmse_db(each, h[0]) for each in estimate) < -15
+
+
+def test_a_burst_is_not_taken_for_a_weak_layers_gain(generic):
+    pilots, h = chanest.dmrs(96, ports=[0, 2, 1, 3]), scenes.fading(12, prbs=8, spread_s=10e-9, layers=4)
+    h[:, 1] *= 0.3
+    y = scenes.received(h, scenes.sent(pilots, 12, "qpsk"), 3.0)
+    y[:, :, 9:] += (scenes.fading(12, prbs=8, seed=7)[:, 0] * complex_noise((12, 1, 14, 96), 3e3, 5))[
+        :, :, 9:
+    ]
+    with_data, without = (generic.estimate(y, pilots=pilots, modulation=each) for each in ("qpsk", None))
+    assert nmse_db(with_data, h) < nmse_db(without, h) + 0.5
