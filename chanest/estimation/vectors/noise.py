@@ -14,7 +14,7 @@ from chanest.errors import InvalidInputError
 from chanest.estimation.observation import Observation
 from chanest.estimation.vectors.noise_bound import NoiseBound, noise_bound
 from chanest.estimation.vectors.posterior import LEAST_NOISE, UNEXPLAINED_ODDS, VectorPrior
-from chanest.estimation.vectors.snr_prior import snr_priors
+from chanest.estimation.vectors.snr_prior import batch_prior
 from chanest.estimation.vectors.sums import Beliefs
 from chanest.estimation.vectors.tables import LEVELS
 from chanest.metrics import sample_powers
@@ -124,7 +124,7 @@ def _refined(level: float, y: Channels, prior: VectorPrior) -> float:
     (count, size), ones = y.shape, np.ones(3 * len(y), np.float32)
     for _ in range(MOST_REFINEMENTS):
         levels = level * np.exp(REFINING_STEP * np.arange(-1, 2))
-        log_priors = np.vstack([snr_priors(sample_powers(y) / each, size)[0] for each in levels])
+        log_priors = np.vstack([batch_prior(sample_powers(y) / each, size) for each in levels])
         beliefs = Beliefs(log_priors, np.arange(3).repeat(count), ones, 0 * ones, UNEXPLAINED_ODDS)
         scaled = np.vstack([y / each**0.5 for each in levels]).astype(np.complex64)
         of_vectors = prior.posterior(scaled, beliefs, passes_rest=False).log_likelihood.reshape(3, count)

@@ -28,16 +28,31 @@ def snr_priors(powers: Reals, size: int) -> tuple[Reals, Reals]:
         The logarithm of the batch's prior over the levels of ρ, (1, level), and the level that suits each
         vector. That is nearest to the posterior mean of log(1 + ρ), as a filter is linear in a low SNR.
     """
-    xp, powers = library_of(powers), single(powers.clip(max=SNRS[-1]))
-    log_totals = like(_LOG_TOTALS, powers)
-    # As if the channel were white. The vectors lie side by side in memory, which speeds sums over the levels.
-    scores = ((-size * xp.exp(-log_totals))[:, None] * powers - size * log_totals[:, None]).T
-    log_priors = moved_to(xp, _LOG_ANY_SNR if len(powers) == 1 else _of_batch(scores, size))
-    expected = xp.exp(softmax(scores + log_priors) @ log_totals) - 1
+    xp, scores, log_priors = library_of(powers), _scores(powers, size), _LOG_ANY_SNR
+    if len(powers) > 1:
+        law = _law(scores)
+        # A vector that stands out needs no help, unless it has too few values to tell a fade from a gain.
+        faintness = max(1.5 * law[max(FAINT_SNR, FAINT_SCALAR_SNR / size**4) >= SNRS].sum() - 0.5, 0)
+        log_priors = single(log_priors + faintness * (np.log(law) - log_priors))
+    log_priors = moved_to(xp, log_priors)
+    expected = xp.exp(softmax(scores + log_priors) @ like(_LOG_TOTALS, scores)) - 1
     return log_priors, moved_to(xp, SNRS)[level_of(expected)]
 
 
-def _of_batch(scores: Reals, size: int) -> Reals:
+def batch_prior(powers: Reals, size: int) -> Reals:
+    """The logarithm of the law of ρ that the vectors show together, faint or not, (level,)."""
+    return single(np.log(_law(_scores(powers, size))))
+
+
+def _scores(powers: Reals, size: int) -> Reals:
+    """The log-likelihoods, (vector, level), as if the channel were white."""
+    xp, powers = library_of(powers), single(powers.clip(max=SNRS[-1]))
+    log_totals = like(_LOG_TOTALS, powers)
+    # The vectors lie side by side in memory, which speeds sums over the levels.
+    return ((-size * xp.exp(-log_totals))[:, None] * powers - size * log_totals[:, None]).T  # type: ignore[no-any-return]
+
+
+def _law(scores: Reals) -> Reals:
     """By empirical Bayes: log-normal laws, weighed by the log-likelihoods `scores` (vector, level).
 
     A vector's own evidence is left out on average, so a small batch keeps the broad prior.
@@ -45,7 +60,4 @@ def _of_batch(scores: Reals, size: int) -> Reals:
     xp = library_of(scores)
     likelihoods = softmax(scores[moved_to(xp, evenly(len(scores), MOST_POOLED))])
     evidence = on_host(xp.log(likelihoods @ like(_BATCH_LAWS.T, scores)).sum(axis=0)) * (1 - 1 / len(scores))
-    law = softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
-    # A vector that stands out needs no other's help, unless it has too few values to tell a fade from a gain.
-    faintness = max(1.5 * law[max(FAINT_SNR, FAINT_SCALAR_SNR / size**4) >= SNRS].sum() - 0.5, 0)
-    return single(_LOG_ANY_SNR + faintness * (np.log(law) - _LOG_ANY_SNR))
+    return softmax(evidence + _LAW_PRIORS) @ _BATCH_LAWS
