@@ -37,6 +37,8 @@ MOST_HIDDEN = 3.5
 modes then show the level. Without them, a batch at 0 dB comes back as y, and loses 7 dB."""
 REFINING_STEP, MOST_REFINEMENTS = 0.2, 5
 """The step is in the logarithm of the level. Unrefined, that is 1.5 dB off on four antennas."""
+MUCH_LESS = 1 / 8
+"""Of the noise. Without the check against it, four antennas at 30 dB SNR lose up to 15 dB."""
 GAP = 1.5
 """Floors that lie further apart than this, in their logarithm, belong to different noise levels."""
 
@@ -74,6 +76,7 @@ def find_noise(observation: Observation, prior: VectorPrior, trained_power: floa
         # A richer site gives a steady floor too. That is likelier if all of y has the trained power.
         power = powers[rows].mean()
         is_noise &= not (level > RICH_SHARE * power and abs(np.log(power / trained_power)) < 0.4)
+        is_noise = is_noise and _is_needed(level, y[rows], prior)
         fitted = observation.seen(posterior.h[rows]) * amplitudes[rows]
         levels.append(float(level))
         confirmed += levels[-1:] if is_noise and not _is_phase_noise(y[rows], fitted) else []
@@ -117,23 +120,34 @@ def _steady_level(floors: Reals, variances: Reals) -> tuple[float, bool]:
 
 
 def _refined(level: float, y: Channels, prior: VectorPrior) -> float:
-    """The likeliest σ² near `level`, by parabolas through the batch's likelihood at three levels.
-
-    Each vector's gain is summed out. Fitting it would take some of the noise, and much of it on few antennas.
-    """
-    (count, size), ones = y.shape, np.ones(3 * len(y), np.float32)
+    """The likeliest σ² near `level`, by parabolas through the batch's likelihood at three levels."""
     for _ in range(MOST_REFINEMENTS):
         levels = level * np.exp(REFINING_STEP * np.arange(-1, 2))
-        log_priors = np.vstack([batch_prior(sample_powers(y) / each, size) for each in levels])
-        beliefs = Beliefs(log_priors, np.arange(3).repeat(count), ones, 0 * ones, UNEXPLAINED_ODDS)
-        scaled = np.vstack([y / each**0.5 for each in levels]).astype(np.complex64)
-        of_vectors = prior.posterior(scaled, beliefs, passes_rest=False).log_likelihood.reshape(3, count)
-        low, middle, high = of_vectors.mean(axis=1) - size * np.log(levels)
+        low, middle, high = _log_likelihoods(levels, y, prior).mean(axis=1)
         steps = (high - low) / max(2 * (2 * middle - low - high), 1e-9)
         level *= float(np.exp(REFINING_STEP * np.clip(steps, -2, 2)))
         if abs(steps) < 2:
             break
     return level
+
+
+def _is_needed(level: float, y: Channels, prior: VectorPrior) -> bool:
+    """Whether much less noise explains y clearly worse. A rich site has a floor of its own on few antennas."""
+    gains = np.subtract(*_log_likelihoods(level * np.array([1, MUCH_LESS]), y, prior))
+    return bool(gains.mean() > 2 * gains.std() / len(y) ** 0.5)
+
+
+def _log_likelihoods(levels: Reals, y: Channels, prior: VectorPrior) -> Reals:
+    """Of each vector at each level of noise, (level, vector).
+
+    Its gain is summed out. Fitting that would take some of the noise, and much of it on few antennas.
+    """
+    (count, size), ones = y.shape, np.ones(len(levels) * len(y), np.float32)
+    log_priors = np.vstack([batch_prior(sample_powers(y) / each, size) for each in levels])
+    beliefs = Beliefs(log_priors, np.arange(len(levels)).repeat(count), ones, 0 * ones, UNEXPLAINED_ODDS)
+    scaled = np.vstack([y / each**0.5 for each in levels]).astype(np.complex64)
+    found = prior.posterior(scaled, beliefs, passes_rest=False).log_likelihood
+    return found.reshape(-1, count) - size * np.log(levels)[:, None]  # type: ignore[no-any-return]
 
 
 def _with_bound(

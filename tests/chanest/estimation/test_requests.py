@@ -195,3 +195,13 @@ def test_any_scale_gives_finite_values_or_a_refusal(
     except InvalidInputError:
         return
     assert all(np.isfinite(value).all() for value in vars(result).values() if value is not None)
+
+
+@pytest.mark.parametrize("antennas", [2, 4, 6])
+def test_a_rich_sites_own_floor_is_not_taken_for_noise(antennas):
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(-1, 1, (2400, 1, 1)) + 0.4 * rng.standard_normal((2400, 20, 1))
+    rays = np.exp(1j * np.pi * np.sin(angles) * np.arange(antennas))
+    h = (complex_noise(angles.shape, 0.05, 1) * rays).sum(axis=1)
+    y = h[:400] + complex_noise((400, antennas), 1e-3, 2)
+    assert nmse_db(chanest.fit(h[400:], components=8).estimate(y), h[:400]) < -29
