@@ -23,8 +23,6 @@ OVERSAMPLING, EXTRA_POINTS = 3, 32
 for each gain 0.06 dB on Sionna Bench's task."""
 TAPER = 7.0
 """Kaiser's β. A periodogram under it leaks about 50 dB down."""
-LEAST_TONES = 4
-"""On fewer pilots, one path fills all the delays that they resolve, and leaves no floor of noise."""
 EXTRAPOLATION = 1.2
 """A profile that was fitted to the pilots is too sure of the band beyond them, where its error variance is
 raised by this share. Without it, that is 3 to 4 dB too low on half a band."""
@@ -46,7 +44,7 @@ class Comb:
             OVERSAMPLING * max(min(width // self.stride, 3 * self.span), self.span) + EXTRA_POINTS
         )
         self.fewest_points = scipy.fft.next_fast_len(self.span)
-        self.is_even, self.has_floor = self.span == len(tones), len(tones) >= LEAST_TONES
+        self.is_even = self.span == len(tones)
         self._steps = None if self.is_even else moved_to(xp, steps)
         taper = np.kaiser(self.span + 2, TAPER)[1 + steps]
         self.taper = moved_to(xp, single(taper / np.sqrt(np.mean(taper**2))))

@@ -100,7 +100,7 @@ class Symbols:
 
     def __init__(self, observed: Indices, count: int, has_cover_code: bool, hops: bool, xp: Library) -> None:
         self.xp, self.count, self.indices = xp, count, moved_to(xp, observed)
-        self._hops = hops
+        self._hops, self.has_cover_code = hops, has_cover_code
         self.first, self.period = int(observed[0]), 1 / max(int(np.gcd.reduce(np.diff(observed))), 1)
         shifts, spectra = spread_spectra(count)
         is_allowed = abs(shifts) <= (COVERED_REACH if has_cover_code else 1)

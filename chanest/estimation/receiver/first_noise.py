@@ -101,8 +101,9 @@ def _roughness(y: Channels, x: Channels, grid: LinkGrid) -> Reals:
 def _level(received: Received, stated: Noise, own_share: float) -> Reals:
     """The floor between the paths in the first layer's delay profile, or the stated level if that is close.
 
-    Late paths raise that floor too, so it is measured away from the link's strongest direction over time.
-    With one symbol there is no such direction, and a floor far below the link is given the benefit of doubt.
+    Late paths raise that floor too, so it is measured away from the link's strongest direction over time,
+    and that of a layer under a cover code. With one symbol there is no such direction, and a floor far below
+    the link is given the benefit of doubt.
     """
     xp, grid, x = library_of(received.y), received.grids[0], received.sent[0]
     values = grid.cut(stated.whitened(received.y)) * x.conj()
@@ -120,12 +121,12 @@ def _level(received: Received, stated: Noise, own_share: float) -> Reals:
         return strongest(-rows @ rows.conj().mT, rows.shape[1] - most) @ rows
 
     floor = quiet = floor_of(values)
-    has_floor = grid.comb.has_floor
+    has_floor, courses = grid.has_floor, min(1 + grid.symbols.has_cover_code, symbols - 1)
     if not (has_floor or symbols > 1) or not bool((floor > 1.5 * stated.level).any()):
         return stated.level
     power = squared_magnitudes(values).mean(axis=(1, 2, 3, 4))
     if symbols > 1:
-        quiet = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), 1))
+        quiet = floor_of(weaker(values.swapaxes(1, 2).reshape(samples, symbols, -1), courses))
     else:
         if antennas > 1:
             quiet = floor_of(weaker(values.reshape(samples, antennas, -1), min(antennas // 2, tones // 4)))

@@ -62,8 +62,10 @@ class Link:
         """The link that explains `evidence` (sample, antenna, symbol, window, tone), and its projection."""
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
+        period = grid.period if first is None else grid.first_period
+        first = first if grid.has_floor else None
         beams, looks = looks_of(evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb)
-        in_band = frequency_modes(looks, grid.comb, grid.period, grid.is_shared, prior.delays, cache)
+        in_band = frequency_modes(looks, grid.comb, period, grid.is_shared, prior.delays, cache)
 
         at_pilots = in_band.in_band[..., grid.comb.indices].conj()
         values = at_pilots @ evidence.reshape(samples, -1, tones).mT

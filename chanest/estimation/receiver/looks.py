@@ -93,7 +93,7 @@ def looks_of(white: Channels, first: FirstRound | None, site: Channels, comb: Co
     # The strongest of several directions holds more noise than its share (Marchenko and Pastur).
     aspect = (antennas + symbols - 2) / (windows * tones * symbols)
     lean, floors = LEAN * aspect**0.5 + aspect, xp.ones((samples, 1, 1), xp.float32)
-    if first is not None and comb.has_floor:
+    if first is not None:
         floors = _floors(tapered[:, :, 0], energies[:, :, 0], lean, first, comb, white.shape)
     excess = energies / floors - 1
     snrs = xp.maximum(excess - lean, 0)

@@ -21,6 +21,11 @@ edges, so each window leaves half of the overlap to its neighbour. Half the widt
 TDL-C."""
 ALIAS_LEVEL = 0.35
 """Two delays look alike if their waves at the pilots correlate by this much, in power."""
+LEAST_DELAYS = 4
+"""Where pilots resolve fewer, one path fills them all."""
+GUARD, LEAST_RANGE = 1.5, 0.1
+"""In the first round, so many resolved delays lie between layers, unless that leaves less than this range,
+which holds a cyclic prefix. Without the guard, eight layers on one resource block lose 20 dB."""
 
 
 class Windows:
@@ -84,6 +89,18 @@ class LinkGrid:
     rows: Indices | slice
     period: float
     is_shared: bool
+
+    @property
+    def has_floor(self) -> bool:
+        """Whether it resolves enough delays of its own to show a floor of noise between the paths."""
+        resolved = round(self.comb.span * self.comb.stride * self.period)
+        return min(resolved, len(self.comb.tones)) >= LEAST_DELAYS
+
+    @property
+    def first_period(self) -> float:
+        """Its range of delays in the first round, whose evidence still holds the other layers."""
+        guard = self.is_shared * GUARD / (self.comb.span * self.comb.stride)
+        return max(self.period - guard, min(self.period, LEAST_RANGE))
 
     def cut(self, values: Array) -> Array:
         """From (..., symbol, subcarrier of all windows) to (..., symbol, window, tone)."""

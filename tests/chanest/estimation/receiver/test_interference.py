@@ -228,3 +228,14 @@ def test_a_burst_is_not_taken_for_a_weak_layers_gain(generic):
     ]
     with_data, without = (generic.estimate(y, pilots=pilots, modulation=each) for each in ("qpsk", None))
     assert nmse_db(with_data, h) < nmse_db(without, h) + 0.5
+
+
+@pytest.mark.parametrize(
+    ("layers", "layout"), [(2, {}), (6, {"type": 2}), (8, {"length": 2, "symbols": [2, 10]})]
+)
+def test_many_layers_on_one_resource_block_beat_least_squares(layers, layout):
+    model, pilots = chanest.generic_model(antennas=8), chanest.dmrs(12, ports=range(layers), **layout)
+    h = scenes.fading(30, 8, 1, spread_s=100e-9, doppler_hz=50, layers=layers)
+    y = scenes.received(h, scenes.sent(pilots, 30), 0.003)
+    own, plain = (nmse_db(model.estimate(y, pilots=pilots, method=each), h) for each in ("gmm", "ls"))
+    assert own < plain - 2
