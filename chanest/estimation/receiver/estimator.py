@@ -153,7 +153,7 @@ class Receiver:
                 continue
             part = gathered(latest, _turned(posteriors, rounds), rounds.noise, windows, include)
             if "llr" in include:
-                ratios = llrs(rounds.detection.equalised, slots.modulations) * rounds.is_data[..., None]
+                ratios = llrs(rounds.equalised(), slots.modulations) * rounds.is_data[..., None]
                 part["llr"] = windows.joined(xp.moveaxis(ratios, 3, 4)).swapaxes(3, 4)
             write(better, samples, part | {"is_trusted": xp.copy(rounds.is_trusted)})
             if not len(rest):

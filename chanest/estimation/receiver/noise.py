@@ -133,7 +133,7 @@ def measure(residual: Channels, is_used: Reals, kept_shares: Reals, stated: Nois
     """
     xp, antennas = library_of(residual), residual.shape[1]
     white = stated.whitened(residual) * (kept_shares**-0.5)[:, None, :, None]
-    kept_share = (kept_shares * is_used.sum(axis=2)).sum(axis=1) / xp.maximum(is_used.sum(axis=(1, 2)), 1)
+    kept_share = _mean_over_symbols(kept_shares, is_used)
     if stated.weights is not None:  # a subcarrier that is stated to be loud says little of the level
         is_used = is_used * (stated.weights[:, None] > 0.1)
         white = white * is_used[:, None]
@@ -147,7 +147,7 @@ def measure(residual: Channels, is_used: Reals, kept_shares: Reals, stated: Nois
     white_share = 1 + 0 * kept_share
     if of_symbols is not None:
         white, energies = white * of_symbols[:, None, :, None] ** 0.5, energies * of_symbols
-        white_share = (of_symbols * is_used.sum(axis=2)).sum(axis=1) / xp.maximum(looks.sum(axis=1), 1)
+        white_share = _mean_over_symbols(of_symbols, is_used)
     values = xp.maximum(looks.sum(axis=1) * antennas, 1)
     # What the estimates took out of a block leaves it fewer independent looks.
     blocks, looks = (
@@ -164,6 +164,12 @@ def measure(residual: Channels, is_used: Reals, kept_shares: Reals, stated: Nois
             found, whitening=stated.whitening if whitening is None else whitening @ stated.whitening
         )
     return found
+
+
+def _mean_over_symbols(values: Reals, is_used: Reals) -> Reals:
+    """Of `values` (sample, symbol or 1), each by the elements that its symbol uses."""
+    counts = is_used.sum(axis=2) + 1e-6
+    return (values * counts).sum(axis=1) / counts.sum(axis=1)  # type: ignore[no-any-return]
 
 
 def _outlier_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | None:
@@ -184,13 +190,10 @@ def _outlier_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | No
 
 
 def _burst_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | None:
-    """The same for symbols. Each is judged by the lower quartile, as a neighbour may fill most."""
+    """The same for symbols. Each is judged by the quietest, as a neighbour may fill all but the pilots'."""
     xp, powers = library_of(energies), energies / library_of(energies).maximum(values, 1)
-    is_used = xp.broadcast_to(values, powers.shape) > 0
-    quartile = xp.take_along_axis(
-        xp.sort(xp.where(is_used, powers, 1e30)), is_used.sum(axis=1)[:, None] // 4, 1
-    )
-    ratios = powers / xp.maximum(quartile, floor[:, None])
+    quietest = xp.amin(xp.where(values > 0, powers, 1e30), axis=1, keepdims=True)
+    ratios = powers / xp.maximum(quietest, floor[:, None])
     is_burst = _excess_nats(ratios / BURST_RATIO, values) > OUTLIER_NATS
     return xp.where(is_burst, 1 / xp.maximum(ratios, 1), 1) if bool(is_burst.any()) else None
 

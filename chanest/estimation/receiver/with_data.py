@@ -16,7 +16,13 @@ from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise, measure
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.estimation.receiver.rounds import Round, next_round
-from chanest.estimation.receiver.symbols import Detection, Detector, Equalised, detector_in
+from chanest.estimation.receiver.symbols import (
+    Detection,
+    Detector,
+    Equalised,
+    detector_in,
+    equalised_in_unknown_noise,
+)
 from chanest.types import Channels, Indices, Mask, Reals
 
 MOST_STRAY, COMMON_ERROR = 5.0, 0.01
@@ -147,12 +153,24 @@ class DataRounds:
         h = self._smooth * self.turns[:, :, None, :, None]
         return h, self._payload.pilots * self._boosts[:, :, None, None]
 
-    def _detector(self, noise: Noise) -> Detector:
-        """For the data, with the present estimate."""
+    def _on_data(self) -> tuple[Channels, Channels, Reals]:
+        """y without the pilots, the estimate where there are data, and the noise that its error adds."""
         h, pilots = self._channels()
         y = self._payload.y - (h * pilots[:, :, None]).sum(axis=1)
         powers = (self._is_data + squared_magnitudes(pilots)) * squared_magnitudes(self.turns)[..., None]
-        return detector_in(noise, y, h * self._is_data[:, :, None], (self._errors * powers).sum(axis=1))
+        return y, h * self._is_data[:, :, None], (self._errors * powers).sum(axis=1)
+
+    def _detector(self, noise: Noise) -> Detector:
+        return detector_in(noise, *self._on_data())
+
+    def equalised(self) -> Equalised:
+        """The data for the soft bits. A burst has directions of its own, which the rounds take for white."""
+        xp, own = library_of(self.turns), self.detection.equalised
+        is_hit = (self._bursts() > 0)[..., None] & self._is_data.any(axis=1)
+        if not bool(is_hit.any()):
+            return own
+        hit = equalised_in_unknown_noise(*self._on_data(), is_hit, self._floor, self._payload.modulations)
+        return Equalised(*(xp.where(is_hit[:, None], *pair) for pair in zip(hit, own, strict=True)))
 
     def next_round(self, prior: SitePrior, cache: Cache) -> Round:
         """Detect, and fit the links again. `take` must then be given their estimate."""

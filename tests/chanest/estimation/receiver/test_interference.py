@@ -239,3 +239,14 @@ def test_many_layers_on_one_resource_block_beat_least_squares(layers, layout):
     y = scenes.received(h, scenes.sent(pilots, 30), 0.003)
     own, plain = (nmse_db(model.estimate(y, pilots=pilots, method=each), h) for each in ("gmm", "ls"))
     assert own < plain - 2
+
+
+@pytest.mark.parametrize("hit", [[7, 8, 9, 10, 12, 13], [0, 1, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13]])
+def test_soft_bits_reject_a_neighbour_that_misses_the_pilots(generic, hit):
+    pilots, h = chanest.dmrs(96), scenes.fading(12, prbs=8, spread_s=100e-9, doppler_hz=50)
+    x, other = scenes.sent(pilots, 12, "qpsk"), scenes.fading(12, prbs=8, spread_s=100e-9, seed=7)
+    y = scenes.received(h, x, 0.003)
+    y[:, :, hit] += (other[:, 0] * complex_noise((12, 1, 14, 96), 3.0, 5))[:, :, hit]
+    answer = generic.estimate_in_full(y, pilots=pilots, modulation="qpsk", include="llr")
+    assert np.mean(((answer.llr[..., 0] > 0) != (x.real < 0))[:, :, hit]) < 0.005
+    assert nmse_db(answer.h, h) < nmse_db(generic.estimate(y, pilots=pilots), h) + 0.5
