@@ -95,7 +95,9 @@ class Constellations:
         fits = xp.maximum(
             stacked([self._fit(each) for each in (ones, shifted, scaled, shifted * scaled)]), otherwise - 100
         )
-        best = (fits.sum(axis=2) - like(CLEAR_NATS * np.array([[0], [1], [1], [2]]), fits)).argmax(axis=0)
+        of_shift = CLEAR_NATS + np.log(len(shifts))  # the best of many fits well by chance
+        costs = np.array([[0], [of_shift], [CLEAR_NATS], [of_shift + CLEAR_NATS]])
+        best = (fits.sum(axis=2) - like(costs, fits)).argmax(axis=0)
         shift, gain = xp.where(best % 2 == 1, shift, 0), xp.where(best > 1, gain, 1)
         turns = phasors(shift[:, None] * distances)
         turned = turns * phasors(xp.angle(self._fourth_powers * turns.conj() ** 4) / (8 * np.pi))
