@@ -21,8 +21,8 @@ edges, so each window leaves half of the overlap to its neighbour. Half the widt
 TDL-C."""
 ALIAS_LEVEL = 0.35
 """Two delays look alike if their waves at the pilots correlate by this much, in power."""
-LEAST_DELAYS = 4
-"""Where pilots resolve fewer, one path fills them all."""
+LEAST_TONES = 4
+"""For each layer. On fewer, one path fills all the delays that they resolve."""
 GUARD, LEAST_RANGE = 1.5, 0.1
 """In the first round, so many resolved delays lie between layers, unless that leaves less than this range,
 which holds a cyclic prefix. Without the guard, eight layers on one resource block lose 20 dB."""
@@ -82,6 +82,7 @@ class LinkGrid:
         rows: Its symbols among those of the received grid.
         period: Delays that differ by this much look alike, or like another layer's.
         is_shared: Whether other layers send on the same elements, so that each keeps to its own delays.
+        has_floor: Whether it has enough tones to itself to show a floor of noise between the paths.
     """
 
     symbols: Symbols
@@ -89,12 +90,7 @@ class LinkGrid:
     rows: Indices | slice
     period: float
     is_shared: bool
-
-    @property
-    def has_floor(self) -> bool:
-        """Whether it resolves enough delays of its own to show a floor of noise between the paths."""
-        resolved = round(self.comb.span * self.comb.stride * self.period)
-        return min(resolved, len(self.comb.tones)) >= LEAST_DELAYS
+    has_floor: bool
 
     @property
     def first_period(self) -> float:
@@ -156,9 +152,10 @@ def link_grids(
         # A few holes are better filled by the rounds than left to leak into every delay.
         tones = lattice if len(tones) > 0.7 * len(lattice) else tones
         comb = cache.get(("comb", tones.tobytes(), width, xp), partial(Comb, tones, width, xp))
-        period, has_cover_code = 1 / comb.stride, False
+        period, has_cover_code, has_floor = 1 / comb.stride, False, len(tones) >= LEAST_TONES
         if pilots is not None:
             sharing = np.flatnonzero((is_sent & own).any(axis=(1, 2)))
+            has_floor = len(tones) >= LEAST_TONES * len(sharing)
             if len(sharing) > 1 or np.count_nonzero(own) < len(rows) * comb.span * (own.shape[1] // width):
                 period, has_cover_code = _alias_period(
                     pilots[layer, rows], pilots[sharing][:, rows], width, period
@@ -166,7 +163,7 @@ def link_grids(
         in_time = symbols[rows], count, has_cover_code, pilots is not None and _hops(own[rows]), xp
         axis = cache.get(("symbols", in_time[0].tobytes(), *in_time[1:]), partial(Symbols, *in_time))
         own_rows = slice(None) if len(rows) == len(symbols) else moved_to(xp, rows)
-        grids.append(LinkGrid(axis, comb, own_rows, period, period < 0.99 / comb.stride))
+        grids.append(LinkGrid(axis, comb, own_rows, period, period < 0.99 / comb.stride, has_floor))
     return grids
 
 

@@ -161,7 +161,9 @@ def unevenness(latest: Round, layer: int) -> Reals:
     modes = (link.in_band.in_band * snrs[:, :, None] ** 0.5)[:, None, None]
     at_tones = modes[..., grid.comb.indices]
     grams = (at_tones.conj() * weights[..., None, :]) @ at_tones.mT
-    errors = column_energies(single(whitening(double(grams) + xp.eye(snrs.shape[1]))) @ modes.conj())
+    identity = xp.eye(snrs.shape[1])
+    grams = double(grams) * (1 + 1e-5 * identity) + identity  # rounding must not make it indefinite
+    errors = column_energies(single(whitening(grams)) @ modes.conj())
     even = (squared_magnitudes(modes[:, 0]) / (1 + snrs[:, None, :, None])).sum(axis=2) + 1e-30
     ratios = (errors * shares[:, None, None]).sum(axis=1) / even
     ratios += UNSEEN_SHARE * xp.maximum(ratios + errors[:, -1] / even - 2, 0)  # the last is the quietest
