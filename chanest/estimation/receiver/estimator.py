@@ -155,7 +155,7 @@ class Receiver:
             if "llr" in include:
                 ratios = llrs(rounds.equalised(), slots.modulations) * rounds.is_data[..., None]
                 part["llr"] = windows.joined(xp.moveaxis(ratios, 3, 4)).swapaxes(3, 4)
-            write(better, samples, part | {"is_trusted": xp.copy(rounds.is_trusted)})
+            write(better, samples, part | {"is_trusted": rounds.is_trusted & rounds.has_gained()})
             if not len(rest):
                 break
             samples = samples[rest]

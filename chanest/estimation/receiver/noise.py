@@ -190,10 +190,13 @@ def _outlier_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | No
 
 
 def _burst_weights(energies: Reals, values: Reals, floor: Reals) -> Reals | None:
-    """The same for symbols. Each is judged by the quietest, as a neighbour may fill all but the pilots'."""
+    """The same for symbols. Each is judged by the lower quartile, as a neighbour may fill most."""
     xp, powers = library_of(energies), energies / library_of(energies).maximum(values, 1)
-    quietest = xp.amin(xp.where(values > 0, powers, 1e30), axis=1, keepdims=True)
-    ratios = powers / xp.maximum(quietest, floor[:, None])
+    is_used = xp.broadcast_to(values, powers.shape) > 0
+    quartile = xp.take_along_axis(
+        xp.sort(xp.where(is_used, powers, 1e30)), is_used.sum(axis=1)[:, None] // 4, 1
+    )
+    ratios = powers / xp.maximum(quartile, floor[:, None])
     is_burst = _excess_nats(ratios / BURST_RATIO, values) > OUTLIER_NATS
     return xp.where(is_burst, 1 / xp.maximum(ratios, 1), 1) if bool(is_burst.any()) else None
 

@@ -18,7 +18,7 @@ STEPS, DAMPING = 2, 0.3
 """Of expectation propagation for several layers, after the linear estimate, and the share of its last prior
 that each step keeps. Without the steps, the data gain 6 dB less on Sionna Bench's task at 0 dB."""
 NOISE_STEPS = 5
-"""Of finding a burst's directions from the data alone. They cut 16-QAM's bit errors there from 8 % to 0.2 %."""
+"""Of finding a burst's directions from the data alone. They cut 16-QAM's bit errors from 8 % to 0.2 %."""
 FLATTEST, SHARPEST = 0.3, 0.03
 """Bounds on a symbol's prior precision, and on its posterior variance over that of its noise."""
 

@@ -29,7 +29,8 @@ MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
 variance goes back to their estimate. That variance lacks each symbol's own phase error, of this power."""
 MOST_POWER = 2.0
-"""So does one that predicts this many times the power that was received. Unsure symbols can run away."""
+"""So does one that predicts this many times the power that the pilots showed, with its error. Unsure symbols can
+run away."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
 MOST_DOUBT = 0.1
@@ -38,6 +39,8 @@ decisions would confirm that error, and on one antenna at −5 dB lose up to 2 d
 SURE_ENOUGH = 0.7
 """A symbol with more noise than the others is left out too, unless its decisions are this sure. They would
 follow an interferer, or lock a fast channel to a wrong course."""
+LOUDER = 2.0
+"""Data with this many times the pilots' noise have a neighbour that misses the pilots, as on another comb."""
 SETTLED_SYMBOLS, SETTLED_CHANNEL = 0.02, 0.5
 """The rounds end once one moves the symbols' means, and each symbol's channel, by less than these shares of
 the noise. Sure symbols on a slow channel take a single round."""
@@ -86,6 +89,9 @@ class DataRounds:
         precisions = noise.precisions(h.shape[4]) if noise.whitening is not None else noise.level[:, None]
         is_interfered = xp.amax(precisions, axis=1) > 1.5 * xp.amin(precisions, axis=1)
         self._is_refuted = 1 * is_interfered + layers > antennas
+        self._pilots_noise = replace(noise, of_symbols=None).mean_powers(
+            (payload.pilots != 0).any(axis=(1, 2))
+        )
         self._is_pilot = (payload.pilots != 0).any(axis=3)
         self.noise, self._is_data, self._boosts = noise, payload.is_data, xp.ones(h.shape[:2], xp.float32)
         self.optimism = xp.copy(self._boosts)[..., None]
@@ -108,7 +114,7 @@ class DataRounds:
     def keep(self, samples: Indices) -> None:
         """Go on with only these samples."""
         own = partial(of_samples, samples=samples)
-        for name in ("turns", "optimism", "is_trusted", "_smooth", "_errors", "_boosts"):
+        for name in ("turns", "optimism", "is_trusted", "_smooth", "_errors", "_boosts", "_pilots_noise"):
             setattr(self, name, getattr(self, name)[samples])
         self._is_used, self._is_refuted = self._is_used[samples], self._is_refuted[samples]
         self._is_data, self._is_pilot = own(self._is_data), own(self._is_pilot)
@@ -166,7 +172,8 @@ class DataRounds:
     def equalised(self) -> Equalised:
         """The data for the soft bits. A burst has directions of its own, which the rounds take for white."""
         xp, own = library_of(self.turns), self.detection.equalised
-        is_hit = (self._bursts() > 0)[..., None] & self._is_data.any(axis=1)
+        is_hit = (self._bursts() > 0) | self._is_louder_than_pilots()[:, None]
+        is_hit = is_hit[..., None] & self._is_data.any(axis=1)
         if not bool(is_hit.any()):
             return own
         hit = equalised_in_unknown_noise(*self._on_data(), is_hit, self._floor, self._payload.modulations)
@@ -245,6 +252,16 @@ class DataRounds:
         is_moving &= self.is_trusted
         return is_moving
 
+    def _is_louder_than_pilots(self) -> Mask:
+        """Whether most data symbols show far more noise than the pilots did, (sample,)."""
+        is_used = (self._is_data | (self._payload.pilots != 0)).any(axis=(1, 2))
+        return replace(self.noise, of_symbols=None).mean_powers(is_used) > LOUDER * self._pilots_noise
+
+    def has_gained(self) -> Mask:
+        """Whether the error variance is now below that from the pilots alone."""
+        is_better = self._errors.sum(axis=(1, 2, 3)) < self._first[1].sum(axis=(1, 2, 3))
+        return is_better | ~self._is_louder_than_pilots()
+
     def _strays_from_pilots(self) -> Mask:
         """Whether the estimate has left the pilots' own, on their elements, by more than its error."""
         (first, errors), is_pilot = self._first, self._payload.pilots != 0
@@ -254,10 +271,11 @@ class DataRounds:
         return ~(ratios.sum(axis=(2, 3)) < MOST_STRAY * is_pilot.sum(axis=(2, 3))).all(axis=1)  # type: ignore[no-any-return]
 
     def _runs_away(self) -> Mask:
-        """Whether the estimate has far more power than y."""
-        powers = squared_magnitudes(self._smooth).mean(axis=2) * squared_magnitudes(self.turns)[..., None]
-        received = squared_magnitudes(self._payload.y).mean(axis=1).sum(axis=(1, 2))
-        return ~((powers * self._is_data).sum(axis=(1, 2, 3)) <= MOST_POWER * received)  # type: ignore[no-any-return]
+        """Whether the estimate has far more power than the pilots allow."""
+        gains = squared_magnitudes(self.turns * self._boosts[..., None])[..., None]
+        powers = squared_magnitudes(self._smooth).mean(axis=2) * gains
+        allowed = MOST_POWER * (squared_magnitudes(self._first[0]).mean(axis=2) + self._first[1])
+        return ~(((allowed - powers) * self._is_data).sum(axis=(1, 2, 3)) >= 0)  # type: ignore[no-any-return]
 
     def _follow_common_errors(self, scores: Channels, information: Reals) -> Channels:
         """One scoring step on each symbol's turn, which it returns. A gain of the pilots alone is a boost."""

@@ -132,7 +132,7 @@ def _refined(level: float, y: Channels, prior: VectorPrior) -> float:
 
 
 def _is_needed(level: float, y: Channels, prior: VectorPrior) -> bool:
-    """Whether much less noise explains y clearly worse. A rich site has a floor of its own on few antennas."""
+    """Whether much less noise explains y clearly worse. On few antennas, a rich site has its own floor."""
     gains = np.subtract(*_log_likelihoods(level * np.array([1, MUCH_LESS]), y, prior))
     return bool(gains.mean() > 2 * gains.std() / len(y) ** 0.5)
 
