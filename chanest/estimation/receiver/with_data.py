@@ -29,8 +29,8 @@ MOST_STRAY, COMMON_ERROR = 5.0, 0.01
 """Wrong decisions can confirm each other. A slot whose estimate moves by this many times the pilots' error
 variance goes back to their estimate. That variance lacks each symbol's own phase error, of this power."""
 MOST_POWER = 2.0
-"""So does one that predicts this many times the power that the pilots showed, with its error. Unsure symbols can
-run away."""
+"""So does one that predicts this many times the power that the pilots showed, with its error. Unsure symbols
+can run away."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
 MOST_DOUBT = 0.1
