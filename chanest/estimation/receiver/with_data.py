@@ -260,7 +260,7 @@ class DataRounds:
     def has_gained(self) -> Mask:
         """Whether the error variance is now below that from the pilots alone."""
         is_better = self._errors.sum(axis=(1, 2, 3)) < self._first[1].sum(axis=(1, 2, 3))
-        return is_better | ~self._is_louder_than_pilots()
+        return is_better | ~self._is_louder_than_pilots()  # type: ignore[no-any-return]
 
     def _strays_from_pilots(self) -> Mask:
         """Whether the estimate has left the pilots' own, on their elements, by more than its error."""
