@@ -63,7 +63,7 @@ class Link:
         xp, (samples, antennas, symbols, windows, tones) = library_of(evidence), evidence.shape
         roots = single(xp.sqrt(precisions))
         period = grid.period if first is None else grid.first_period
-        first = first if grid.has_floor else None
+        first = first if grid.has_floor else None  # its looks would measure their noise by that floor
         beams, looks = looks_of(evidence * roots[:, None, :, None, None], first, prior.covariance, grid.comb)
         in_band = frequency_modes(looks, grid.comb, period, grid.is_shared, prior.delays, cache)
 

@@ -258,7 +258,7 @@ class DataRounds:
         return replace(self.noise, of_symbols=None).mean_powers(is_used) > LOUDER * self._pilots_noise
 
     def has_gained(self) -> Mask:
-        """Whether the error variance is now below that from the pilots alone."""
+        """False where louder data have only raised the error variance over that from the pilots alone."""
         is_better = self._errors.sum(axis=(1, 2, 3)) < self._first[1].sum(axis=(1, 2, 3))
         return is_better | ~self._is_louder_than_pilots()  # type: ignore[no-any-return]
 
