@@ -10,15 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from chanest.array_library import LOWEST_EXPONENT, library_of, like, single, squared_magnitudes, stacked
-from chanest.estimation.receiver.noise import Noise, measure
-from chanest.types import Channels, Mask, Reals
+from chanest.estimation.receiver.noise import Noise
+from chanest.types import Channels, Reals
 
 BITS = {"qpsk": 2, "16qam": 4, "64qam": 6, "256qam": 8}
 STEPS, DAMPING = 2, 0.3
 """Of expectation propagation for several layers, after the linear estimate, and the share of its last prior
 that each step keeps. Without the steps, the data gain 6 dB less on Sionna Bench's task at 0 dB."""
-NOISE_STEPS = 5
-"""Of finding a burst's directions from the data alone. They cut 16-QAM's bit errors from 8 % to 0.2 %."""
 FLATTEST, SHARPEST = 0.3, 0.03
 """Bounds on a symbol's prior precision, and on its posterior variance over that of its noise."""
 
@@ -171,20 +169,10 @@ def detector_in(noise: Noise, y: Channels, h: Channels, errors: Reals | float) -
     return Detector(y, h, 1 / (level + level * noise.precisions(y.shape[3])[:, None] * errors))
 
 
-def equalised_in_unknown_noise(
-    y: Channels, h: Channels, errors: Reals, is_used: Mask, floor: Noise, names: tuple[str, ...]
-) -> Equalised:
-    """As `detector_in` detects, on elements (sample, symbol, subcarrier) whose interference no pilot shows.
-
-    At first all of y counts as noise. That already rejects an interferer, since the filter keeps each layer's
-    own direction. Each step then takes more of the layers out of the noise.
-    """
-    residual, kept = y, library_of(y).ones((len(y), 1), floor.level.dtype)
-    for _ in range(NOISE_STEPS):
-        noise = measure(residual * is_used[:, None], single(is_used), kept, floor)
-        detection = detector_in(noise, y, h, errors).detected(names)
-        residual = y - (h * detection.mean[:, :, None]).sum(axis=1)
-    return detection.equalised
+def doubts(h: Channels, covariance: Channels) -> Channels:
+    """Σₖ hₖ Cov(xₖ, xₗ) for each layer l, shaped like `h`."""
+    parts = [(h * covariance[:, :, layer, None]).sum(axis=1) for layer in range(h.shape[1])]
+    return library_of(h).stack(parts, axis=1)  # type: ignore[no-any-return]
 
 
 def llrs_with_known_channel(

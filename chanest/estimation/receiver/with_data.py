@@ -11,18 +11,13 @@ from functools import partial
 from chanest.array_library import library_of, of_samples, phasors, single, squared_magnitudes
 from chanest.cache import Cache
 from chanest.estimation.receiver.alignment import Constellations, common_errors
+from chanest.estimation.receiver.data_noise import DataNoise
 from chanest.estimation.receiver.joint import Received
 from chanest.estimation.receiver.link import SitePrior
 from chanest.estimation.receiver.noise import Noise, measure
 from chanest.estimation.receiver.plan import LinkGrid
 from chanest.estimation.receiver.rounds import Round, next_round
-from chanest.estimation.receiver.symbols import (
-    Detection,
-    Detector,
-    Equalised,
-    detector_in,
-    equalised_in_unknown_noise,
-)
+from chanest.estimation.receiver.symbols import Detection, Detector, Equalised, detector_in, doubts
 from chanest.types import Channels, Indices, Mask, Reals
 
 MOST_STRAY, COMMON_ERROR = 5.0, 0.01
@@ -170,14 +165,21 @@ class DataRounds:
         return detector_in(noise, *self._on_data())
 
     def equalised(self) -> Equalised:
-        """The data for the soft bits. A burst has directions of its own, which the rounds take for white."""
-        xp, own = library_of(self.turns), self.detection.equalised
-        is_hit = (self._bursts() > 0) | self._is_louder_than_pilots()[:, None]
-        is_hit = is_hit[..., None] & self._is_data.any(axis=1)
-        if not bool(is_hit.any()):
+        """The data for the soft bits, with the interference that they show themselves."""
+        xp, own, is_data = library_of(self.turns), self.detection.equalised, self._is_data.any(axis=1)
+        is_hit = ((self._bursts() > 0) | self._is_louder_than_pilots()[:, None])[..., None] & is_data
+        is_coloured = replace(self.noise, weights=None, of_symbols=None).is_uneven()[:, None, None]
+        is_coloured = is_coloured & is_data & ~is_hit
+        if not bool((is_hit | is_coloured).any()):
             return own
-        hit = equalised_in_unknown_noise(*self._on_data(), is_hit, self._floor, self._payload.modulations)
-        return Equalised(*(xp.where(is_hit[:, None], *pair) for pair in zip(hit, own, strict=True)))
+        data = DataNoise(*self._on_data(), self._floor, self._payload.modulations)
+
+        def with_others(others: Equalised, where: Mask) -> Equalised:
+            return Equalised(*(xp.where(where[:, None], *pair) for pair in zip(others, own, strict=True)))
+
+        if bool(is_coloured.any()):
+            own = with_others(data.sharpened(is_coloured, self.noise, self.detection), is_coloured)
+        return with_others(data.blind(is_hit), is_hit) if bool(is_hit.any()) else own
 
     def next_round(self, prior: SitePrior, cache: Cache) -> Round:
         """Detect, and fit the links again. `take` must then be given their estimate."""
@@ -195,7 +197,8 @@ class DataRounds:
         is_known = self._is_data & self._is_heard[:, None, :, None]
         is_used = single(((pilots != 0) | is_known).any(axis=1) & ~(self._is_data & ~is_known).any(axis=1))
         x, residual = x * is_used[:, None], residual * is_used[:, None]
-        pulls = residual[:, None] * x.conj()[:, :, None] - _doubts(h, detection, is_known)
+        pulls = residual[:, None] * x.conj()[:, :, None]
+        pulls -= doubts(h, detection.covariance * (is_known[:, :, None] & is_known[:, None]))
 
         # Across h, doubt hides nothing. The link takes the geometric mean of the two informations.
         matched = xp.stack([self.noise.solve(h[:, layer]) for layer in range(h.shape[1])], axis=1).conj()
@@ -290,10 +293,3 @@ class DataRounds:
         self.turns = self.turns * xp.exp(errors - boost[..., None] * self._is_pilot)
         self._boosts = self._boosts * xp.exp(boost)
         return errors
-
-
-def _doubts(h: Channels, detection: Detection, is_known: Mask) -> Channels:
-    """Σₖ hₖ Cov(xₖ, xₗ) for each layer l, shaped like `h`."""
-    covariance = detection.covariance * (is_known[:, :, None] & is_known[:, None])
-    parts = [(h * covariance[:, :, layer, None]).sum(axis=1) for layer in range(h.shape[1])]
-    return library_of(h).stack(parts, axis=1)  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import chanest
+from chanest.estimation.receiver.symbols import Equalised, llrs, llrs_with_known_channel
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.receiver import scenes
 from tests.released import sites
@@ -250,3 +251,18 @@ def test_soft_bits_reject_a_neighbour_that_misses_the_pilots(generic, hit):
     answer = generic.estimate_in_full(y, pilots=pilots, modulation="qpsk", include="llr")
     assert np.mean(((answer.llr[..., 0] > 0) != (x.real < 0))[:, :, hit]) < 0.005
     assert nmse_db(answer.h, h) < nmse_db(generic.estimate(y, pilots=pilots), h) + 0.5
+
+
+def test_soft_bits_beside_a_dispersive_neighbour_use_its_weak_directions(generic):
+    pilots, h = chanest.dmrs(144), scenes.fading(12, prbs=12, spread_s=300e-9, doppler_hz=50)
+    x, other = scenes.sent(pilots, 12, "16qam"), scenes.fading(12, prbs=12, spread_s=300e-9, seed=7)
+    y = scenes.received(h, x, 0.15) + other[:, 0] * complex_noise((12, 1, 14, 144), 15.0, 5)
+    signs = np.sign(llrs(Equalised(x, np.full(x.shape, 1e-3)), ("16qam",)))
+
+    def lost_nats(ratios):
+        return np.delete(np.logaddexp(0, -signs * ratios), [2, 11], axis=2).mean()
+
+    own = generic.estimate_in_full(y, pilots=pilots, modulation="16qam", include="llr,noise_covariance")
+    assert lost_nats(own.llr) < 0.9 * lost_nats(
+        llrs_with_known_channel(y, own.h, own.noise_covariance, ("16qam",))
+    )
