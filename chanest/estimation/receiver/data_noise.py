@@ -14,7 +14,7 @@ from chanest.types import Channels, Mask, Reals
 BLIND_STEPS = 5
 """Of finding a burst's directions from the data alone. They cut 16-QAM's bit errors from 8 % to 0.2 %."""
 EM_STEPS = 3
-"""They gain about 0.5 dB of SNR beside a neighbour 20 dB over the noise."""
+"""They gain 0.4 dB of SNR beside a neighbour 20 dB over the noise."""
 FEW_LOOKS = 3.0
 """Chance raises an eigenvalue, over the level, by about this many times the antennas over the looks."""
 

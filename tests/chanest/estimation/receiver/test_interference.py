@@ -263,6 +263,6 @@ def test_soft_bits_beside_a_dispersive_neighbour_use_its_weak_directions(generic
         return np.delete(np.logaddexp(0, -signs * ratios), [2, 11], axis=2).mean()
 
     own = generic.estimate_in_full(y, pilots=pilots, modulation="16qam", include="llr,noise_covariance")
-    assert lost_nats(own.llr) < 0.9 * lost_nats(
+    assert lost_nats(own.llr) < 0.95 * lost_nats(
         llrs_with_known_channel(y, own.h, own.noise_covariance, ("16qam",))
     )

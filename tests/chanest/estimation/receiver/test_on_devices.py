@@ -20,6 +20,7 @@ CASES = {
     "cover code and holes": {"noise_variance": np.where(np.arange(288) == 100, 1e9, 0.03)},
     "bundles": {"bundle_subcarriers": 48, "snr_db": 15},
     "data": {"modulation": "16qam", "include": "llr"},
+    "data and a burst": {"modulation": "16qam", "include": "llr"},
     "wide": {},
 }
 
@@ -39,6 +40,8 @@ def test_a_device_gives_the_processors_answer(generic, device, name):
     if name in ("neighbour and spur", "data"):
         y += scenes.neighbour(3, 0.3)[0]
         y[..., 200] += 30 * (name != "data")
+    if name == "data and a burst":
+        y[:, :, 5:8] += scenes.neighbour(3, 3.0)[0][:, :, 5:8]
     options = CASES[name] | {"pilots": pilots, "include": CASES[name].get("include", "") + ",error_variance"}
     expected = generic.estimate_in_full(y, **options)
     model = chanest.generic_model(antennas=4, subcarrier_spacing_hz=scenes.SPACING_HZ, device=device)
@@ -47,5 +50,5 @@ def test_a_device_gives_the_processors_answer(generic, device, name):
     assert answer.h.device == answer.error_variance.device == given.device
     assert nmse_db(answer.h.cpu().numpy(), expected.h) < nmse_db(expected.h, h) - 15
     assert float(answer.error_variance.mean()) == pytest.approx(expected.error_variance.mean(), rel=0.05)
-    if name == "data":
+    if "modulation" in options:
         assert np.mean((answer.llr.cpu().numpy() > 0) != (expected.llr > 0)) < 2e-3
