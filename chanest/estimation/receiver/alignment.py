@@ -107,8 +107,8 @@ class Constellations:
         )
         return xp.where(is_better, turned, turns), single(gain)
 
-    def verdicts(self, turns: Channels) -> tuple[Mask, Mask]:
-        """Which symbols are empty, and which hold the constellation, each (sample, symbol)."""
+    def verdicts(self, turns: Channels) -> tuple[Mask, Mask, Mask]:
+        """Which symbols are empty, which may hold the constellation, and which clearly do, (sample, symbol)."""
         xp, bits = library_of(turns), BITS[self._name]
         fits = {name: self._fit(turns, name) for name in BITS if BITS[name] <= bits or name == "256qam"}
         stated = xp.maximum(fits[self._name], self._fit(turns, more_noise=min(SLACK / 2**bits, MOST_SLACK)))
@@ -118,7 +118,7 @@ class Constellations:
         is_fitting = (stated > as_any - CLEAR_NATS) & (stated >= as_empty)
         for name in (name for name in fits if BITS[name] < bits):  # its points may lie close to some of ours
             is_fitting &= (((fits[name] - stated) * is_fitting).sum(axis=1) < 2 * CLEAR_NATS)[:, None]
-        return is_empty, is_fitting
+        return is_empty, is_fitting, stated > as_any + CLEAR_NATS
 
 
 def common_errors(errors: Channels, precisions: Reals) -> Channels:

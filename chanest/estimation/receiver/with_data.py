@@ -29,8 +29,9 @@ can run away."""
 LEAST_SURENESS = 0.02
 """Even symbols that look Gaussian count this much. Without a bound, a step can overshoot without end."""
 MOST_DOUBT = 0.1
-"""A symbol is left out while its error, once the antennas are combined, is over this share of the link. Its
-decisions would confirm that error, and on one antenna at −5 dB lose up to 2 dB."""
+"""A symbol is left out while its error, once the antennas are combined, is over this share of the link,
+unless it clearly holds the constellation. Its decisions would confirm that error, and on one antenna at −5 dB
+lose up to 2 dB."""
 SURE_ENOUGH = 0.7
 """A symbol with more noise than the others is left out too, unless its decisions are this sure. They would
 follow an interferer, or lock a fast channel to a wrong course."""
@@ -133,14 +134,15 @@ class DataRounds:
     def _judge(self, layers: list[Constellations], turns: Channels) -> None:
         """Drop the symbols that are empty, and use those on which every layer's constellation fits."""
         xp, verdicts = library_of(turns), [each.verdicts(turns[:, at]) for at, each in enumerate(layers)]
-        is_empty, is_fitting = (xp.stack(each, axis=1) for each in zip(*verdicts, strict=True))
+        is_empty, is_fitting, is_clear = (xp.stack(each, axis=1) for each in zip(*verdicts, strict=True))
         self._is_data = self._is_data & ~is_empty[..., None]
         has_data = self._is_data.any(axis=3)
         most_errors = MOST_DOUBT * squared_magnitudes(self._smooth).sum(axis=2)
         is_foreseen = ((most_errors - self._errors) * self._is_data).sum(axis=(1, 3)) >= 0
-        self._is_used = (
+        is_foreseen = is_foreseen | (is_clear | ~has_data).all(axis=1)
+        self._is_used = is_foreseen & (
             self._is_used | (is_fitting | ~has_data).all(axis=1)
-        ) & is_foreseen  # (sample, symbol)
+        )  # (sample, symbol)
         self._is_used = self._is_used & ~(self._is_refuted[:, None] & has_data.any(axis=1))
         self.is_trusted = (self._is_used & has_data.any(axis=1)).any(axis=1)
 

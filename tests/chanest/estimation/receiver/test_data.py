@@ -10,6 +10,7 @@ import chanest
 from chanest.estimation.receiver.symbols import BITS, constellation, llrs_with_known_channel
 from chanest.metrics import complex_noise, nmse_db
 from tests.chanest.estimation.receiver import scenes
+from tests.shared_data import shared_file
 
 PILOTS, H = chanest.dmrs(144), scenes.fading(6, prbs=12, spread_s=100e-9, doppler_hz=50)
 
@@ -117,3 +118,13 @@ def test_faint_data_on_few_antennas_cost_nothing(antennas, snr_db):
     y = scenes.received(h, scenes.sent(pilots, 100, "qpsk"), 10 ** (-snr_db / 10))
     with_data, without = (model.estimate(y, pilots=pilots, modulation=each) for each in ("qpsk", None))
     assert nmse_db(with_data, h) < nmse_db(without, h) + 0.1
+
+
+@pytest.mark.parametrize(("slot", "most_evm_db"), [(12106, -30), (3466, -30), (12066, -15), (6689, -14)])
+def test_measured_slots_are_equalised(slot, most_evm_db):
+    capture = np.load(shared_file(f"nr-captures/pusch_{slot}.npz"))
+    y, name = capture["y"], str(capture["modulation"])
+    h = chanest.generic_model(antennas=1).estimate(y, pilots=capture["pilots"], modulation=name)
+    symbols = (y / h.reshape(y.shape))[capture["data"]]
+    errors = np.abs(symbols[:, None] - constellation(name)).min(axis=1)
+    assert 10 * np.log10(np.mean(errors**2)) < most_evm_db
