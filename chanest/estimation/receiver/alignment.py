@@ -108,7 +108,7 @@ class Constellations:
         return xp.where(is_better, turned, turns), single(gain)
 
     def verdicts(self, turns: Channels) -> tuple[Mask, Mask, Mask]:
-        """Which symbols are empty, which may hold the constellation, and which clearly do, (sample, symbol)."""
+        """Which symbols are empty, which may hold the constellation, and which clearly do."""
         xp, bits = library_of(turns), BITS[self._name]
         fits = {name: self._fit(turns, name) for name in BITS if BITS[name] <= bits or name == "256qam"}
         stated = xp.maximum(fits[self._name], self._fit(turns, more_noise=min(SLACK / 2**bits, MOST_SLACK)))
