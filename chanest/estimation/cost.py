@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from chanest.estimation.model import Model
+from chanest.estimation.receiver.data_noise import BLIND_STEPS, EM_STEPS
 from chanest.estimation.receiver.plan import WIDEST_WINDOW
 from chanest.estimation.receiver.symbols import BITS
 from chanest.estimation.request.request import Request
@@ -207,6 +208,9 @@ def _receiver(model: Model, request: Request) -> Cost:
     rounds = _DATA_ROUNDS if has_data else _ROUNDS
     per_link = rounds * (in_band + in_time + elementwise + 1e5) + in_space * (rounds if has_data else 1)
     seconds = samples * layers * per_link / _PRODUCTS_PER_SECOND
+    # In interference, each block's covariance is decomposed in every round, and again for the soft bits.
+    measurements = rounds + (BLIND_STEPS + EM_STEPS) * ("llr" in request.include)
+    seconds += samples * measurements * band / 12 * _EIGENVALUE_PRODUCTS * width**3 / _PRODUCTS_PER_SECOND
     seconds += _patterns(request) * len(request.noise.factors) * layers * rounds * _LINK_S
 
     slot = layers * antennas * max(symbols, 8) * band
