@@ -9,7 +9,7 @@ decide where the BLER crosses 10 % or 1 %, so most blocks are decoded once, at a
 import numpy as np
 
 STEP_DB = 0.25
-FLOOR_QUANTILE, SLOTS_BEFORE_FLOOR = 0.7, 40
+FLOOR_QUANTILE, SLOTS_BEFORE_FLOOR = 0.7, 30
 RESAMPLINGS = 1000
 
 
